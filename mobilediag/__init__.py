@@ -1,0 +1,1 @@
+"""Predict how MNN lowers a model, name the node to blame, and rewrite it."""

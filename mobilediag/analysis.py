@@ -1,0 +1,100 @@
+"""One model at one set of input sizes: its graph, plan and cost on any release, each worked out at most once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from mobilediag.backends import Cost, command_cost
+from mobilediag.convert import convert, converter_traits
+from mobilediag.errors import MobilediagError
+from mobilediag.geometry import geometry_traits, lower
+from mobilediag.ir.graph import Graph, Op
+from mobilediag.ir.plan import Command, Plan
+from mobilediag.ir.source import Node, SourceModel
+from mobilediag.read.mnn_model import MnnModel
+from mobilediag.read.provenance import module_of, source_line
+from mobilediag.results import Place
+from mobilediag.rule_pages import all_rules
+from mobilediag.sizes import FreeAxis, Shape, Sizes, resized
+from mobilediag.target import Target
+
+Model = SourceModel | MnnModel
+Thresholds = Mapping[str, Mapping[str, int]]  # by rule, in place of those on the rule's page
+
+
+@dataclass(eq=False)
+class Analysis:
+    model: Model
+    target: Target
+    reread: Callable[[Sizes], Model]  # the same model at other input sizes
+    overrides: Thresholds = field(default_factory=dict)
+    _graphs: dict[object, Graph] = field(default_factory=dict, init=False)
+    _plans: dict[object, Plan] = field(default_factory=dict, init=False)
+    _resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict, init=False)
+
+    @property
+    def source(self) -> SourceModel | None:
+        """The ONNX model; None for a .mnn file."""
+        return self.model if isinstance(self.model, SourceModel) else None
+
+    def thresholds(self, rule: str) -> Mapping[str, int]:
+        return {**all_rules()[rule].thresholds, **self.overrides.get(rule, {})}
+
+    def graph_on(self, release: str) -> Graph:
+        """A .mnn file as it is, or an ONNX model as that release's converter would write it."""
+        if not isinstance(self.model, SourceModel):
+            return self.model.graph
+        traits = converter_traits(release)
+        if traits not in self._graphs:
+            self._graphs[traits] = convert(self.model, traits)
+        return self._graphs[traits]
+
+    def plan_on(self, release: str, backend: str | None = None) -> Plan:
+        """`backend` may also be "cpu", which is what `--measure` traces."""
+        key = self.graph_on(release), geometry_traits(release, backend or self.target.backend)
+        if key not in self._plans:
+            self._plans[key] = lower(*key)
+        return self._plans[key]
+
+    @property
+    def graph(self) -> Graph:
+        return self.graph_on(self.target.mnn)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.plan_on(self.target.mnn)
+
+    @cached_property
+    def costs(self) -> dict[Command, Cost]:
+        """Of every command of the plan, on the target."""
+        return {command: command_cost(command, self.target.backend, self.target.mnn) for command in self.plan.commands}
+
+    @property
+    def input_shapes(self) -> dict[str, Shape]:
+        return {value.name: value.shape for value in self.model.graph.inputs if value.shape is not None}
+
+    def with_size(self, axis: FreeAxis, size: int) -> "Analysis | None":
+        """The analysis with one free axis changed. None if the model can't take that size."""
+        if (axis.name, size) not in self._resized:
+            try:
+                model = self.reread(resized(self.input_shapes, axis, size))
+                self._resized[axis.name, size] = Analysis(model, self.target, self.reread, self.overrides)
+            except MobilediagError:
+                self._resized[axis.name, size] = None
+        return self._resized[axis.name, size]
+
+    def node_of(self, op: Op) -> Node | None:
+        """The ONNX node that an op chiefly came from."""
+        return self.source.nodes.get(op.nodes[0]) if self.source and op.nodes else None
+
+    def place(self, culprit: Op | Node, **details: Any) -> Place:
+        """Blame an op or a node, in the terms of the file that the user gave."""
+        subject = (self.node_of(culprit) or culprit) if isinstance(culprit, Op) else culprit
+        inputs = tuple(value.shape for value in subject.inputs if value)
+        output = subject.outputs[0].shape if subject.outputs else None
+        if isinstance(subject, Op):
+            name = subject.nodes[0] if subject.nodes else subject.name
+            return Place(name, subject.type, inputs, output, module=module_of(name), **details)
+        module, line = module_of(subject.name, subject.proto), source_line(subject.proto)
+        return Place(subject.name, subject.op_type, inputs, output, module=module, source=line, **details)

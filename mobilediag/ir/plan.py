@@ -1,0 +1,149 @@
+"""The commands that MNN runs for a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+from mobilediag.ir.graph import Op, Tensor
+
+
+class Axis(NamedTuple):
+    """One axis of a strided copy. Strides are in elements."""
+
+    size: int
+    src: int
+    dst: int
+
+
+class Region(NamedTuple):
+    """One strided copy of exactly three axes, outermost first."""
+
+    axes: tuple[Axis, ...]
+    src_offset: int = 0
+    dst_offset: int = 0
+
+    @property
+    def volume(self) -> int:
+        first, second, third = self.axes
+        return first.size * second.size * third.size
+
+
+class Family(NamedTuple):
+    """One region repeated over the outer axes that did not fit into it, so that a billion cost as little as one."""
+
+    first: Region
+    outer: tuple[Axis, ...]  # MNN lists the members in row-major order over these
+    source: Tensor
+    makers: tuple[Op, ...]  # every op fused into it; the one that enumerated the regions comes first
+
+    @property
+    def regions(self) -> int:
+        return prod(axis.size for axis in self.outer) if self.outer else 1
+
+    def members(self) -> Iterator[Region]:
+        axes, src, dst = self.first
+        for index in product(*(range(axis.size) for axis in self.outer)):
+            yield Region(
+                axes,
+                src + sum(i * axis.src for i, axis in zip(index, self.outer, strict=True)),
+                dst + sum(i * axis.dst for i, axis in zip(index, self.outer, strict=True)),
+            )
+
+
+@dataclass(slots=True, eq=False)
+class Raster:
+    """The command that executes one tensor's regions."""
+
+    output: Tensor
+    families: list[Family]  # in MNN's list order
+    regions: int
+    op: Op  # the op to blame: the one that made most of the regions
+    trigger: Op  # the op that needed the tensor, after which MNN names the command
+    name: str  # as MNN's log prints it
+    exact: bool = True  # False where fusion was too large to follow, and `regions` is the count before it
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The source nodes that made it, the one to blame first."""
+        makers = dict.fromkeys(maker for family in self.families for maker in family.makers)
+        return tuple(dict.fromkeys(node for op in (self.op, *makers) for node in op.nodes))
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return list(dict.fromkeys(family.source for family in self.families))
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.output]
+
+
+LoopKind = Literal["copy", "matmul", "broadcast", "cumulative", "scatter", "recurrent"]
+
+
+@dataclass(slots=True, eq=False)
+class Loop:
+    """The command that MNN prints as `While`: `commands` strided operations, run `iterations` times."""
+
+    kind: LoopKind
+    iterations: int
+    commands: int
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    op: Op
+    factors: tuple[int, ...] = ()  # the axes whose product is the commands of a broadcast or the iterations of a MatMul
+    size: tuple[int, ...] = ()  # of one command; rows, depth and columns for a MatMul
+    parallel: bool = True
+    init: bool = False  # a command fills the output first
+    operation: str = ""  # the BinaryOp kind of a broadcast, a cumulative Loop or a reducing scatter
+    name: str = ""
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return self.op.nodes
+
+
+@dataclass(slots=True, eq=False)
+class Kernel:
+    """Any other command. Its type and parameters are those that reach the backend, not always the op's."""
+
+    type: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    op: Op
+    params: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return self.op.nodes
+
+
+Command = Raster | Loop | Kernel
+
+
+@dataclass(slots=True)
+class Skipped:
+    """An op that was not lowered."""
+
+    op: Op
+    reason: str
+    could_make_regions: bool
+    starts_here: bool  # False when it only inherits an unknown shape
+
+
+@dataclass(eq=False)
+class Plan:
+    commands: list[Command] = field(default_factory=list)  # in execution order; a body's commands count once
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def rasters(self) -> list[Raster]:
+        return [command for command in self.commands if isinstance(command, Raster)]
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [command for command in self.commands if isinstance(command, Loop)]

@@ -1,0 +1,1 @@
+"""Files to graphs with concrete shapes. Weights stay on disk."""

@@ -1,0 +1,177 @@
+"""The output types of one node, from ONNX's own inference."""
+
+import re
+from math import prod
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from mobilediag.ir.source import Node, Value
+from mobilediag.limits import MAX_RANK
+from mobilediag.phrases import shape_text
+from mobilediag.read.onnx_core import DTYPES, ELEMENT_TYPES, native, pb
+from mobilediag.read.onnx_fold import reference_outputs
+from mobilediag.sizes import DeclaredShape, Shape
+
+Typed = tuple[str, Shape | None]
+
+# The inputs whose contents decide an output's shape.
+SHAPE_INPUTS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "TopK", "OneHot"), (1,)),
+    **dict.fromkeys(("Upsample", "AffineGrid", "CenterCropPad"), (1,)),
+    **dict.fromkeys(("ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"), (0,)),
+    **dict.fromkeys(
+        [f"Reduce{kind}" for kind in "Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare".split()],  # noqa: SIM905
+        (1,),
+    ),
+    "Slice": (1, 2, 3, 4),
+    "Pad": (1, 3),
+    "Resize": (1, 2, 3),
+    "Range": (0, 1, 2),
+    "Col2Im": (1, 2),
+    "DFT": (1, 2),
+    "STFT": (1, 3),
+    "MaxUnpool": (2,),
+    "MelWeightMatrix": (0, 1),
+}
+DATA_DEPENDENT = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress"})
+_MAX_SHAPE_INPUT = 1 << 16
+
+
+class ShapeMismatchError(Exception):
+    """A node can't take the shapes that reach it."""
+
+
+def declared_type(info: "pb.ValueInfoProto") -> tuple[str, DeclaredShape | None]:
+    tensor = info.type.tensor_type
+    dtype = DTYPES.get(tensor.elem_type, "")
+    if not tensor.HasField("shape"):
+        return dtype, None
+    return dtype, tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _axis_name(str(dim.dim_param))
+        for dim in tensor.shape.dim
+    )
+
+
+def _axis_name(name: str) -> str:
+    # Exporters write these for "any size", so two such axes need not be equal.
+    return "" if name in ("?", "-1", "None", "*") else name
+
+
+def shape_inputs(node: Node) -> list[Value]:
+    indices = SHAPE_INPUTS.get(node.op_type, ())
+    if node.op_type == "Resize" and node.opset > 10:
+        indices = (2, 3)  # the second input became the region of interest
+    return [value for index in indices if (value := node.input(index)) is not None]
+
+
+class Inference:
+    """Real models repeat their layers, so each distinct question is put to ONNX once."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Any, list[Typed]] = {}
+
+    def outputs(self, node: Node) -> list[Typed]:
+        """Needs every input's shape. An output's shape is None where it can't be known."""
+        contents = {
+            value: data
+            for value in (shape_inputs(node) if node.op_type in SHAPE_INPUTS else ())
+            if prod(value.shape or ()) <= _MAX_SHAPE_INPUT and (data := value.data) is not None
+        }
+        question = (
+            node.op_type,
+            node.domain,
+            id(node.attrs),
+            tuple([bool(output.name) for output in node.outputs]),
+            tuple([value and (value.dtype, value.shape) for value in node.inputs]),
+            tuple([(node.inputs.index(value), data.tobytes()) for value, data in contents.items()]),
+        )
+        answer = self._answers.get(question)
+        if answer is None:
+            answer = self._answers[question] = _ask_onnx(node, contents)
+            _check_fit(node, answer[0][1] if answer else None)
+        if node.op_type in DATA_DEPENDENT:
+            return _from_constants(node) or [(dtype, None) for dtype, _ in answer]
+        return answer
+
+
+def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
+    model = pb.ModelProto(ir_version=8, opset_import=[pb.OperatorSetIdProto(domain=node.domain, version=node.opset)])
+    graph = model.graph
+    graph.node.append(node.proto)
+    graph.node[0].domain = node.domain
+    for value in dict.fromkeys(filter(None, node.inputs)):
+        element_type = ELEMENT_TYPES.get(value.dtype, 0)
+        if value in contents:
+            raw = contents[value].tobytes()
+            graph.initializer.add(name=value.name, data_type=element_type, dims=value.shape, raw_data=raw)
+            continue
+        tensor = graph.input.add(name=value.name).type.tensor_type
+        tensor.elem_type = element_type
+        tensor.shape.SetInParent()
+        for size in value.shape or ():
+            tensor.shape.dim.add(dim_value=size)
+    try:
+        if not native.defs.has_schema(node.op_type, node.opset, node.domain):
+            return [("", None)] * len(node.outputs)
+        _check_arity(node)
+        inferred = pb.ModelProto.FromString(
+            native.shape_inference.infer_shapes(model.SerializeToString(), False, True, False)
+        )
+    except (native.shape_inference.InferenceError, native.checker.ValidationError) as error:
+        raise ShapeMismatchError(re.split(r"InferenceError\] ", str(error))[-1].strip()) from None
+    except (ValueError, RuntimeError, IndexError, MemoryError, DecodeError) as error:
+        raise ShapeMismatchError(str(error)) from None
+    found = {info.name: info for info in inferred.graph.value_info}
+    return [_concrete(found[output.name]) if output.name in found else ("", None) for output in node.outputs]
+
+
+def _check_arity(node: Node) -> None:
+    schema = native.defs.get_schema(node.op_type, node.opset, node.domain)
+    if len(node.inputs) < schema.min_input or None in node.inputs[: schema.min_input]:
+        raise ShapeMismatchError("a required input is missing")
+    for name, attribute in schema.attributes.items():
+        if attribute.required and name not in node.attrs:
+            raise ShapeMismatchError(f"the attribute {name!r} is missing")
+    for given in node.proto.attribute:
+        if given.name in schema.attributes and given.type != schema.attributes[given.name].type.value:
+            raise ShapeMismatchError(f"the attribute {given.name!r} has the wrong type")
+
+
+def _concrete(info: "pb.ValueInfoProto") -> Typed:
+    dtype, declared = declared_type(info)
+    if any(dim.dim_value < 0 for dim in info.type.tensor_type.shape.dim):
+        raise ShapeMismatchError("its output would have a negative size")
+    if declared is None or any(isinstance(size, str) for size in declared):
+        return dtype, None
+    if len(declared) > MAX_RANK:
+        raise ShapeMismatchError(f"its output has more than {MAX_RANK} axes")
+    return dtype, tuple(map(int, declared))
+
+
+def _check_fit(node: Node, output: Shape | None) -> None:
+    """Mismatches that ONNX's inference lets through and every runtime refuses."""
+    shapes = [value.shape or () for value in node.inputs if value]
+    if output is None or node.domain:
+        return
+    if node.op_type == "Reshape" and prod(output) != prod(shapes[0]):
+        raise ShapeMismatchError(f"it can't be reshaped to {shape_text(output)}")
+    if node.op_type in ("Conv", "ConvTranspose"):
+        if min(len(shapes[0]), len(shapes[1])) < 3:
+            raise ShapeMismatchError("it needs a batch, channels and at least one spatial axis")
+        channels = shapes[1][1] * node.attrs.get("group", 1) if node.op_type == "Conv" else shapes[1][0]
+        if shapes[0][1] != channels:
+            raise ShapeMismatchError(f"it takes {channels} channels")
+        if 0 in output and 0 not in shapes[0]:
+            raise ShapeMismatchError("the input is smaller than its kernel")
+
+
+def _from_constants(node: Node) -> list[Typed] | None:
+    """Old exporters write `arange` as NonZero of a constant, whose size only evaluation tells."""
+    inputs = [value.data if value else None for value in node.inputs]
+    if any(value and data is None for value, data in zip(node.inputs, inputs, strict=True)):
+        return None
+    try:
+        return [(result.dtype.name, result.shape) for result in reference_outputs(node, inputs)]
+    except Exception:  # as in folding: a malformed node can fail in any way, and is reported as unknown
+        return None

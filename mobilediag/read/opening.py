@@ -1,0 +1,25 @@
+"""Opening a model file, with the mistakes that are common to both file types."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from mobilediag.errors import MobilediagError
+
+
+@contextmanager
+def open_model(path: str) -> Iterator[BinaryIO]:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise MobilediagError("is a folder, not a model" if os.path.isdir(path) else "is not a regular file", path)
+    try:
+        with open(path, "rb") as file:
+            start = file.read(64)
+            if not start:
+                raise MobilediagError("the file is empty", path)
+            if start.startswith(b"version https://git-lfs"):
+                raise MobilediagError("this is a Git LFS pointer, not the model; run `git lfs pull`", path)
+            file.seek(0)
+            yield file
+    except OSError as error:
+        raise MobilediagError(f"cannot read: {error.strerror}", path) from error

@@ -1,0 +1,40 @@
+"""Where in the model's own code a node came from, as far as the exporter recorded it."""
+
+import re
+
+from mobilediag.read.onnx_core import pb
+from mobilediag.read.onnx_proto import text
+from mobilediag.results import SourceLine
+
+# torch.export records a Python traceback, innermost frame last; TorchScript records `file(line): function`,
+# innermost first.
+_TRACEBACK_FRAME = re.compile(r'^ *File "([^"\n]+)", line (\d{1,9}), in .*(?:\n +(?!File ")(\S.*))?', re.MULTILINE)
+_SCRIPT_FRAME = re.compile(r"^([^\n]+\.py)\((\d{1,9})\): ()", re.MULTILINE)
+_FRAMEWORK = re.compile(r"[/\\](torch|onnxscript|einops)[/\\]|^<")
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
+
+
+def _recorded(node: "pb.NodeProto", key: str) -> str:
+    return next((text(entry.value) for entry in node.metadata_props if entry.key == key), "")
+
+
+def source_line(node: "pb.NodeProto") -> SourceLine | None:
+    """The innermost frame outside PyTorch: in the user's own code if there is one, else in a library's model."""
+    trace = _recorded(node, "pkg.torch.onnx.stack_trace") or text(node.doc_string)
+    frames = _TRACEBACK_FRAME.findall(trace)[::-1] or _SCRIPT_FRAME.findall(trace)
+    lines = [SourceLine(file, int(line), code.strip()) for file, line, code in frames if not _FRAMEWORK.search(file)]
+    return min(lines, key=lambda line: bool(_INSTALLED.search(line.file)), default=None)
+
+
+def module_of(name: str, node: "pb.NodeProto | None" = None) -> str:
+    """The dotted path of the module that holds a node, such as `encoder.layer.0.attention`."""
+    scopes = re.findall(r"'([^']*)'", _recorded(node, "pkg.torch.onnx.name_scopes")) if node else []
+    if scopes:
+        return str(scopes[-2]) if len(scopes) > 1 else ""
+    path = ""
+    for part in filter(None, name.split("/")[:-1]):
+        # TorchScript repeats a container's name in its members: /features/features.1/conv.
+        head, dot, index = part.rpartition(".")
+        repeats = bool(dot) and (path == head or path.endswith(f".{head}"))
+        path = f"{path}.{index if repeats else part}" if path else part
+    return path
