@@ -49,6 +49,7 @@ class Graph:
     inputs: list[Tensor]
     outputs: list[Tensor]
     ops: list[Op]  # in execution order; Input ops are left out, and ops with only constant outputs may be
+    static: bool = False  # saved after lowering (`--saveStaticModel`), so each op is a command as it stands
 
     def walk(self) -> Iterator[Op]:
         """Every op, those in bodies included."""

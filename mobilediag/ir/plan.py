@@ -38,7 +38,8 @@ class Family(NamedTuple):
     first: Region
     outer: tuple[Axis, ...]  # MNN lists the members in row-major order over these
     source: Tensor
-    makers: tuple[Op, ...]  # every op fused into it; the one that enumerated the regions comes first
+    makers: tuple[Op, ...]  # the ops fused into it
+    in_turns: bool = False  # MNN lists its members in turns with those of the neighbouring families, not in one run
 
     @property
     def regions(self) -> int:
@@ -65,6 +66,7 @@ class Raster:
     trigger: Op  # the op that needed the tensor, after which MNN names the command
     name: str  # as MNN's log prints it
     exact: bool = True  # False where fusion was too large to follow, and `regions` is the count before it
+    factors: tuple[int, ...] = ()  # the axes that `op` enumerated, where their product is still the count
 
     @property
     def nodes(self) -> tuple[str, ...]:

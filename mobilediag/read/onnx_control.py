@@ -44,7 +44,7 @@ def type_if(node: Node, read: ReadBody) -> None:
     for output, result in zip(node.outputs, worse.outputs, strict=False):
         _take(output, result)
         if condition is not None and result.constant:
-            output.constant, output.evaluate = True, lambda _, result=result: result.data  # type: ignore[misc]
+            output.constant, output.evaluate = True, lambda _, result=result: result.data
 
 
 def type_loop(node: Node, read: ReadBody) -> None:

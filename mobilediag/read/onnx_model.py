@@ -129,7 +129,8 @@ class _Reader:
         self, protos: list["pb.NodeProto"], scope: Scope, local: Scope, in_order: bool = False
     ) -> tuple[list[Node], list[list[Value]]]:
         """The nodes, and the values that each reads."""
-        nodes, reads = [], []
+        nodes: list[Node] = []
+        reads: list[list[Value]] = []
         for position, proto in enumerate(protos):
             op_type = proto.op_type
             if op_type == "Constant" and len(proto.output) == 1 and (tensor := constant_tensor(proto)) is not None:

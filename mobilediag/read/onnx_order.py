@@ -17,7 +17,7 @@ def names_read(node: "pb.NodeProto") -> list[str]:
     """The node's inputs, and what its subgraphs take from outside."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
-        local = {item.name for items in (graph.input, graph.initializer) for item in items}  # type: ignore[attr-defined]
+        local = {item.name for items in (graph.input, graph.initializer) for item in items}
         local.update(name for inner in graph.node for name in inner.output)
         read = [name for inner in graph.node for name in names_read(inner)] + [info.name for info in graph.output]
         names += [name for name in read if name not in local]

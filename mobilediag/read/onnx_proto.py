@@ -71,7 +71,8 @@ def inline_functions(model: "pb.ModelProto", path: str) -> tuple["pb.ModelProto"
     bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions} | {("", "", ""): model.graph.node}
     uses = {key: Counter((n.domain, n.op_type, n.overload) for n in all_nodes(body)) for key, body in bodies.items()}
     # A few functions that each call the next twice would inline to billions of nodes, so count first.
-    size, depth = {}, {}
+    size: dict[tuple[str, str, str], int] = {}
+    depth: dict[tuple[str, str, str], int] = {}
     try:
         for key in TopologicalSorter(uses).static_order():
             used = uses.get(key, Counter())
