@@ -1,0 +1,126 @@
+"""One child process that converts, traces and runs models, and outlives its own crashes."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from mobilediag.errors import MobilediagError
+from mobilediag.files import PathArg, replacing
+from mobilediag.phrases import printable
+from mobilediag.runtime import mnn_calls, onnx_calls
+from mobilediag.runtime.child import ModuleOnlyError
+from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError, Outcome
+from mobilediag.runtime.process import ChildProcess
+from mobilediag.runtime.runs import Feeds, Run, TracedCommand
+from mobilediag.sizes import Shape
+
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT = 300.0
+_LONGEST_TIMEOUT = 1e6
+_SUBJECTS = {ConvertError: "MNN's converter", OnnxRunError: "onnxruntime"}
+
+
+class Engine:
+    """Use it in a `with` block. `timeout` is in seconds for each call; `mnn_path` is the folder of another wheel."""
+
+    def __init__(self, timeout: float = DEFAULT_TIMEOUT, mnn_path: PathArg | None = None) -> None:
+        if not 0 < timeout <= _LONGEST_TIMEOUT:
+            raise MobilediagError(f"the time limit must be above 0 and at most {_LONGEST_TIMEOUT:,.0f} seconds")
+        self.timeout = timeout
+        self._mnn_path = os.fspath(mnn_path) if mnn_path else None
+        self._child: ChildProcess | None = None
+        self._serials = count()
+        self._sources: dict[str, str] = {}  # errors name the user's file, not the scratch file made from it
+
+    def __enter__(self) -> Self:
+        self._folder = tempfile.TemporaryDirectory(prefix="mobilediag-")
+        self.folder = Path(self._folder.name)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.restart()
+        finally:
+            self._folder.cleanup()
+
+    def scratch(self, suffix: str) -> str:
+        """A new path that is removed with the engine."""
+        return str(self.folder / f"{next(self._serials)}{suffix}")
+
+    def restart(self) -> None:
+        """Have a fresh process take the next call: a graph that MNN gets wrong may have damaged its heap."""
+        if self._child:
+            self._child.kill()
+            self._child = None
+
+    @cached_property
+    def version(self) -> str:
+        return self.call(EngineError, None, mnn_calls.version)
+
+    def convert(self, onnx_path: PathArg, mnn_path: PathArg | None = None, options: Sequence[str] = ()) -> str:
+        """Write `mnn_path`, or else a scratch file, and return its path. Raises ConvertError."""
+        written = self.scratch(".mnn")
+        self.call(ConvertError, onnx_path, mnn_calls.convert, os.path.abspath(onnx_path), written, list(options))
+        if mnn_path is None:
+            self._sources[written] = os.fspath(onnx_path)
+            return written
+        for suffix in (".weight", ""):
+            if os.path.exists(written + suffix):
+                with replacing(f"{mnn_path}{suffix}") as target:
+                    shutil.move(written + suffix, target)
+        return os.fspath(mnn_path)
+
+    def trace(self, mnn_path: PathArg, shapes: Mapping[str, Shape] | None = None) -> list[TracedCommand]:
+        """The commands on the CPU backend, without computing. Raises MnnRunError, or its kind NeedsModuleError."""
+        return self.call(MnnRunError, mnn_path, mnn_calls.trace, os.path.abspath(mnn_path), dict(shapes or {}))
+
+    def run_mnn(self, mnn_path: PathArg, feeds: Feeds) -> Run:
+        """On the CPU backend in single precision. Feeds that the model doesn't take are ignored. Raises MnnRunError."""
+        return self.call(MnnRunError, mnn_path, mnn_calls.run, os.path.abspath(mnn_path), dict(feeds))
+
+    def run_onnx(
+        self, onnx_path: PathArg, feeds: Feeds, extra_outputs: Sequence[str] = (), *, optimise: bool = True
+    ) -> Run:
+        """`extra_outputs` names inner tensors of the main graph to return as well. Raises OnnxRunError."""
+        path = os.path.abspath(onnx_path)
+        return self.call(OnnxRunError, onnx_path, onnx_calls.run, path, dict(feeds), list(extra_outputs), optimise)
+
+    def call(self, error: type[EngineError], path: PathArg | None, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function of this package in the child. Whatever goes wrong is raised as `error`, naming `path`."""
+        if not self._child or not self._child.alive:
+            self.restart()
+            self._child = ChildProcess(self.folder, self._mnn_path)
+        child = self._child
+        outcome: Outcome
+        try:
+            raised, result = child.call(function, arguments, self.timeout)
+        except TimeoutError:
+            outcome, happened, said = "hung", f"did not finish within {self.timeout:g} s", ""
+        except EOFError:
+            outcome, happened, said = "crashed", f"crashed ({child.how_it_ended()})", ""
+        except BaseException:
+            self.restart()  # or the reply to this call would answer the next
+            raise
+        else:
+            if raised is None:
+                return result  # type: ignore[no-any-return]
+            if raised in ("ImportError", "ModuleNotFoundError"):
+                raise MobilediagError(f"a runtime that this command needs can't be loaded: {result}")
+            outcome, happened, said = "failed", "failed", " ".join(result.split())
+        stage, printed = child.last_words()
+        if outcome != "failed":
+            self.restart()
+        if outcome == "crashed" and child.calls > 1:
+            return self.call(error, path, function, *arguments)  # an earlier call may have done the damage
+        message = printable(printed or said)
+        if outcome == "failed" and raised == ModuleOnlyError.__name__:
+            error = NeedsModuleError
+        cause = f"{_SUBJECTS.get(error, 'MNN')} {happened}" + (f" while {stage}" if stage else "")
+        named = self._sources.get(os.fspath(path), os.fspath(path)) if path else None
+        raise error(f"{cause}: {message}" if message else cause, named, outcome, stage, message)

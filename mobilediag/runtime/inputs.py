@@ -1,0 +1,127 @@
+"""Inputs for a run: the user's .npz file, and seeded values that suit the model."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from mobilediag.errors import MobilediagError
+from mobilediag.files import PathArg
+from mobilediag.ir.source import SourceModel
+from mobilediag.phrases import listed, shape_text
+from mobilediag.read.mnn_model import MnnModel
+from mobilediag.read.onnx_tensors import NUMPY_DTYPES
+from mobilediag.runtime.input_uses import Operand, Uses, input_uses
+from mobilediag.runtime.runs import Array, Feeds
+from mobilediag.sizes import Shape
+
+_MAX_ELEMENTS = 1 << 30
+_MASK = re.compile(r"mask", re.IGNORECASE)
+_LENGTH = re.compile(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", re.IGNORECASE)
+_POSITION = re.compile(r"(^|[^a-z])pos(ition)?s?($|[^a-z])", re.IGNORECASE)
+_SAMPLE_RATE = re.compile(r"^sr$|sampl\w*rate", re.IGNORECASE)
+
+
+def load_inputs(path: PathArg) -> dict[str, Array]:
+    """The arrays of a .npz file, by name. Pickled objects are refused."""
+    how = "write it with numpy.savez(file, input_name=array, ...)"
+    try:
+        with open(path, "rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise MobilediagError(f"this is not a .npz file; {how}", path)
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = {name: archive[name] for name in archive.files}
+    except OSError as error:
+        raise MobilediagError(f"cannot read: {error.strerror or error}", path) from error
+    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise MobilediagError(f"it is damaged or holds pickled objects; {how}", path) from error
+    if not arrays or not all(isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays.values()):
+        raise MobilediagError(f"it must hold arrays of numbers and nothing else; {how}", path)
+    return arrays
+
+
+def seeded_inputs(model: SourceModel | MnnModel, seed: int = 0, given: Feeds | None = None) -> dict[str, Array]:
+    """A value for every input. Those in `given` are checked against the model and cast to its types."""
+    given = given or {}
+    inputs: Sequence[Operand] = model.graph.inputs
+    names = [operand.name for operand in inputs]
+    for name in given:
+        if name not in names:
+            known = listed([repr(name) for name in names])
+            raise MobilediagError(
+                f"the array {name!r} is not an input of the model; its inputs are {known}", model.path
+            )
+    if seed < 0:
+        raise MobilediagError("the seed must not be negative")
+    uses = input_uses(model.graph)
+    feeds = {}
+    for index, operand in enumerate(inputs):
+        if operand.shape is None or operand.dtype not in NUMPY_DTYPES:
+            raise MobilediagError(f"input {operand.name!r} is not a tensor of numbers, so it can't be fed", model.path)
+        if operand.name in given:
+            feeds[operand.name] = _fitted(np.asarray(given[operand.name]), operand, model.path)
+            continue
+        if prod(operand.shape) > _MAX_ELEMENTS:
+            raise MobilediagError(
+                f"input {operand.name!r} is too large to run: {shape_text(operand.shape)}", model.path
+            )
+        random = np.random.default_rng([seed, index])
+        values = _seeded(operand.name, operand.shape, np.dtype(operand.dtype), uses[operand.name], model, random)
+        feeds[operand.name] = np.broadcast_to(values, operand.shape).astype(operand.dtype, order="C")
+    return feeds
+
+
+def _fitted(array: Array, operand: Operand, path: str) -> Array:
+    if array.shape != operand.shape:
+        shapes = f"is {shape_text(array.shape)}, but that input is {shape_text(operand.shape)}"
+        raise MobilediagError(f"the array {operand.name!r} {shapes}", path)
+    with np.errstate(all="ignore"):
+        cast = array.astype(operand.dtype)
+    if cast.dtype.kind != "f" and not np.array_equal(cast, array):
+        raise MobilediagError(f"the array {operand.name!r} holds values that don't fit {operand.dtype}", path)
+    return cast
+
+
+def _seeded(
+    name: str,
+    shape: Shape,
+    dtype: np.dtype[np.generic],
+    uses: Uses,
+    model: SourceModel | MnnModel,
+    random: np.random.Generator,
+) -> Array:
+    whole = dtype.kind in "iu"
+    if _MASK.search(name) and (uses.table_size or 2) >= 2:
+        # The last quarter is masked, so that both values occur and no row is empty.
+        return np.arange(shape[-1]) < shape[-1] - shape[-1] // 4 if shape else np.array(1)
+    if dtype.kind == "b":
+        return random.random(shape) < 0.5 if prod(shape) > 1 else np.array(False)
+    if whole and shape and _POSITION.search(name):
+        return np.arange(shape[-1]) % (uses.table_size or shape[-1] or 1)
+    if uses.length is not None:
+        return np.array(uses.length)
+    if uses.table_size is not None:
+        return random.integers(0, max(1, min(uses.table_size, np.iinfo(dtype.name).max if whole else 2048)), shape)
+    if whole and len(shape) <= 2 and _LENGTH.search(name):
+        return np.array(_sequence_length(name, model))
+    if whole and _SAMPLE_RATE.search(name):
+        return np.array(16000)
+    if whole:
+        return random.integers(1, np.iinfo(dtype.name).max if dtype.itemsize == 1 else 10, shape)
+    return random.uniform(0.5, 1.5, shape) if uses.positive else random.standard_normal(shape, np.float32)
+
+
+def _sequence_length(name: str, model: SourceModel | MnnModel) -> int:
+    """The full length of the input that `name` most likely measures: the one whose name starts most like it."""
+    inputs: Sequence[Operand] = model.graph.inputs
+    sequences = {operand.name: operand.shape for operand in inputs if operand.shape and len(operand.shape) > 1}
+    sequences.pop(name, None)
+    if not sequences:
+        return 1
+    measured = max(sequences, key=lambda other: sum(name.startswith(other[:end]) for end in range(len(other) + 1)))
+    free = [axis.size for axis in model.free_axes if not axis.batch and any(p[0] == measured for p in axis.places)]
+    return free[0] if free else next((size for size in sequences[measured][1:] if size > 1), 1)

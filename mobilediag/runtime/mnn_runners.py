@@ -1,0 +1,205 @@
+"""MNN's Session and Module APIs behind the same steps. Imported only in the child process."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import MNN
+import numpy as np
+
+from mobilediag.runtime.child import ModuleOnlyError, RefusedError, SessionRefusedError, enter_stage
+from mobilediag.runtime.runs import Api, Array, Device, Feeds
+from mobilediag.sizes import Shape
+
+expr = MNN.expr
+
+_FORWARD_TYPES = {"cpu": 0, "metal": 1, "opencl-image": 3, "opencl-buffer": 3, "vulkan": 7}
+# On a GPU the thread count is a set of flags: Wide tuning, and OpenCL's kind of memory.
+_GPU_MODES = {"metal": 1, "opencl-image": 4 | 128, "opencl-buffer": 4 | 64, "vulkan": 4}
+_PRECISIONS = {"normal": 0, "high": 1, "low": 2}
+_RESIZE_DEFER = 7
+_INFO_BACKEND, _INFO_RESIZE_STATUS = 2, 3
+_VAR_TYPES = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8, "int8": expr.int8}
+
+
+def schedule(device: Device) -> dict[str, int]:
+    return {
+        "backend": _FORWARD_TYPES[device.backend],
+        "numThread": _GPU_MODES.get(device.backend, device.threads),
+        "precision": _PRECISIONS[device.precision],
+    }
+
+
+def has_backend(device: Device) -> bool:
+    # MNN falls back to the CPU silently; only this call says whether the runtime exists.
+    return bool(MNN.Interpreter.createRuntime((schedule(device),))[1][0])
+
+
+def _as_held(array: Array, dtype: str) -> Array:
+    """The array in the type that MNN holds, which has no 64-bit integers."""
+    if dtype == "int32" and array.dtype.itemsize == 8:
+        array = np.clip(array, -(2**31) if array.dtype.kind != "u" else 0, 2**31 - 1)
+    return np.asarray(array, dtype, order="C")
+
+
+def make_var(array: Array, dtype: str, order: Any) -> Any:
+    var = expr.placeholder(list(array.shape), order, _VAR_TYPES[dtype])
+    if array.size:
+        var.write(_as_held(array, dtype))
+    return var
+
+
+def read_var(var: Any) -> Array:
+    if var.data_format == expr.NC4HW4:
+        var = expr.convert(var, expr.NCHW)
+    return np.array(var.read()) if var.size else np.zeros(var.shape, var_dtype(var))
+
+
+def var_dtype(var: Any) -> str:
+    return next(name for name, dtype in _VAR_TYPES.items() if dtype == var.dtype)
+
+
+def _tensor_dtype(tensor: Any) -> str:
+    kind = tensor.getDataType()
+    kinds = (("float32", MNN.Halide_Type_Float), ("int32", MNN.Halide_Type_Int), ("uint8", MNN.Halide_Type_Uint8))
+    return next((name for name, known in kinds if kind is known), "int8")  # the bindings have no name for int8
+
+
+def _require(names: Sequence[str], given: Mapping[str, object]) -> None:
+    for name in names:
+        if name not in given:
+            raise RefusedError(f"it has an input {name!r} that was not given")
+
+
+class SessionRunner:
+    api: Api = "Session"
+
+    def __init__(self, path: str, device: Device) -> None:
+        self.path = path
+        self.device = device
+        enter_stage("loading the model")
+        self.interpreter = MNN.Interpreter(path)
+
+    def create(self) -> None:
+        enter_stage("creating the session")
+        self.interpreter.setSessionMode(_RESIZE_DEFER)
+        try:
+            self.session = self.interpreter.createSession(schedule(self.device))
+        except Exception:
+            raise ModuleOnlyError from None
+        self.inputs = self.interpreter.getSessionInputAll(self.session)
+
+    def resize(self, shapes: Mapping[str, Shape]) -> None:
+        enter_stage("resizing the session")
+        for name, tensor in self.inputs.items():
+            if name in shapes:
+                self.interpreter.resizeTensor(tensor, tuple(shapes[name]))
+        self.interpreter.resizeSession(self.session)
+        if self.interpreter.getSessionInfo(self.session, _INFO_RESIZE_STATUS):
+            branches = any(var.op_type in ("If", "While") for var in expr.load_as_list(self.path))
+            raise ModuleOnlyError if branches else SessionRefusedError
+        self.outputs = self.interpreter.getSessionOutputAll(self.session)
+
+    def on_asked_backend(self) -> bool:
+        ran: int = self.interpreter.getSessionInfo(self.session, _INFO_BACKEND)
+        return self.device.backend == "cpu" or ran == _FORWARD_TYPES[self.device.backend]
+
+    def prepare(self, feeds: Feeds) -> None:
+        """Make the host tensors once, as an app would."""
+        _require(list(self.inputs), feeds)
+        enter_stage("running the model")
+        # A Tensor made from a variable borrows its memory.
+        self._vars = {name: make_var(feeds[name], _tensor_dtype(t), expr.NCHW) for name, t in self.inputs.items()}
+        self.host_inputs = {
+            name: MNN.Tensor(self._vars[name], tensor.getDimensionType())
+            for name, tensor in self.inputs.items()
+            if feeds[name].size
+        }
+        self.host_outputs = {
+            name: MNN.Tensor(tensor, tensor.getDimensionType())
+            for name, tensor in self.outputs.items()
+            if all(tensor.getShape())
+        }
+
+    def copy_in(self) -> None:
+        for name, host in self.host_inputs.items():
+            self.inputs[name].copyFrom(host)
+
+    def submit(self) -> None:
+        if code := self.interpreter.runSession(self.session):
+            raise RefusedError(f"runSession returned error {code}")
+
+    def copy_out(self) -> None:
+        for name, host in self.host_outputs.items():
+            self.outputs[name].copyToHostTensor(host)
+
+    def results(self) -> dict[str, Array]:
+        arrays = {name: np.zeros(t.getShape(), _tensor_dtype(t)) for name, t in self.outputs.items()}
+        for name, host in self.host_outputs.items():
+            like = arrays[name]
+            arrays[name] = read_var(
+                expr.const(host.getHost(), list(like.shape), expr.NCHW, _VAR_TYPES[like.dtype.name])
+            )
+        return arrays
+
+
+class ModuleRunner:
+    api: Api = "Module"
+
+    def __init__(self, path: str, device: Device, runtime: Any = None) -> None:
+        enter_stage("loading the module")
+        self.runtime = runtime or MNN.nn.create_runtime_manager((schedule(device),))
+        self.module = MNN.nn.load_module_from_file(path, [], [], runtime_manager=self.runtime)
+        info = self.module.get_info()
+        self.output_names: list[str] = info["outputNames"]
+        # Each input's type, and the plain layout in which the caller's array is meant.
+        self.inputs = {
+            name: (var_dtype(var), expr.NHWC if var.data_format == expr.NHWC else expr.NCHW)
+            for name, var in zip(info["inputNames"], info["inputs"], strict=True)
+        }
+
+    def prepare(self, feeds: Feeds) -> None:
+        _require(list(self.inputs), feeds)
+        enter_stage("running the module")
+        self.feeds = {name: _as_held(feeds[name], dtype) for name, (dtype, _) in self.inputs.items()}
+
+    def copy_in(self) -> None:
+        self.vars = {name: make_var(array, *self.inputs[name]) for name, array in self.feeds.items()}
+
+    def submit(self) -> None:
+        outputs = self.module.forward([self.vars[name] for name in self.inputs])
+        if not outputs or len(outputs) != len(self.output_names):
+            raise RefusedError
+        self.outputs = dict(zip(self.output_names, outputs, strict=True))
+
+    def copy_out(self) -> None:
+        self._results = {name: read_var(var) for name, var in self.outputs.items()}
+
+    def results(self) -> dict[str, Array]:
+        return self._results
+
+
+Runner = SessionRunner | ModuleRunner
+
+
+def open_session(path: str, device: Device, shapes: Mapping[str, Shape]) -> SessionRunner:
+    runner = SessionRunner(path, device)
+    runner.create()
+    runner.resize(shapes)
+    return runner
+
+
+def open_runner(path: str, device: Device, feeds: Feeds) -> Runner:
+    """A Session, or a Module where a Session refuses; ready to run."""
+    runner: Runner
+    try:
+        runner = open_session(path, device, {name: array.shape for name, array in feeds.items()})
+    except SessionRefusedError:
+        runner = ModuleRunner(path, device)
+    runner.prepare(feeds)
+    return runner
+
+
+def run_once(runner: Runner) -> None:
+    runner.copy_in()
+    runner.submit()
+    runner.copy_out()
