@@ -1,1 +1,23 @@
 """Predict how MNN lowers a model, name the node to blame, and rewrite it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mobilediag.errors import MobilediagError
+
+if TYPE_CHECKING:
+    from mobilediag.api.chain import chain
+    from mobilediag.api.fix import fix
+    from mobilediag.api.profile import profile
+    from mobilediag.api.scan import scan
+    from mobilediag.api.scan_many import scan_many
+    from mobilediag.api.verify import verify
+
+__all__ = ["MobilediagError", "chain", "fix", "profile", "scan", "scan_many", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    # Each operation is imported on first use, so that `--help` and a scan don't pay for the others.
+    if name in __all__:
+        return getattr(import_module(f"{__name__}.api.{name}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from mobilediag.backends import Cost, command_cost
+from mobilediag.backends.images import USUAL_IMAGE_LIMIT
 from mobilediag.convert import convert, converter_traits
 from mobilediag.errors import MobilediagError
 from mobilediag.geometry import geometry_traits, lower
@@ -29,6 +30,8 @@ class Analysis:
     target: Target
     reread: Callable[[Sizes], Model]  # the same model at other input sizes
     overrides: Thresholds = field(default_factory=dict)
+    # Plans that carry MNN's real counts, by release. They stand in for the prediction, so set them before any check.
+    measured: dict[str, Plan] = field(default_factory=dict, init=False)
     _graphs: dict[object, Graph] = field(default_factory=dict, init=False)
     _plans: dict[object, Plan] = field(default_factory=dict, init=False)
     _resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict, init=False)
@@ -39,7 +42,7 @@ class Analysis:
         return self.model if isinstance(self.model, SourceModel) else None
 
     def thresholds(self, rule: str) -> Mapping[str, int]:
-        return {**all_rules()[rule].thresholds, **self.overrides.get(rule, {})}
+        return {**(all_rules()[rule].thresholds if rule in all_rules() else {}), **self.overrides.get(rule, {})}
 
     def graph_on(self, release: str) -> Graph:
         """A .mnn file as it is, or an ONNX model as that release's converter would write it."""
@@ -52,6 +55,8 @@ class Analysis:
 
     def plan_on(self, release: str, backend: str | None = None) -> Plan:
         """`backend` may also be "cpu", which is what `--measure` traces."""
+        if release in self.measured and backend != "cpu":
+            return self.measured[release]
         key = self.graph_on(release), geometry_traits(release, backend or self.target.backend)
         if key not in self._plans:
             self._plans[key] = lower(*key)
@@ -68,7 +73,11 @@ class Analysis:
     @cached_property
     def costs(self) -> dict[Command, Cost]:
         """Of every command of the plan, on the target."""
-        return {command: command_cost(command, self.target.backend, self.target.mnn) for command in self.plan.commands}
+        return self.costs_on(self.target.mnn, self.target.backend)
+
+    def costs_on(self, release: str, backend: str) -> dict[Command, Cost]:
+        limit = self.thresholds("image-limit").get("max_size", USUAL_IMAGE_LIMIT)
+        return {c: command_cost(c, backend, release, limit) for c in self.plan_on(release, backend).commands}
 
     @property
     def input_shapes(self) -> dict[str, Shape]:

@@ -160,8 +160,8 @@ def cumulative(state: Lowering, op: Op) -> None:
     first_row = pack([Axis(outside, length * inside, length * inside), Axis(inside, 1, 1), patterns.UNIT], start, start)
     state.view(result, source, *([] if op.params.get("exclusive") else [first_row]))
     if length > 1:
-        details = {"size": (outside, inside, 1), "parallel": False, "operation": "ADD" if sums else "MUL"}
-        state.loop("cumulative", length - 1, 1, [result, source], result, **details)
+        size, kind = (outside, inside, 1), "ADD" if sums else "MUL"
+        state.loop("cumulative", length - 1, 1, [result, source], result, size=size, parallel=False, operation=kind)
     if result is not output:
         state.copy(output, result)
 

@@ -76,6 +76,16 @@ def scatter(state: Lowering, op: Op) -> None:
     offsets = _flat_offsets(state, indices)
     # Plain assignment has no kind, or a number outside the enum.
     reduction = op.params.get("opType", "")
-    details = {"parallel": False, "init": True, "operation": reduction if isinstance(reduction, str) else ""}
+    kind = reduction if isinstance(reduction, str) else ""
     size = (1, 1, prod(shape_of(updates)) // offsets.size)
-    state.loop("scatter", offsets.size, 1, [updates, offsets, base], output, size=size, **details)
+    state.loop(
+        "scatter",
+        offsets.size,
+        1,
+        [updates, offsets, base],
+        output,
+        size=size,
+        parallel=False,
+        init=True,
+        operation=kind,
+    )

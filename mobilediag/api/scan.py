@@ -1,0 +1,53 @@
+"""`scan`: predict how MNN lowers one model, and judge it."""
+
+from mobilediag.analysis import Thresholds
+from mobilediag.api.loading import analyse, collector_paused
+from mobilediag.api.summary import summarise
+from mobilediag.checks import run_checks
+from mobilediag.checks.matrix import cost_matrix
+from mobilediag.files import PathArg
+from mobilediag.progress import Progress, silent
+from mobilediag.results import ModelResult
+from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
+from mobilediag.target import parse_target
+
+
+def scan(
+    path: PathArg,
+    *,
+    backend: str = "metal",
+    mnn: str | None = None,
+    shapes: ShapesArg = None,
+    dims: DimsArg = None,
+    thresholds: Thresholds | None = None,
+    matrix: bool = False,
+    measure: bool = False,
+    inputs: PathArg | None = None,
+    timeout: float = 600,
+    progress: Progress = silent,
+) -> ModelResult:
+    """Scan a .onnx or .mnn file. Raises MobilediagError if the file or an option is at fault.
+
+    Without `mnn` the target is the newest known release, and `region-explosion` is judged on every release.
+    `matrix` adds the cost on every backend and release. `measure` also converts and traces with the installed MNN,
+    for at most `timeout` seconds a step. `inputs` names a .npz file that settles the shapes that depend on data.
+    """
+    target, notices = parse_target(backend, mnn)
+    sizes, observed = parse_sizes(shapes, dims), None
+    if inputs is not None:
+        from mobilediag.api.measure import observe
+
+        sizes, observed = observe(path, sizes, inputs, timeout=timeout, progress=progress)
+    with collector_paused():
+        analysis = analyse(path, target, sizes, thresholds, observed)
+    measurement, failures = None, []
+    if measure:
+        from mobilediag.api.measure import measure as trace
+
+        # Sets `analysis.measured`, and may add to the notices.
+        measurement, failures = trace(analysis, notices, inputs=inputs, timeout=timeout, progress=progress)
+    with collector_paused():
+        result = summarise(analysis, failures + run_checks(analysis))
+        result.notices, result.measurement = notices, measurement
+        result.matrix = cost_matrix(analysis) if matrix else []
+    return result

@@ -1,0 +1,54 @@
+"""The command line: options in, one API call, a report out."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from mobilediag.errors import MobilediagError
+from mobilediag.phrases import printable
+
+COMMANDS = ("scan", "fix", "verify", "profile", "chain", "rules", "explain")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"mobilediag {version('mobilediag')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Predict how MNN lowers a model, name the node to blame, and rewrite it.
+
+    Exit status: 0 passed, 1 an error was found, 2 the tool could not do its job.
+    """
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        if find_spec(f"{__name__}.{name}"):
+            app.command(name)(import_module(f"{__name__}.{name}").command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # No command does linear algebra in this process, and starting the threads for it takes a tenth of a scan.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A cancelled CI job cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build_app(arguments)(arguments, prog_name="mobilediag")
+    except MobilediagError as error:
+        typer.echo(f"error: {printable(str(error))}", err=True)
+        sys.exit(2)

@@ -1,0 +1,70 @@
+"""What the commands share: options, output and the progress display."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from mobilediag.errors import MobilediagError
+from mobilediag.phrases import printable
+from mobilediag.progress import Progress, silent
+
+Backend = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="metal (the default), opencl-image (or opencl), opencl-buffer or vulkan."),
+]
+Release = Annotated[
+    str | None,
+    typer.Option("--mnn", metavar="RELEASE", help="The MNN release that the app links, from 2.8.2 on. Default: any."),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="INPUT:SHAPE", help="An input's shape, as in images:1x3x640x640. Repeatable."),
+]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="AXIS=SIZE", help="The size of a named axis, as in batch=1. Repeatable."),
+]
+Inputs = Annotated[str | None, typer.Option(metavar="FILE.npz", help="Real inputs, by name.")]
+Html = Annotated[str | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", min=0.001, help="The time limit for each call of a runtime.")
+]
+
+
+def show(report: str) -> None:
+    """Write a report to standard output, whatever that can encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        typer.echo(report.encode(encoding, "backslashreplace").decode(encoding), nl=False)
+    except BrokenPipeError:
+        sys.stdout = None  # the reader left early, as `head` does; the exit status still tells the verdict
+    except OSError as error:
+        sys.stdout = None  # so that Python doesn't try the write again as it exits
+        raise MobilediagError(f"cannot write the report: {error.strerror}") from error
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A spinner on standard error, if that is a terminal. It appears with the first message."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    status = None
+
+    def update(message: str) -> None:
+        nonlocal status
+        from rich.console import Console
+        from rich.text import Text
+
+        status = status or Console(stderr=True).status("")
+        status.update(Text(printable(message)))
+        status.start()
+
+    try:
+        yield update
+    finally:
+        if status:
+            status.stop()

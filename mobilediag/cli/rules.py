@@ -1,0 +1,12 @@
+"""`mobilediag rules`."""
+
+from mobilediag.cli.options import show
+from mobilediag.report.terminal import styled, wrapped
+from mobilediag.rule_pages import all_rules
+
+
+def command() -> None:
+    """List the rules."""
+    width = max(map(len, all_rules())) + 2
+    lines = [f"{styled(rule.name.ljust(width))}{wrapped(rule.summary, width)}" for rule in all_rules().values()]
+    show("\n".join([*lines, "", "`mobilediag explain RULE` shows a rule's page.", ""]))

@@ -1,0 +1,33 @@
+"""Results as JSON. docs/json.md describes the format."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import is_dataclass
+from typing import Any
+
+from mobilediag.results import Finding, ModelResult
+from mobilediag.target import Target
+
+SCHEMA = 1
+
+
+def _fields(value: object) -> dict[str, Any]:
+    if isinstance(value, Target):
+        return {"backend": value.backend, "mnn": value.mnn}
+    if not is_dataclass(value):
+        raise TypeError(f"{type(value).__name__} has no JSON form")
+    fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, Finding):
+        fields |= {"nodes": value.nodes, "fixable": value.fixable}
+    if isinstance(value, ModelResult):
+        fields["judged_releases"] = value.target.judged_releases
+    return fields
+
+
+def to_json(**content: object) -> str:
+    """A document of any command's results, which are dataclasses."""
+    return json.dumps({"schema": SCHEMA, **content}, default=_fields) + "\n"
+
+
+def render(results: Sequence[ModelResult]) -> str:
+    return to_json(models=results)
