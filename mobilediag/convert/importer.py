@@ -1,0 +1,180 @@
+"""An ONNX graph as a Net, node by node. Constants are never computed: they become tensors without a producer."""
+
+from __future__ import annotations
+
+from mobilediag.convert.build import NotModelledError
+from mobilediag.convert.net import Net, UnknownShapeError, Wire
+from mobilediag.convert.traits import ConverterTraits
+from mobilediag.convert.translate import TRANSLATIONS
+from mobilediag.convert.translate.call import Call
+from mobilediag.convert.translate.elementwise import mnn_dtype
+from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
+
+_CONTROL_FLOW = {"If": "If", "Loop": "While", "Scan": "While"}
+# The op that stands for a node whose translation needs a shape that is unknown.
+_STAND_INS = {
+    "Conv": "Convolution",
+    "ConvTranspose": "Deconvolution",
+    "Einsum": "MatMul",
+    "InstanceNormalization": "LayerNorm",
+    "LayerNormalization": "LayerNorm",
+    "Trilu": "Select",
+    "Pad": "Padding",
+    "GatherND": "GatherND",
+    "SplitToSequence": "TensorArraySplit",
+    "ConcatFromSequence": "TensorArrayConcat",
+    "SequenceAt": "TensorArrayRead",
+    "SequenceInsert": "TensorArrayInsert",
+    "SequenceErase": "TensorArrayErase",
+    "SequenceConstruct": "TensorArrayWrite",
+}
+_MAX_MEASURED = 8  # tensors remembered per shape computation, which keeps long chains of them linear
+
+
+def import_model(model: SourceModel, traits: ConverterTraits) -> Net:
+    # The converter takes an open first axis as 1. Any other open axis leaves it without shapes.
+    open_inputs = {name for axis in model.free_axes for name, place in axis.places if place}
+    importer = _Importer(traits, None)
+    for value in model.graph.inputs:
+        importer.add_input(value, value.name not in open_inputs)
+    return importer.run(model.graph)
+
+
+class _Importer:
+    def __init__(self, traits: ConverterTraits, outer: _Importer | None) -> None:
+        self.net = Net(traits)
+        self.outer = outer
+        self.wires: dict[Value, Wire] = {}
+        self.measured: dict[Value, tuple[Value, ...]] = {}  # for a constant, the tensors whose shapes it depends on
+        self.captured: list[Value] = []  # what a body reads from the graphs around it
+
+    def add_input(self, value: Value, known: bool) -> Wire:
+        shape = _array_shape(value) if value.items is not None else value.shape
+        wire = self.wires[value] = Wire(value.name, shape, mnn_dtype(value.dtype), known=known and shape is not None)
+        self.net.inputs.append(wire)
+        return wire
+
+    def wire(self, value: Value) -> Wire:
+        wire = self.wires.get(value)
+        if wire is not None:
+            return wire
+        if not value.constant:
+            self.captured.append(value)
+            return self.add_input(value, known=False)
+        wire = Wire(value.name, value.shape, mnn_dtype(value.dtype), constant=True, folded=True, source=value)
+        self.wires[value] = wire
+        if value in self.measured:
+            return self.net.from_shapes(wire, *map(self.wire, self.measured[value]))
+        if self.outer and not self.outer.wire_is_folded(value):
+            wire.folded = wire.known = False
+        return wire
+
+    def wire_is_folded(self, value: Value) -> bool:
+        return value not in self.measured and (self.outer is None or self.outer.wire_is_folded(value))
+
+    def run(self, graph: SourceGraph) -> Net:
+        results = set(graph.outputs)
+        for node in graph.nodes:
+            if not node.live:
+                continue
+            if node.outputs[0].constant and not node.bodies:
+                self.follow_constant(node)
+            else:
+                self.translate(node, results)
+        self.net.outputs = [self.wire(value) for value in graph.outputs]
+        return self.net
+
+    def follow_constant(self, node: Node) -> None:
+        measured: tuple[Value, ...] = ()
+        for value in node.inputs:
+            if value is not None:
+                control = value.producer is not None and value.producer.bodies
+                more = self.measured.get(value, ()) if value.constant and not control else (value,)
+                if more and more != measured:
+                    measured = tuple(dict.fromkeys(measured + more))[:_MAX_MEASURED] if measured else more
+        if measured:
+            for value in node.outputs:
+                self.measured[value] = measured
+
+    def translate(self, node: Node, results: set[Value]) -> None:
+        net = self.net
+        call = Call(node, [None if value is None else self.wire(value) for value in node.inputs])
+        net.name, net.nodes = node.outputs[0].name or node.name, (node.name,)
+        made = self.control_flow(call) if node.op_type in _CONTROL_FLOW and not node.domain else _ops_for(net, call)
+        for value, wire in zip(node.outputs, made, strict=False):
+            step = wire.producer
+            if step is None or step.nodes is not net.nodes or wire.constant:  # the node vanished
+                if value not in results:
+                    self.wires[value] = wire
+                    continue
+                wire = net.add("Identity", [wire], [wire.shape])[0]
+                step = wire.producer
+            assert step is not None
+            self.wires[value] = wire
+            wire.name = value.name or wire.name
+            if wire is step.outputs[0]:
+                step.name = wire.name
+            step.unknown = step.unknown or node.unknown
+            if value.items is None:
+                wire.shape, wire.known = value.shape, wire.known and value.shape is not None
+                wire.dtype = _QUANTISED.get(step.type) or mnn_dtype(value.dtype)
+                if step.type == "DynamicQuant" and wire is not step.outputs[0]:
+                    wire.dtype = "float32"
+            if value.constant:
+                wire.constant, wire.source = True, value
+
+    def control_flow(self, call: Call) -> list[Wire]:
+        bodies, captured = [], []
+        for graph in call.node.bodies:
+            inner = _Importer(self.net.traits, self)
+            for value in graph.inputs:
+                inner.add_input(value, known=False)
+            bodies.append(inner.run(graph))
+            captured += inner.captured
+        inputs = call.inputs + [self.wire(value) for value in dict.fromkeys(captured)]
+        shapes = [value.shape if value.items is None else _array_shape(value) for value in call.node.outputs]
+        outputs = self.net.add(_CONTROL_FLOW[call.node.op_type], inputs, shapes)
+        for wire in outputs:
+            wire.known = False
+            assert wire.producer is not None
+            wire.producer.bodies = bodies
+        return outputs
+
+
+_QUANTISED = {"FloatToInt8": "int8", "DynamicQuant": "int8"}  # whatever type ONNX gives them
+
+
+def _array_shape(sequence: Value) -> tuple[int] | None:
+    members = [Wire("", item.shape) for item in sequence.items or ()]
+    return None if any(member.shape is None for member in members) else (sum(member.size for member in members),)
+
+
+def _ops_for(net: Net, call: Call) -> list[Wire]:
+    node = call.node
+    translation = None if node.op_type in net.traits.refused else TRANSLATIONS.get(node.op_type)
+    if translation is None or (node.domain and node.outputs[0].shape is None):
+        return _extra(net, call, node.unknown or "MNN's converter doesn't accept it")
+    try:
+        made = translation(net, call)
+    except NotModelledError as error:
+        return _extra(net, call, str(error))
+    except UnknownShapeError:
+        return (
+            call.emit(net, _STAND_INS[node.op_type], call.inputs) if node.op_type in _STAND_INS else _extra(net, call)
+        )
+    except (LookupError, ValueError, TypeError, ArithmeticError, AttributeError):
+        # ONNX checks a node only when its inputs have shapes, and even then not all of its attributes.
+        return _extra(net, call, "its inputs or attributes are not what MNN's converter takes")
+    outputs = made if isinstance(made, list) else [made]
+    if len(outputs) < len(node.outputs):
+        return _extra(net, call, "MNN's converter doesn't give all of its outputs")
+    return outputs
+
+
+def _extra(net: Net, call: Call, reason: str = "") -> list[Wire]:
+    outputs = call.emit(net, "Extra", call.inputs, {"type": call.node.op_type, "engine": "ONNX"})
+    for wire in outputs:
+        wire.known = False
+        assert wire.producer is not None
+        wire.producer.unknown = reason
+    return outputs

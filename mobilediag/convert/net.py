@@ -1,0 +1,200 @@
+"""The graph while it is being converted: tensors know their producer and how often they are read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mobilediag.convert.traits import ConverterTraits
+from mobilediag.ir.graph import Tensor
+from mobilediag.ir.source import Value
+from mobilediag.sizes import Shape
+
+Params = Mapping[str, Any]
+NO_PARAMS: Params = {}
+# Stands for all the arithmetic that derives a constant from its inputs' shapes. It counts as a reader of those
+# tensors, which blocks some fusions, but needs neither their contents nor a layout.
+SHAPE = "Shape"
+# One op is never written out as more than this many, whatever a file claims about its groups or kernel.
+MAX_EXPANSION = 1 << 13
+_MAX_NODES_PER_OP = 32
+
+
+@dataclass(slots=True, eq=False)
+class Wire(Tensor):
+    # The converter sees less than a run does. It knows a shape only if no input has an open axis after the first,
+    # and folds a constant only if it follows from the weights alone.
+    known: bool = True
+    folded: bool = False
+    source: Value | None = field(default=None, repr=False)  # where a constant's contents come from
+    producer: Step | None = field(default=None, repr=False)
+    uses: int = 0  # being a graph output counts as one
+
+    @property
+    def readable(self) -> bool:
+        """The converter can compute the contents."""
+        return self.constant and self.known
+
+    @property
+    def dims(self) -> Shape:
+        if self.shape is None:
+            raise UnknownShapeError
+        return self.shape
+
+    def contents(self) -> NDArray[Any] | None:
+        return self.source.data if self.data is None and self.source else self.data
+
+    def made_by(self, *kinds: str) -> Step | None:
+        producer = self.producer
+        return producer if producer is not None and producer.kind in kinds else None
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    type: str
+    kind: str  # a UnaryOp's or BinaryOp's opType, otherwise the type
+    name: str
+    inputs: list[Wire]
+    outputs: list[Wire]
+    params: Params
+    nodes: tuple[str, ...]
+    bodies: Sequence[Net] = ()
+    unknown: str = ""
+    live: bool = True
+
+    def credit(self, nodes: Iterable[str]) -> None:
+        """Remember source nodes that were fused into this op."""
+        if len(self.nodes) < _MAX_NODES_PER_OP:
+            self.nodes = tuple(dict.fromkeys((*self.nodes, *nodes)))[:_MAX_NODES_PER_OP]
+
+
+class UnknownShapeError(Exception):
+    """An op can't be written out without a shape that is unknown."""
+
+
+class Net:
+    """Ops are held by their readers, as in the converter: their order is that of a walk back from the outputs."""
+
+    def __init__(self, traits: ConverterTraits) -> None:
+        self.traits = traits
+        self.inputs: list[Wire] = []
+        self.outputs: list[Wire] = []
+        self.by_kind: defaultdict[str, list[Step]] = defaultdict(list)  # dead ops too, until the next walk
+        # What new ops are named after and blamed on.
+        self.name = ""
+        self.nodes: tuple[str, ...] = ()
+        self._serial = 0
+
+    def add(
+        self, op_type: str, inputs: list[Wire], shapes: Sequence[Shape | None], params: Params = NO_PARAMS
+    ) -> list[Wire]:
+        """A new op, whose outputs take the first input's type and layout."""
+        self._serial += 1
+        name = f"{self.name}/{op_type}{self._serial}"
+        step = Step(op_type, params.get("opType", op_type), name, inputs, [], params, self.nodes)
+        known = True
+        for wire in inputs:
+            wire.uses += 1
+            known = known and wire.known
+        like = inputs[0] if inputs else Wire("", ())
+        step.outputs = [
+            Wire(name, shape, like.dtype, like.layout, False, None, known and shape is not None, False, None, step)
+            for shape in shapes
+        ]
+        self.by_kind[step.kind].append(step)
+        return step.outputs
+
+    def op(
+        self, op_type: str, inputs: list[Wire], shape: Shape | None, params: Params = NO_PARAMS, dtype: str = ""
+    ) -> Wire:
+        """The output of a new op, or a constant if all its inputs are."""
+        for wire in inputs:
+            if not wire.constant:
+                output = self.add(op_type, inputs, (shape,), params)[0]
+                break
+        else:
+            output = Wire(self.name, shape, inputs[0].dtype, constant=True)
+            output.known, output.folded = all(w.known for w in inputs), all(w.folded for w in inputs)
+        output.dtype = dtype or output.dtype
+        return output
+
+    def constant(self, contents: Any, dtype: str = "int32") -> Wire:
+        data = np.asarray(contents, dtype)
+        return Wire(f"{self.name}/Const", data.shape, dtype, "NCHW", True, data, True, True)
+
+    def from_shapes(self, constant: Wire, *measured: Wire) -> Wire:
+        """Mark a constant as one that is computed from the shapes of other tensors."""
+        sources = [wire for wire in measured if not wire.folded]
+        if sources:
+            for wire in sources:
+                wire.uses += 1
+            constant.producer = Step(SHAPE, SHAPE, constant.name, sources, [constant], NO_PARAMS, ())
+            constant.known, constant.folded = all(wire.known for wire in sources), False
+        return constant
+
+    def work_on(self, step: Step) -> None:
+        self.name, self.nodes = step.name, step.nodes
+
+    def replace(self, old: Step, result: Wire) -> None:
+        """Let `result` be what the readers of `old` read."""
+        if result.uses or result.producer is None or result.constant or len(result.producer.outputs) > 1:
+            result = self.add("Identity", [result], (result.shape,))[0]
+        new = result.producer
+        assert new is not None
+        new.name = old.name
+        self.take_over(new, old)
+
+    def take_over(self, new: Step, old: Step) -> None:
+        """`new` produces the output of `old`, which goes, with everything that only it read."""
+        new.outputs = old.outputs
+        old.outputs[0].producer = new
+        dying = [old]
+        while dying:
+            step = dying.pop()
+            step.live = False
+            new.credit(step.nodes)
+            for wire in step.inputs:
+                wire.uses -= 1
+                producer = wire.producer
+                if not wire.uses and producer is not None and not any(w.uses for w in producer.outputs):
+                    dying += [producer] if producer is not new else []
+
+    def walk(self) -> list[Step]:
+        """The live ops in the order in which the converter writes them: depth first, from the outputs by name."""
+        order: list[Step] = []
+        seen: set[Step | None] = {None}
+        pending: list[tuple[Any, bool]] = [(w.producer, False) for w in sorted(self.outputs, key=lambda w: w.name)]
+        pending.reverse()
+        while pending:
+            step, expanded = pending.pop()
+            if expanded:
+                order.append(step)
+            elif step not in seen:
+                seen.add(step)
+                pending.append((step, True))
+                for wire in reversed(step.inputs):
+                    if wire.producer not in seen:
+                        pending.append((wire.producer, False))
+        return order
+
+    def recount(self, order: list[Step]) -> None:
+        """Bring the use counts and the index by kind up to date with exactly these ops."""
+        self.by_kind = by_kind = defaultdict(list)
+        for wire in self.outputs:
+            wire.uses = 0
+        for step in order:
+            by_kind[step.kind].append(step)
+            for wire in step.inputs:
+                wire.uses = 0
+            for wire in step.outputs:
+                wire.uses = 0
+        for wire in self.outputs:
+            wire.uses += 1
+        for step in order:
+            for wire in step.inputs:
+                wire.uses += 1

@@ -1,0 +1,32 @@
+"""The converter's passes, in the order in which it runs them."""
+
+from mobilediag.convert.net import Net, Step
+from mobilediag.convert.passes import activations, convolutions, expansions, layer_norms, layouts
+from mobilediag.convert.passes.pruning import prune
+from mobilediag.convert.passes.rules import Rule, apply
+
+# Where two rules match overlapping ops, the earlier one wins.
+_FUSIONS: tuple[Rule, ...] = (
+    *convolutions.EARLY_RULES,
+    activations.TANH_GELU,
+    *layer_norms.RULES,
+    *activations.RULES,
+    *layouts.RULES,
+    expansions.SMALL_GROUPS,
+)
+_ROUNDS = 2  # the whole sequence runs twice, so the second round works around the first one's layout changes
+
+
+def optimise(net: Net) -> list[Step]:
+    """Returns the ops in their final order, each tensor with the layout that it has at run time."""
+    order = prune(net, net.walk(), duplicates=True)
+    for _ in range(_ROUNDS):
+        if activations.hoist_activations(net) | apply(net, _FUSIONS) | apply(net, convolutions.ACTIVATION_RULES):
+            order = []
+        if apply(net, expansions.RULES) or not order:
+            order = net.walk()
+        layouts.place_conversions(net, prune(net, order, copies=True))
+        apply(net, expansions.GROUP_RULES)
+        order = prune(net, net.walk(), duplicates=True, round_trips=True)
+        layouts.follow_layouts(order)
+    return order

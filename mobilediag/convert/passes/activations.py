@@ -1,0 +1,150 @@
+"""Elementwise patterns that become one op, and activations that move ahead of a reshape."""
+
+import numpy as np
+
+from mobilediag.convert.build import binary, unary, weights
+from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.passes.rules import Rule, beside_constant, either_way, is_number, operand
+from mobilediag.convert.translate.quantised import fuse_dynamic_product
+
+_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "ConvertTensor")
+_ACTIVATIONS = frozenset({"ReLU", "ReLU6", "UnaryOp"})
+
+
+def swap_with_producer(net: Net, step: Step, mover: Step) -> Wire:
+    """Apply an elementwise op to the input of the op that feeds it, and that op to the result."""
+    source = mover.inputs[0]
+    early = net.op(step.type, [source], source.shape, step.params, step.outputs[0].dtype)
+    net.nodes = mover.nodes
+    return net.op(mover.type, [early, *mover.inputs[1:]], mover.outputs[0].shape, mover.params)
+
+
+def hoist_activations(net: Net) -> bool:
+    """Move each activation ahead of the reshapes that only it reads. Returns whether any moved."""
+    moved = False
+    for steps in list(net.by_kind.values()):
+        for step in steps if steps and steps[0].type in _ACTIVATIONS else ():
+            chain, source = [], step.inputs[0]
+            while source.uses == 1 and (mover := source.made_by(*_RESHAPES)):
+                chain.append(mover)
+                source = mover.inputs[0]
+            if chain:
+                # The op goes to the top of the chain, and its output to the bottom.
+                middle, result = step.inputs[0], step.outputs[0]
+                chain[0].outputs, result.producer = [result], chain[0]
+                step.inputs, step.outputs, middle.producer = [source], [middle], step
+                middle.shape, middle.layout = source.shape, source.layout
+                chain[-1].inputs[0] = middle
+                moved = True
+    return moved
+
+
+def _tanh_gelu(net: Net, step: Step) -> Wire | None:
+    """x * (c * (c + tanh(c * (x + c * x ** 3)))), whatever the constants."""
+    product = next((wire for wire in step.inputs if wire.made_by("MUL")), None)
+    curve = beside_constant(beside_constant(product, "MUL"), "ADD")
+    inner = beside_constant(operand(curve, "TANH") or operand(curve, "TanH"), "MUL")
+    total = inner.made_by("ADD") if inner else None
+    for cubic, source in either_way(total) if total else ():
+        if cubic.made_by("MUL"):
+            power = beside_constant(cubic, "MUL")
+            return unary(net, "GELU", source) if power and power.made_by("POW") else None
+    return None
+
+
+def _divide_by_constant(net: Net, step: Step) -> Wire | None:
+    source, divisor = step.inputs
+    if not divisor.readable or divisor.dtype != "float32":
+        return None
+    inverse = weights(net, divisor.dims)
+    if divisor.shape == () and (data := divisor.contents()) is not None:
+        with np.errstate(all="ignore"):
+            inverse.data = np.asarray(np.float32(1) / np.float32(data))
+    return binary(net, "MUL", source, inverse)
+
+
+def _is_relu6_of(wire: Wire | None, source: Wire) -> bool:
+    """Whether a tensor is relu6(source + 3)."""
+    step = wire.made_by("ReLU6") if wire else None
+    bounded = step is not None and (step.params["minValue"], step.params["maxValue"]) == (0, 6)
+    return step is not None and bounded and operand(step.inputs[0], "ADD", 3) is source
+
+
+def _hard_swish(net: Net, step: Step) -> Wire | None:
+    left, right = step.inputs
+    if (product := left.made_by("MUL")) and right.folded:
+        source, gate = product.inputs
+        if _is_relu6_of(gate, source) and is_number(right, 1 / 6):
+            return unary(net, "HARDSWISH", source)
+    return unary(net, "HARDSWISH", left) if _is_relu6_of(operand(right, "MUL", 1 / 6), left) else None
+
+
+def _neutral(net: Net, step: Step) -> Wire | None:
+    """Adding 0 or multiplying by 1."""
+    left, right = step.inputs
+    neutral = 1 if step.kind == "MUL" else 0
+    if step.params.get("activationType"):
+        return None
+    return left if is_number(right, neutral) else right if step.kind != "SUB" and is_number(left, neutral) else None
+
+
+def _squared_difference(net: Net, step: Step) -> Wire | None:
+    left, right = step.inputs
+    difference = left.made_by("SUB") if left is right else None
+    return binary(net, "SquaredDifference", *difference.inputs) if difference else None
+
+
+def _silu(net: Net, step: Step) -> Wire | None:
+    for source, gate in either_way(step) if net.traits.fuses_silu else ():
+        if operand(gate, "SIGMOID") is source:
+            return unary(net, "SILU", source)
+    return None
+
+
+def _inverse_root(net: Net, step: Step) -> Wire | None:
+    radicand = operand(step.inputs[-1], "SQRT")
+    inverts = radicand and (step.kind == "RECIPROCAL" or is_number(step.inputs[0], 1))
+    return unary(net, "RSQRT", radicand) if radicand and inverts else None
+
+
+def _square(net: Net, step: Step) -> Wire | None:
+    left, right = step.inputs
+    squares = is_number(right, 2) if step.kind == "POW" else left is right and net.traits.squares_products
+    return unary(net, "SQUARE", left) if squares else None
+
+
+def _divide_by_root(net: Net, step: Step) -> Wire | None:
+    radicand = operand(step.inputs[1], "SQRT")
+    return binary(net, "MUL", step.inputs[0], unary(net, "RSQRT", radicand)) if radicand else None
+
+
+def _erf_gelu(net: Net, step: Step) -> Wire | None:
+    """(x * (erf(x / sqrt 2) + 1)) * 0.5. With the half applied earlier, it stays as written."""
+    product = step.inputs[0].made_by("MUL")
+    for source, gate in either_way(product) if product and is_number(step.inputs[1], 0.5) else ():
+        if operand(operand(operand(gate, "ADD", 1), "ERF"), "MUL", 0.707106769) is source:
+            return unary(net, net.traits.erf_gelu, source)
+    return None
+
+
+def _dynamic_product(net: Net, step: Step) -> Wire | None:
+    if "MatMulInteger" not in net.by_kind:
+        return None
+    if step.kind == "MUL":
+        return fuse_dynamic_product(net, step.outputs[0], None)
+    return next((fuse_dynamic_product(net, scaled, bias) for scaled, bias in either_way(step) if bias.folded), None)
+
+
+TANH_GELU = Rule(("MUL",), _tanh_gelu)
+RULES = (
+    Rule(("REALDIV",), _divide_by_constant),
+    Rule(("MUL",), _hard_swish),
+    Rule(("ADD", "SUB", "MUL"), _neutral),
+    Rule(("MUL",), _squared_difference),
+    Rule(("MUL",), _silu),
+    Rule(("RECIPROCAL", "REALDIV"), _inverse_root),
+    Rule(("POW", "MUL"), _square),
+    Rule(("REALDIV",), _divide_by_root),
+    Rule(("MUL",), _erf_gelu),
+    Rule(("ADD", "MUL"), _dynamic_product),
+)

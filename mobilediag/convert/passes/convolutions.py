@@ -1,0 +1,102 @@
+"""What is fused into a convolution or a matrix product: a bias, padding, a scale or an activation."""
+
+from typing import Any
+
+from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.passes.activations import swap_with_producer
+from mobilediag.convert.passes.rules import Rule
+
+_PLANAR = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise")
+_FUSING = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "Convolution3D", "ConvTranspose3D")
+
+
+def common(step: Step) -> dict[str, Any]:
+    """Empty for a convolution whose weights have no known shape."""
+    return dict(step.params.get("common", {}))
+
+
+def _activation_before_squeeze(net: Net, step: Step) -> Wire | None:
+    squeeze = step.inputs[0].made_by("Squeeze")
+    return swap_with_producer(net, step, squeeze) if squeeze else None
+
+
+def _bias(net: Net, step: Step) -> bool:
+    """The converter goes by the number of elements alone, and looks through one Reshape."""
+    source, bias = step.inputs
+    if not bias.readable:
+        return False
+    reshape = source.made_by("Reshape")
+    result = reshape.inputs[0] if reshape else source
+    convolution = result.made_by(*_PLANAR)
+    if convolution is None or result.uses > 1 or source.uses > 1 or len(convolution.inputs) > 1:
+        return False
+    if bias.size != common(convolution).get("outputCount") or source.shape != step.outputs[0].shape:
+        return False
+    net.take_over(reshape or convolution, step)
+    return True
+
+
+def _padding(net: Net, step: Step) -> Wire | None:
+    padding = step.inputs[0].made_by("Padding") if net.traits.fuses_pad_into_convolution else None
+    if padding is None or padding.params.get("mode") != "CONSTANT" or common(step).get("padMode") != "CAFFE":
+        return None
+    source, *constants = padding.inputs
+    found = [wire.contents() if wire.readable else None for wire in constants]
+    amounts, *fill = (data for data in found if data is not None) if found[0] is not None else [None]
+    if amounts is None or len(fill) < len(found) - 1 or amounts.size != 8 or amounts[:4].any():
+        return None
+    if fill and fill[0].any():
+        return None
+    top, bottom, left, right = amounts[4:].tolist()
+    pads = [a + b for a, b in zip(common(step)["pads"] or [0] * 4, (top, left, bottom, right), strict=True)]
+    params = {"common": common(step) | {"pads": pads}}
+    return net.op(step.type, [source, *step.inputs[1:]], step.outputs[0].shape, params)
+
+
+def _product_bias(net: Net, step: Step) -> Wire | None:
+    result, bias = step.inputs[::-1] if step.inputs[0].folded or not step.inputs[0].producer else step.inputs
+    product = result.made_by("MatMul")
+    if product is None or len(product.inputs) > 2 or result.uses > 1 or not bias.folded:
+        return None
+    weight = product.inputs[1]
+    if not weight.known or len(weight.dims) != 2 or result.shape != step.outputs[0].shape:
+        return None
+    if bias.size != weight.dims[0 if product.params.get("transposeB") else 1]:
+        return None
+    net.nodes = product.nodes
+    return net.op("MatMul", [*product.inputs, bias], result.shape, product.params)
+
+
+def _into_convolution(net: Net, step: Step) -> bool:
+    convolution = step.inputs[0].made_by(*_FUSING)
+    if convolution is None or step.inputs[0].uses > 1:
+        return False
+    table = common(convolution)
+    if step.type == "Scale":
+        if table.get("relu") or table.get("relu6") or len(convolution.inputs) > 1:
+            return False
+    elif step.params in ({"slope": 0}, {"minValue": 0, "maxValue": 6}):
+        convolution.params = {"common": table | {step.type.lower(): True}}
+    else:
+        return False
+    net.take_over(convolution, step)
+    return True
+
+
+def _relu_into_binary(net: Net, step: Step) -> bool:
+    source = step.inputs[0]
+    producer = source.producer
+    if producer is None or producer.type != "BinaryOp" or source.uses > 1 or step.params["slope"]:
+        return False
+    producer.params = {**producer.params, "activationType": 1}
+    net.take_over(producer, step)
+    return True
+
+
+EARLY_RULES = (
+    Rule(("ReLU", "ReLU6"), _activation_before_squeeze),
+    Rule(("ADD",), _bias),
+    Rule(("Convolution", "ConvolutionDepthwise"), _padding),
+    Rule(("ADD",), _product_bias),
+)
+ACTIVATION_RULES = (Rule(("Scale", "ReLU", "ReLU6"), _into_convolution), Rule(("ReLU",), _relu_into_binary))

@@ -1,0 +1,103 @@
+"""Normalisations written out by hand that the converter recognises as LayerNorm."""
+
+from mobilediag.convert.build import same_shape
+from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.passes.rules import Rule, beside_constant, either_way, operand
+
+
+def _mean(wire: Wire | None, computed_axes: bool = False) -> tuple[Wire | None, list[int]]:
+    """What a tensor is the mean of, and over which axes."""
+    step = wire.made_by("Reduction") if wire else None
+    if step is None or step.params["operation"] != "MEAN":
+        return None, []
+    if len(step.inputs) == 1:
+        return step.inputs[0], step.params["dim"]
+    axes = step.inputs[1]
+    data = axes.contents() if axes.folded or (computed_axes and axes.readable) else None
+    return (None, []) if data is None else (step.inputs[0], data.ravel().tolist())
+
+
+def _spread(root_of: Wire | None, computed_axes: bool = False) -> tuple[Wire | None, list[int]]:
+    """The squares and the axes in `mean(squares) + epsilon`."""
+    return _mean(beside_constant(root_of, "ADD", either_side=False), computed_axes)
+
+
+def _layer_norm(net: Net, source: Wire, axes: list[int], **params: bool) -> Wire:
+    return same_shape(net, "LayerNorm", source, {"axis": axes, **params})
+
+
+def _standardised(wire: Wire | None) -> tuple[Wire, list[int]] | None:
+    """The x and the axes in `(x - mean(x)) * rsqrt(mean((x - mean(x)) ** 2) + epsilon)`."""
+    product = wire.made_by("MUL") if wire else None
+    difference = product.inputs[0].made_by("SUB") if product else None
+    if product is None or difference is None:
+        return None
+    squares, axes = _spread(operand(product.inputs[1], "RSQRT"))
+    source, mean = difference.inputs
+    matches = axes and operand(squares, "SQUARE") is product.inputs[0] and _mean(mean) == (source, axes)
+    return (source, axes) if matches else None
+
+
+def _with_gamma_and_beta(net: Net, step: Step) -> Wire | None:
+    commutes = net.traits.commutes_layer_norm
+    scaled = beside_constant(step.outputs[0], "ADD", commutes)
+    found = _standardised(beside_constant(scaled, "MUL", commutes))
+    if found is None or scaled is None or scaled.producer is None:
+        return None
+    gamma, beta = (next(wire for wire in op.inputs if wire.folded) for op in (scaled.producer, step))
+    return _layer_norm(net, *found, affine=True) if gamma.size == beta.size else None
+
+
+def _plain(net: Net, step: Step) -> Wire | None:
+    found = _standardised(step.outputs[0])
+    return _layer_norm(net, *found) if found else None
+
+
+def _root_mean_square(net: Net, step: Step) -> Wire | None:
+    source, inverse = step.inputs
+    quotient = inverse.made_by("REALDIV")
+    root_of = operand(quotient.inputs[1], "SQRT") if quotient else operand(inverse, "RSQRT")
+    if root_of is None:
+        return None
+    squares, axes = _spread(root_of)
+    matches = axes and operand(squares, net.traits.rms_square) is source
+    return _layer_norm(net, source, axes, useRMSNorm=True) if matches else None
+
+
+def _gamma(net: Net, step: Step) -> Wire | None:
+    for normalised, gamma in either_way(step) if net.traits.fuses_gamma else ():
+        norm = normalised.made_by("LayerNorm") if gamma.folded else None
+        if norm and norm.params and not norm.params.get("affine"):
+            net.nodes = norm.nodes
+            return same_shape(net, "LayerNorm", norm.inputs[0], {**norm.params, "affine": True})
+    return None
+
+
+def _keras(net: Net, step: Step) -> Wire | None:
+    """`x * k + (beta - mean * k)` or `x * k + -mean * k`, where k is the inverse deviation, perhaps times gamma."""
+    scaled, shift = step.inputs[0].made_by("MUL"), step.inputs[1].made_by("SUB", "MUL")
+    if scaled is None or shift is None:
+        return None
+    source, factor = scaled.inputs
+    before_gamma = beside_constant(factor, "MUL", either_side=False)
+    squares, axes = _spread(operand(before_gamma or factor, "RSQRT"), computed_axes=True)
+    deviation = squares.made_by("SquaredDifference") if squares else None
+    if deviation is None or deviation.inputs[0] is not source:
+        return None
+    mean = deviation.inputs[1]
+    if shift.kind == "SUB":
+        term = shift.inputs[1].made_by("MUL")
+        shifts = bool(before_gamma and shift.inputs[0].folded and term and term.inputs == [mean, factor])
+    else:
+        shifts = operand(shift.inputs[0], "NEG") is mean and shift.inputs[1] is factor
+    matches = shifts and _mean(mean, computed_axes=True) == (source, axes)
+    return _layer_norm(net, source, axes, affine=bool(before_gamma)) if matches else None
+
+
+RULES = (
+    Rule(("ADD",), _with_gamma_and_beta),
+    Rule(("MUL",), _root_mean_square),
+    Rule(("MUL",), _gamma),
+    Rule(("ADD",), _keras),
+    Rule(("MUL",), _plain),
+)

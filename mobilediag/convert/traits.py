@@ -1,0 +1,43 @@
+"""How one release's converter behaves. Each field is explained in rules/releases/converter.toml."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from mobilediag.releases import behaviours
+
+
+@dataclass(frozen=True)
+class ConverterTraits:
+    keeps_io_layout: bool
+    keeps_boundary_copies: bool
+    shares_reshapes: bool
+    cast_inference: str
+    refused: tuple[str, ...]
+    sigmoid_is_unary: bool
+    erf_gelu: str
+    fuses_silu: bool
+    squares_products: bool
+    splits_integer_clip: bool
+    selects_for_prelu: bool
+    relu_for_single_slope: bool
+    wraps_scatter_indices: bool
+    direct_layer_norm: str
+    rms_square: str
+    fuses_gamma: bool
+    commutes_layer_norm: bool
+    scales_instance_norm: bool
+    einsum_shortcut: str
+    recurrent_while: tuple[str, ...]
+    unrolls_single_step: bool
+    fuses_pad_into_convolution: bool
+    small_groups_as_depthwise: bool
+    splits_runtime_weights: bool
+    flattened_3d: tuple[str, ...]
+
+
+@cache
+def converter_traits(release: str) -> ConverterTraits:
+    found = behaviours("converter", release)
+    fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in found.items()}
+    return ConverterTraits(**fields)

@@ -1,0 +1,64 @@
+"""What a translation is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mobilediag.convert.net import NO_PARAMS, Net, Params, UnknownShapeError, Wire
+from mobilediag.ir.source import Node
+from mobilediag.sizes import Shape
+
+
+@dataclass(slots=True)
+class Call:
+    """One ONNX node, with its inputs as they are in the converted graph."""
+
+    node: Node
+    given: list[Wire | None]
+
+    def __getitem__(self, index: int) -> Wire:
+        wire = self.given[index]
+        if wire is None:
+            raise IndexError(index)
+        return wire
+
+    def optional(self, index: int) -> Wire | None:
+        return self.given[index] if index < len(self.given) else None
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        return self.node.attrs.get(name, default)
+
+    @property
+    def inputs(self) -> list[Wire]:
+        return [wire for wire in self.given if wire is not None]
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.node.outputs[0].shape
+
+    @property
+    def dims(self) -> Shape:
+        if self.shape is None:
+            raise UnknownShapeError
+        return self.shape
+
+    def emit(self, net: Net, op_type: str, inputs: list[Wire], params: Params = NO_PARAMS) -> list[Wire]:
+        """One op with all of the node's outputs."""
+        return net.add(op_type, inputs, [value.shape for value in self.node.outputs], params)
+
+
+# Gives the node's outputs. The caller sets their names, shapes and types from the ONNX model.
+Translation = Callable[[Net, Call], Wire | list[Wire]]
+
+
+def direct(op_type: str, fixed: Params = NO_PARAMS, **attributes: tuple[str, Any]) -> Translation:
+    """For an op that keeps its inputs. `attributes` gives a parameter's ONNX attribute and that one's default."""
+
+    def translate(net: Net, call: Call) -> list[Wire]:
+        params = dict(fixed)
+        for key, (attribute, default) in attributes.items():
+            value = call.attr(attribute, default)
+            params[key] = type(default)(value) if isinstance(default, bool | list) else value
+        return call.emit(net, op_type, call.inputs, params)
+
+    return translate

@@ -1,0 +1,101 @@
+"""Einsum: one MatMul where the converter sees a shortcut, otherwise a three-axis MatMul between permutations."""
+
+from math import prod
+from typing import NamedTuple
+
+from mobilediag.convert.build import NotModelledError, binary, broadcast, matmul, permute, reduce, reshape
+from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.translate.call import Call, Translation
+
+_REST = "."  # an ellipsis, whose axes the converter merges into one
+
+
+class _Term(NamedTuple):
+    wire: Wire
+    letters: str
+
+    def size(self, letters: str) -> int:
+        return prod(self.wire.dims[self.letters.index(letter)] for letter in letters)
+
+    def ordered(self, net: Net, letters: str) -> Wire:
+        return permute(net, self.wire, [self.letters.index(letter) for letter in letters])
+
+
+def _einsum(net: Net, call: Call) -> Wire:
+    operands, arrow, result = call.attr("equation").replace(" ", "").replace("...", _REST).partition("->")
+    terms = [_Term(wire, letters) for wire, letters in zip(call.inputs, operands.split(","), strict=True)]
+    if not arrow or len(terms) > 2:
+        raise NotModelledError("MNN's converter takes an Einsum of up to two operands, with its result spelled out")
+    if len(terms) == 2 and (product := _shortcut(net, *terms, result, call)):
+        return product
+    terms = [_merge_rest(net, term) for term in terms]
+    wire = _single(net, terms[0], result) if len(terms) == 1 else _pair(net, terms[0], terms[1], result)
+    return reshape(net, wire, call.dims, wire) if _REST in result else wire
+
+
+def _merge_rest(net: Net, term: _Term) -> _Term:
+    if _REST not in term.letters:
+        return term
+    shape, start = term.wire.dims, term.letters.index(_REST)
+    end = start + len(shape) - len(term.letters) + 1
+    return _Term(
+        reshape(net, term.wire, (*shape[:start], prod(shape[start:end]), *shape[end:]), term.wire), term.letters
+    )
+
+
+def _single(net: Net, term: _Term, result: str) -> Wire:
+    summed = [axis for axis, letter in enumerate(term.letters) if letter not in result]
+    if summed:
+        term = _Term(reduce(net, "SUM", term.wire, summed, keep=False), _among(term.letters, result))
+    return term.ordered(net, result)
+
+
+def _among(letters: str, allowed: str, without: str = "") -> str:
+    return "".join(letter for letter in letters if letter in allowed and letter not in without)
+
+
+def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> Wire | None:
+    a, b, rule = left.letters, right.letters, net.traits.einsum_shortcut
+    if len(result) == len(a) == len(b) == 3 and a[0] == b[0] == result[0]:
+        pairs = [(i, j) for i, j in ((2, 2), (2, 1), (1, 1), (1, 2)) if a[i] == b[j]]
+        flips = (pairs[0][0] == 1, pairs[0][1] == 2) if pairs else None
+    elif len(result) == 4 and (rule == "any" or len(a) == len(b) == 4) and (summed := _among(a, a, result)[:1]):
+        in_order = result == a.replace(summed, "") + _among(b, b, a)
+        flips = (a[-2:-1] == summed, b[-1] == summed) if in_order or rule != "ordered" else None
+    else:
+        return None
+    x, y = left.wire.dims, right.wire.dims
+    if flips is None or min(len(x), len(y)) < 2:
+        return None
+    # The converter takes these shortcuts for some equations that they don't fit, and the file it writes is then
+    # wrong. Such a graph is analysed as if it had not.
+    shape = (*(broadcast(x[:-2], y[:-2]) or ()), x[-1 if flips[0] else -2], y[-2 if flips[1] else -1])
+    batches_agree = all(1 in (i, j) or i == j for i, j in zip(x[-3::-1], y[-3::-1], strict=False))
+    fits = batches_agree and shape == call.shape and x[-2 if flips[0] else -1] == y[-1 if flips[1] else -2]
+    return matmul(net, left.wire, right.wire, *flips) if fits else None
+
+
+def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
+    summed = _among(left.letters, left.letters, result)
+    if not summed:
+        return binary(net, "MUL", _aligned(net, left, result), _aligned(net, right, result))
+    batch = _among(_among(result, left.letters), right.letters)
+    own = [_among(result, term.letters, batch) for term in (left, right)]
+    measured = left.wire, right.wire
+    factors = [
+        reshape(net, term.ordered(net, batch + mine + summed), [term.size(x) for x in (batch, mine, summed)], *measured)
+        for term, mine in zip((left, right), own, strict=True)
+    ]
+    shape = [*(max(left.size(x), right.size(x)) for x in batch), *map(left.size, own[0]), *map(right.size, own[1])]
+    product = _Term(reshape(net, matmul(net, *factors, flip_right=True), shape, *measured), batch + own[0] + own[1])
+    return product.wire if product.letters == result else product.ordered(net, result)
+
+
+def _aligned(net: Net, term: _Term, result: str) -> Wire:
+    """The operand with the result's axes, those it lacks having length one."""
+    missing = _among(result, result, term.letters)
+    padded = reshape(net, term.wire, term.wire.dims + (1,) * len(missing))
+    return _Term(padded, term.letters + missing).ordered(net, result)
+
+
+TRANSLATIONS: dict[str, Translation] = {"Einsum": _einsum}

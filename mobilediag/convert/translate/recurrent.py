@@ -1,0 +1,102 @@
+"""LSTM, GRU and RNN: one op each in older releases, later 1x1 convolutions inside a control-flow While."""
+
+from collections.abc import Callable
+
+from mobilediag.convert.build import binary, concat, dense, reshape, split_evenly, unary, unsqueeze, weights
+from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.translate.call import Call, Translation
+
+# One time step: from the input's share of the gates and the state, to the new state with the output first.
+_Cell = Callable[[Net, Call, Wire, list[Wire]], list[Wire]]
+
+
+def _lstm_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire]:
+    batch, hidden = gates.dims[0], gates.dims[1] // 4
+    gates = binary(net, "ADD", gates, dense(net, state[0], hidden, 4 * hidden))
+    *doors, candidate = split_evenly(net, gates, 4, 1)
+    admit, release, keep = (unary(net, "SIGMOID", door) for door in doors)
+    kept = binary(net, "MUL", keep, reshape(net, state[1], (batch, hidden, 1, 1)))
+    memory = binary(net, "ADD", binary(net, "MUL", admit, unary(net, "TANH", candidate)), kept)
+    output = binary(net, "MUL", unary(net, "TANH", memory), release)
+    return [reshape(net, wire, (1, batch, hidden)) for wire in (output, memory)]
+
+
+def _gru_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire]:
+    hidden, previous = gates.dims[1] // 3, state[0]
+    given, recalled = (split_evenly(net, wire, 3, 1) for wire in (gates, dense(net, previous, hidden, 3 * hidden)))
+    update, reset = (unary(net, "SIGMOID", binary(net, "ADD", given[i], recalled[i])) for i in (0, 1))
+    candidate = binary(net, "ADD", given[2], binary(net, "MUL", reset, recalled[2]))
+    if call.optional(3) and not call.attr("linear_before_reset"):
+        bias = weights(net, (1, hidden, 1, 1))
+        candidate = binary(net, "ADD", binary(net, "SUB", candidate, binary(net, "MUL", reset, bias)), bias)
+    candidate = unary(net, "TANH", candidate)
+    return [binary(net, "SUB", candidate, binary(net, "MUL", update, binary(net, "SUB", candidate, previous)))]
+
+
+def _loop(net: Net, call: Call, cell: _Cell, gates: Wire, state: list[Wire]) -> list[Wire]:
+    """Every step's output, then the last state."""
+    steps, batch, _ = call[0].dims
+    body = Net(net.traits)
+    body.name, body.nodes = net.name, net.nodes
+    body.inputs = [Wire(wire.name, wire.shape, known=False) for wire in (gates, *state)]
+    size = (batch, *gates.dims[1:])
+    share = body.op("SliceTf", [body.inputs[0], body.constant([0, 0, 0, 0]), body.constant(size)], size)
+    body.outputs = cell(body, call, share, body.inputs[1:])
+    shapes = [(steps, *body.outputs[0].dims), *(wire.shape for wire in body.outputs)]
+    trips = net.from_shapes(net.constant([steps]), call[0])
+    results = net.add("While", [gates, trips, *state], shapes, {"body_graph": f"{net.name}_main"})
+    for wire in results:
+        wire.known = False
+        assert wire.producer is not None
+        wire.producer.bodies = [body]
+    return results
+
+
+def _written_out(net: Net, call: Call, single_step: bool) -> list[Wire]:
+    steps, batch, depth = call[0].dims
+    directions, width, hidden = call[2].dims
+    lstm = call.node.op_type == "LSTM"
+    cell = _lstm_cell if lstm else _gru_cell
+    starts = []
+    for index in (5, 6) if lstm else (5,):
+        given = call.optional(index) or weights(net, (directions, batch, hidden))
+        parts = split_evenly(net, given, directions, 0) if directions > 1 else [given]
+        starts.append(parts if lstm else [reshape(net, part, (batch, hidden, 1, 1)) for part in parts])
+    results = []
+    for direction in range(directions):
+        gates, state = dense(net, call[0], depth, width), [parts[direction] for parts in starts]
+        if single_step:
+            state = cell(net, call, gates, state)
+            outputs = unsqueeze(net, state[0], 0)
+        else:
+            outputs, *state = _loop(net, call, cell, gates, state)
+            outputs = net.op("Reverse", [outputs, net.constant(0)], outputs.shape) if direction else outputs
+        if not lstm:
+            outputs = reshape(net, outputs, (steps, 1, batch, hidden), call[0])
+            state = [reshape(net, state[0], (1, batch, hidden), call[0])]
+        results.append([outputs, *state])
+    return [concat(net, list(parts), 0 if index else 1) for index, parts in enumerate(zip(*results, strict=True))]
+
+
+def _recurrent(net: Net, call: Call) -> list[Wire]:
+    op_type, source, traits = call.node.op_type, call[0], net.traits
+    directions, width, hidden = call[2].dims
+    constant = all(wire.readable for wire in call.given[1:4] if wire)
+    single_step = source.known and source.dims[0] == 1
+    if op_type == "LSTM":
+        single_step = single_step and directions == 1 and bool(call.optional(6)) and traits.unrolls_single_step
+    if constant and (op_type in traits.recurrent_while or (op_type == "LSTM" and single_step)):
+        return _written_out(net, call, single_step)
+    state = [wire for wire in call.given[5:7] if wire]
+    if op_type == "GRU":
+        depth = call[1].dims[2] + hidden
+        shapes = [(depth, 2 * hidden), (1, 2 * hidden), (depth, hidden), (1, hidden), (1, 3 * hidden)] * directions
+        params = {"numUnits": hidden, "isBidirectionalRNN": directions == 2, "keepAllOutputs": True}
+        return call.emit(net, "RNNSequenceGRU", [source, *(weights(net, shape) for shape in shapes), *state], params)
+    inputs = [source, call[1], call[2], weights(net, (directions, width)), *state]
+    last = source.shape and (directions, source.shape[1], hidden)
+    every = source.shape and (source.shape[0], directions, source.shape[1], hidden)
+    return net.add(op_type, inputs, [every, last, last][: 3 if op_type == "LSTM" else 2], {"outputCount": hidden})
+
+
+TRANSLATIONS: dict[str, Translation] = dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent)
