@@ -76,9 +76,16 @@ class Engine:
                     shutil.move(written + suffix, target)
         return os.fspath(mnn_path)
 
-    def trace(self, mnn_path: PathArg, shapes: Mapping[str, Shape] | None = None) -> list[TracedCommand]:
-        """The commands on the CPU backend, without computing. Raises MnnRunError, or its kind NeedsModuleError."""
-        return self.call(MnnRunError, mnn_path, mnn_calls.trace, os.path.abspath(mnn_path), dict(shapes or {}))
+    def trace(
+        self, mnn_path: PathArg, shapes: Mapping[str, Shape] | None = None, feeds: Feeds | None = None
+    ) -> list[TracedCommand]:
+        """The commands on the CPU backend, without computing. Raises MnnRunError.
+
+        Shapes that depend on data need `feeds`, and one real run. Without them, or with control flow, the error is a
+        NeedsModuleError.
+        """
+        shapes = {name: array.shape for name, array in (feeds or {}).items()} | dict(shapes or {})
+        return self.call(MnnRunError, mnn_path, mnn_calls.trace, os.path.abspath(mnn_path), shapes, feeds)
 
     def run_mnn(self, mnn_path: PathArg, feeds: Feeds) -> Run:
         """On the CPU backend in single precision. Feeds that the model doesn't take are ignored. Raises MnnRunError."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mobilediag.runtime.child import RefusedError, enter_stage
+from mobilediag.runtime.child import ModuleOnlyError, RefusedError, enter_stage
 from mobilediag.runtime.runs import Device, Feeds, Run, TracedCommand
 from mobilediag.sizes import Shape
 
@@ -26,10 +26,16 @@ def convert(onnx_path: str, mnn_path: str, options: Sequence[str]) -> None:
         raise RefusedError
 
 
-def trace(path: str, shapes: Mapping[str, Shape]) -> list[TracedCommand]:
+def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None) -> list[TracedCommand]:
+    from mobilediag.runtime.mnn_freeze import open_pinned_session
     from mobilediag.runtime.mnn_runners import open_session
 
-    runner = open_session(path, Device(), shapes)
+    try:
+        runner = open_session(path, Device(), shapes)
+    except ModuleOnlyError:
+        if feeds is None:
+            raise
+        runner, _ = open_pinned_session(path, Device(), feeds)
     commands = []
     operands = 0
 

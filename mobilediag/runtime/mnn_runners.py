@@ -42,10 +42,9 @@ def _as_held(array: Array, dtype: str) -> Array:
 
 
 def make_var(array: Array, dtype: str, order: Any) -> Any:
-    var = expr.placeholder(list(array.shape), order, _VAR_TYPES[dtype])
-    if array.size:
-        var.write(_as_held(array, dtype))
-    return var
+    held = _as_held(array, dtype)
+    # By address, since the bindings take no int8 array. It is copied.
+    return expr.const(held.ctypes.data, list(held.shape), order, _VAR_TYPES[dtype])
 
 
 def read_var(var: Any) -> Array:
@@ -145,10 +144,10 @@ class SessionRunner:
 class ModuleRunner:
     api: Api = "Module"
 
-    def __init__(self, path: str, device: Device, runtime: Any = None) -> None:
+    def __init__(self, path: str, device: Device, runtime: Any = None, outputs: Sequence[str] = ()) -> None:
         enter_stage("loading the module")
         self.runtime = runtime or MNN.nn.create_runtime_manager((schedule(device),))
-        self.module = MNN.nn.load_module_from_file(path, [], [], runtime_manager=self.runtime)
+        self.module = MNN.nn.load_module_from_file(path, [], list(outputs), runtime_manager=self.runtime)
         info = self.module.get_info()
         self.output_names: list[str] = info["outputNames"]
         # Each input's type, and the plain layout in which the caller's array is meant.
