@@ -1,6 +1,8 @@
 """Shared by the tests: the recorded cases, and small models from ONNX's text syntax."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -25,3 +27,9 @@ def save(folder, text, name="model.onnx", opset=17):
     path = Path(folder) / name
     onnx.save(parse(text, opset), path)
     return str(path)
+
+
+def run_cli(*arguments, **options):
+    """The real command in a process of its own."""
+    command = [sys.executable, "-m", "mobilediag", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
