@@ -33,8 +33,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         yield Finding(
             RULE,
             severity,
-            f"{first.op_type} becomes a Loop of {up_to([place.count for _, _, place in group])} iterations{arithmetic}, "
-            f"each a tiny product of [{rows},{depth}] by [{depth},{columns}].",
+            f"{first.op_type} becomes a Loop of {up_to([place.count for _, _, place in group])} iterations"
+            f"{arithmetic}, each a tiny product of [{rows},{depth}] by [{depth},{columns}].",
             [place for _, _, place in group],
             unit="iterations",
             cost=_cost_text(analysis, loop),

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from mobilediag.errors import MobilediagError
+from mobilediag.errors import MobilediagError, faults_reported
 from mobilediag.phrases import printable
 
 COMMANDS = ("scan", "fix", "verify", "profile", "chain", "rules", "explain")
@@ -48,7 +48,8 @@ def main(arguments: list[str] | None = None) -> None:
     # A cancelled CI job cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        build_app(arguments)(arguments, prog_name="mobilediag")
+        with faults_reported():
+            build_app(arguments)(arguments, prog_name="mobilediag")
     except MobilediagError as error:
         typer.echo(f"error: {printable(str(error))}", err=True)
         sys.exit(2)

@@ -17,7 +17,14 @@ from mobilediag.read.onnx_fold import SHAPE_READERS, Folder
 from mobilediag.read.onnx_order import names_read, sort_nodes
 from mobilediag.read.onnx_proto import attribute_value, channel_hints, constant_tensor, inline_functions, text
 from mobilediag.read.onnx_sequences import SEQUENCE_OPS, type_sequence_op
-from mobilediag.read.onnx_shapes import DATA_DEPENDENT, Inference, ShapeMismatchError, declared_type, shape_inputs
+from mobilediag.read.onnx_shapes import (
+    DATA_DEPENDENT,
+    Inference,
+    ShapeMismatchError,
+    declared_type,
+    opset_for,
+    shape_inputs,
+)
 from mobilediag.read.onnx_tensors import TensorStore
 from mobilediag.read.onnx_wire import load_without_weights
 from mobilediag.sizes import FreeAxis, Sizes, bind
@@ -170,7 +177,8 @@ class _Reader:
         if key not in self.attributes:
             self.attributes[key] = {attribute.name: attribute_value(attribute) for attribute in plain}
         domain = _domain(proto.domain)
-        node = Node(name, op_type, domain, self.opsets.get(domain, 1), inputs, outputs, self.attributes[key], proto)
+        opset = opset_for(op_type, domain, self.opsets.get(domain, 1))
+        node = Node(name, op_type, domain, opset, inputs, outputs, self.attributes[key], proto)
         for output in outputs:
             output.producer = node
         return node
@@ -181,6 +189,7 @@ class _Reader:
         try:
             if not node.outputs:
                 return
+            self.inference.check_form(node)
             if node.domain == "" and node.op_type in CONTROL_FLOW:
                 CONTROL_FLOW[node.op_type](node, lambda body, like: self.body(body, like, scope, depth))
             elif shapeless:

@@ -27,7 +27,7 @@ def names_read(node: "pb.NodeProto") -> list[str]:
 def sort_nodes(nodes: list["pb.NodeProto"], defined: Container[str], path: str) -> list["pb.NodeProto"]:
     import networkx as nx
 
-    labels = [str(node.name or "".join(node.output[:1])) for node in nodes]
+    labels = [node.name or next(iter(node.output), "") for node in nodes]
     producers = {name: index for index, node in enumerate(nodes) for name in node.output}
     dependencies = nx.DiGraph()
     dependencies.add_nodes_from(range(len(nodes)))

@@ -86,4 +86,4 @@ def inline_functions(model: "pb.ModelProto", path: str) -> tuple["pb.ModelProto"
     except (RuntimeError, ValueError, native.checker.ValidationError, native.shape_inference.InferenceError) as error:
         raise MobilediagError(f"its local functions can't be inlined: {error}", path) from None
     calls = [node for node in all_nodes(model.graph.node) if (node.domain, node.op_type, node.overload) in bodies]
-    return inlined, {text(node.name or "".join(node.output[:1])): text(node.op_type) for node in calls}
+    return inlined, {text(node.name or next(iter(node.output), "")): text(node.op_type) for node in calls}

@@ -1,6 +1,8 @@
 """The output types of one node, from ONNX's own inference."""
 
 import re
+from functools import lru_cache
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -58,6 +60,14 @@ def _axis_name(name: str) -> str:
     return "" if name in ("?", "-1", "None", "*") else name
 
 
+@lru_cache(maxsize=1024)
+def opset_for(op_type: str, domain: str, declared: int) -> int:
+    """Optimisers write ops such as LayerNormalization before the opset that has them, and the runtimes take them."""
+    if domain or not native.defs.has_schema(op_type):
+        return declared
+    return next(opset for opset in count(declared) if native.defs.has_schema(op_type, opset, ""))
+
+
 def shape_inputs(node: Node) -> list[Value]:
     indices = SHAPE_INPUTS.get(node.op_type, ())
     if node.op_type == "Resize" and node.opset > 10:
@@ -70,6 +80,16 @@ class Inference:
 
     def __init__(self) -> None:
         self._answers: dict[Any, list[Typed]] = {}
+        self._well_formed: set[Any] = set()
+
+    def check_form(self, node: Node) -> None:
+        """Hold a node to its op's inputs, outputs and attributes, so that no later stage has to."""
+        gaps = None in node.inputs and tuple([value is None for value in node.inputs])
+        form = node.op_type, node.domain, id(node.attrs), len(node.inputs), len(node.outputs), gaps
+        if form not in self._well_formed:
+            if native.defs.has_schema(node.op_type, node.opset, node.domain):
+                _check_form(node)
+            self._well_formed.add(form)
 
     def outputs(self, node: Node) -> list[Typed]:
         """Needs every input's shape. An output's shape is None where it can't be known."""
@@ -82,7 +102,7 @@ class Inference:
             node.op_type,
             node.domain,
             id(node.attrs),
-            tuple([bool(output.name) for output in node.outputs]),
+            len(node.outputs),
             tuple([value and (value.dtype, value.shape) for value in node.inputs]),
             tuple([(node.inputs.index(value), data.tobytes()) for value, data in contents.items()]),
         )
@@ -100,11 +120,16 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
     graph = model.graph
     graph.node.append(node.proto)
     graph.node[0].domain = node.domain
+    # An output that the file leaves out still has a size, and MNN still computes it.
+    results = [f"\0{index}" for index in range(len(node.outputs))]
+    graph.node[0].output[:] = results
     for value in dict.fromkeys(filter(None, node.inputs)):
         element_type = ELEMENT_TYPES.get(value.dtype, 0)
         if value in contents:
             raw = contents[value].tobytes()
-            graph.initializer.add(name=value.name, data_type=element_type, dims=value.shape, raw_data=raw)
+            # The runtimes take a Range's bounds in any shape of one element, and Paddle exports them so.
+            dims = () if node.op_type == "Range" and value.shape == (1,) else value.shape
+            graph.initializer.add(name=value.name, data_type=element_type, dims=dims, raw_data=raw)
             continue
         tensor = graph.input.add(name=value.name).type.tensor_type
         tensor.elem_type = element_type
@@ -114,7 +139,6 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
     try:
         if not native.defs.has_schema(node.op_type, node.opset, node.domain):
             return [("", None)] * len(node.outputs)
-        _check_arity(node)
         inferred = pb.ModelProto.FromString(
             native.shape_inference.infer_shapes(model.SerializeToString(), False, True, False)
         )
@@ -123,15 +147,19 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
     except (ValueError, RuntimeError, IndexError, MemoryError, DecodeError) as error:
         raise ShapeMismatchError(str(error)) from None
     found = {info.name: info for info in inferred.graph.value_info}
-    return [_concrete(found[output.name]) if output.name in found else ("", None) for output in node.outputs]
+    return [_concrete(found[name]) if name in found else ("", None) for name in results]
 
 
-def _check_arity(node: Node) -> None:
+def _check_form(node: Node) -> None:
     schema = native.defs.get_schema(node.op_type, node.opset, node.domain)
-    if len(node.inputs) < schema.min_input or None in node.inputs[: schema.min_input]:
+    optional = {index for index, formal in enumerate(schema.inputs) if formal.option.name == "Optional"}
+    required = [value for index, value in enumerate(node.inputs) if index not in optional]
+    if len(node.inputs) < schema.min_input or None in required:
         raise ShapeMismatchError("a required input is missing")
+    if len(node.inputs) > schema.max_input or not schema.min_output <= len(node.outputs) <= schema.max_output:
+        raise ShapeMismatchError("it has the wrong number of inputs or outputs")
     for name, attribute in schema.attributes.items():
-        if attribute.required and name not in node.attrs:
+        if attribute.required and all(given.name != name for given in node.proto.attribute):
             raise ShapeMismatchError(f"the attribute {name!r} is missing")
     for given in node.proto.attribute:
         if given.name in schema.attributes and given.type != schema.attributes[given.name].type.value:
@@ -157,8 +185,8 @@ def _check_fit(node: Node, output: Shape | None) -> None:
     if node.op_type == "Reshape" and prod(output) != prod(shapes[0]):
         raise ShapeMismatchError(f"it can't be reshaped to {shape_text(output)}")
     if node.op_type in ("Conv", "ConvTranspose"):
-        if min(len(shapes[0]), len(shapes[1])) < 3:
-            raise ShapeMismatchError("it needs a batch, channels and at least one spatial axis")
+        if len(shapes[0]) < 3 or len(shapes[0]) != len(shapes[1]):
+            raise ShapeMismatchError("it needs a batch, channels and as many spatial axes as its kernel")
         channels = shapes[1][1] * node.attrs.get("group", 1) if node.op_type == "Conv" else shapes[1][0]
         if shapes[0][1] != channels:
             raise ShapeMismatchError(f"it takes {channels} channels")

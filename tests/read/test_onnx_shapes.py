@@ -108,6 +108,13 @@ def test_paddle_and_tf2onnx_habits(tmp_path):
     assert output_shapes(path, ["x:0:2x5x10x12"]) == [(2, 8, 8, 10)]
 
 
+def test_what_runtimes_take_and_the_standard_does_not(tmp_path):
+    bounds = "g () => (int64[?] y) <int64[1] a = {0}, int64[1] b = {9}, int64[1] c = {2}> { y = Range (a, b, c) }"
+    assert output_shapes(save(tmp_path, bounds)) == [(5,)]
+    early = "g (float[2,4] x, float[4] scale) => (float[?,?] y) { y = LayerNormalization (x, scale) }"
+    assert output_shapes(save(tmp_path, early, opset=12)) == [(2, 4)]
+
+
 def test_local_functions_are_inlined(tmp_path):
     text = """<ir_version: 8, opset_import: ["" : 17, "mine" : 1]>
     g (float[2,3] x) => (float[?,?] y) { y = mine.Twice (x) }
