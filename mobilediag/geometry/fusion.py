@@ -1,7 +1,8 @@
 """Fusion of whole families, so that the work doesn't grow with the region count where that can be helped."""
 
-from collections.abc import Sequence
-from math import prod
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from mobilediag.ir.graph import Op
 from mobilediag.ir.plan import Axis, Family, Region
 
 _MOST_MAKERS = 64  # keeps a long chain of reshapes linear
-_FEW = 8  # members for which a plain loop is quicker than NumPy
+_PAIRS_AT_ONCE = 1 << 14
+_FEW = 16  # pairs of regions for which a plain loop is quicker than NumPy
 
 
 def with_makers(first: tuple[Op, ...], second: tuple[Op, ...]) -> tuple[Op, ...]:
@@ -98,43 +100,66 @@ def refuses_at_once(producers: Sequence[Family], consumer: Region, traits: Geome
     return False
 
 
-def fuse_region(
-    producers: Sequence[Family], consumer: Family, traits: GeometryTraits
-) -> tuple[Family | None, list[Family]] | None:
-    """One region's pieces: that from the very first producer region, and those from the others. All or none fuse."""
-    leading, others = None, []
+class Pieces(NamedTuple):
+    """What one region becomes. MNN keeps the piece of the very first producer region in place, and appends the rest."""
+
+    leading: list[Family]
+    others: list[Family]
+
+
+def fuse_members(producers: Sequence[Family], consumer: Family, traits: GeometryTraits) -> list[Pieces]:
+    """The pieces of each member, up to the first member that any producer region refuses."""
+    readers = list(consumer.members())
+    fused = [Pieces([], []) for _ in readers]
     for place, producer in enumerate(producers):
-        candidates = _candidates(producer, consumer.first, traits) if producer.regions > _FEW else producer.members()
-        if candidates is None:
-            return None
+        pairs: Iterable[tuple[int, Region]]
+        if traits.fusion_clips and len(readers) * producer.regions > _FEW:
+            accepted, pairs = screen(producer, readers[: len(fused)], traits)
+            del fused[accepted:]
+            rules = traits._replace(fusion_refuses_leftover="never")  # the costly test, which these have passed
+        else:
+            pairs, rules = product(range(len(fused)), producer.members()), traits
         makers = with_makers(consumer.makers, producer.makers)
-        for region in candidates:
-            piece = compose(region, consumer.first, producer.source.size, traits)
+        for member, region in pairs:
+            if member >= len(fused):
+                break
+            piece = compose(region, readers[member], producer.source.size, rules)
             if piece is None:
-                return None
-            if piece is not EMPTY:
-                fused = Family(piece, (), producer.source, makers)
-                if place == 0 and region == producer.first:
-                    leading = fused
-                else:
-                    others.append(fused)
-    return leading, others
+                del fused[member:]
+            elif piece is not EMPTY:
+                is_first = place == 0 and region == producer.first
+                (fused[member].leading if is_first else fused[member].others).append(
+                    Family(piece, (), producer.source, makers)
+                )
+        if not fused:
+            break
+    return fused
 
 
-def _candidates(producer: Family, consumer: Region, traits: GeometryTraits) -> list[Region] | None:
-    """The members that the consumer may read from, screened all at once. None if one of them refuses."""
-    axes = producer.first.axes
-    if moving(axes) is None or moving(consumer.axes) is None:
-        return None
-    indices = np.indices([axis.size for axis in producer.outer]).reshape(len(producer.outer), -1)
-    write_at = producer.first.dst_offset + np.array([axis.dst for axis in producer.outer]) @ indices
-    adopts = traits.fusion_adopts and is_copy(consumer.axes) and consumer.volume == prod(axis.size for axis in axes)
-    has_shortcut = (is_copy(axes) or adopts) and looks_dense(axes, consumer.axes)
-    wanted = encloses(axes, consumer.axes, write_at, consumer.src_offset) & has_shortcut
-    shared = align(axes, consumer.axes)
-    meeting = None if shared is None else meet(shared, write_at, consumer.src_offset, traits)
-    if not (wanted | (meeting.allowed if meeting else False)).all():
-        return None
-    chosen = np.flatnonzero(wanted | (meeting.overlaps if meeting else False))
-    read_at = producer.first.src_offset + np.array([axis.src for axis in producer.outer]) @ indices[:, chosen]
-    return [Region(axes, src, dst) for src, dst in zip(read_at.tolist(), write_at[chosen].tolist(), strict=True)]
+def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) -> tuple[int, list[tuple[int, Region]]]:
+    """Every pair at once: how many readers come before the first refusal, and which regions those read from."""
+    axes, reads = producer.first.axes, readers[0].axes
+    if moving(axes) is None or moving(reads) is None:
+        return 0, []
+    src, write_at = np.array([producer.first.src_offset]), np.array([producer.first.dst_offset])
+    for axis in producer.outer:
+        src = np.add.outer(src, np.arange(axis.size) * axis.src).ravel()
+        write_at = np.add.outer(write_at, np.arange(axis.size) * axis.dst).ravel()
+    adopts = traits.fusion_adopts and is_copy(reads) and readers[0].volume == producer.first.volume
+    has_shortcut = (is_copy(axes) or adopts) and looks_dense(axes, reads)
+    shared = align(axes, reads)
+    pairs = []
+    batch = max(_PAIRS_AT_ONCE // len(write_at), 1)
+    for start in range(0, len(readers), batch):
+        read_at = np.array([[reader.src_offset] for reader in readers[start : start + batch]])
+        allowed = wanted = encloses(axes, reads, write_at, read_at) & has_shortcut
+        if shared is not None:
+            meeting = meet(shared, write_at, read_at, traits)
+            allowed, wanted = allowed | meeting.allowed, wanted | meeting.overlaps
+        refusing = np.flatnonzero(~allowed.all(axis=1))
+        rows, columns = np.nonzero(wanted[: refusing[0] if refusing.size else None])
+        found = zip(rows.tolist(), src[columns].tolist(), write_at[columns].tolist(), strict=True)
+        pairs += [(start + row, Region(axes, read, written)) for row, read, written in found]
+        if refusing.size:
+            return start + int(refusing[0]), pairs
+    return len(readers), pairs

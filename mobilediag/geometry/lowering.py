@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.fusion import fuse_family, fuse_region, refuses_at_once, singles, with_makers
+from mobilediag.geometry.fusion import Pieces, fuse_family, fuse_members, refuses_at_once, singles, with_makers
 from mobilediag.geometry.patterns import Pattern
 from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Layout, Op, Tensor
@@ -14,8 +14,8 @@ from mobilediag.ir.plan import Axis, Family, Kernel, Loop, LoopKind, Plan, Raste
 from mobilediag.sizes import Shape
 
 # How far fusion is followed member by member, for one Raster. Past either, its count is marked as not exact.
-MAX_FUSED_REGIONS = 20_000
-MAX_FUSED_PAIRS = 20_000_000
+MAX_FUSED_REGIONS = 50_000
+MAX_FUSED_PAIRS = 5_000_000
 MAX_LISTED_REGIONS = 2048  # regions of differing shapes that are kept in MNN's very order
 
 _ONLY_RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Identity", "ConvertTensor"})
@@ -139,38 +139,39 @@ class Lowering:
 
     def _raster(self, tensor: Tensor) -> Iterator[Tensor]:
         """Fuse the tensor's regions as far as they go, yielding each source that must be made first."""
-        declared = self._pending.pop(tensor)
-        queue, done, exact = deque(declared), [], True
+        queue: deque[Family | Pieces] = deque(self._pending.pop(tensor))
+        done, exact = [], True
         regions_left, pairs_left = MAX_FUSED_REGIONS, MAX_FUSED_PAIRS
         while queue:
             family = queue.popleft()
+            if isinstance(family, Pieces):
+                queue.extendleft(family.leading)
+                queue.extend(family.others)
+                continue
             producers = self._pending.get(family.source)
             if producers is None:
                 done.append(family)
                 continue
             single = len(producers) == 1 and not producers[0].outer
-            if single and (fused := fuse_family(producers[0], family, self.traits)):
-                queue.appendleft(fused)
+            if single and (whole := fuse_family(producers[0], family, self.traits)):
+                queue.appendleft(whole)
                 continue
-            pieces = None
+            fused: list[Pieces] = []
             if (single or self.traits.fusion_clips) and not refuses_at_once(producers, family.first, self.traits):
-                members, offered = family.regions, _count(producers)
-                if members * len(producers) > regions_left or members * offered > pairs_left:
+                listed, pairs = family.regions + len(producers), family.regions * _count(producers)
+                if listed > regions_left or pairs > pairs_left:
                     exact = False
-                elif family.outer:
-                    queue.extendleft(reversed(singles(family)))
-                    continue
                 else:
-                    pieces = fuse_region(producers, family, self.traits)
-                    regions_left -= max(len(producers), len(pieces[1]) if pieces else 0)
-                    pairs_left -= offered
-            if pieces is None:
+                    fused = fuse_members(producers, family, self.traits)
+                    regions_left -= listed + sum(len(pieces.others) for pieces in fused)
+                    pairs_left -= pairs
+            if not fused:
                 # Once one region needs the source made, all later ones read it too.
                 yield family.source
                 done.append(family)
             else:
-                queue.extendleft([pieces[0]] if pieces[0] else [])
-                queue.extend(pieces[1])
+                rest = singles(family)[len(fused) :] if len(fused) < family.regions else []
+                queue.extendleft(reversed([*fused, *rest]))
         self._inheritable[tensor] = done
         self._emit(tensor, done, exact)
 

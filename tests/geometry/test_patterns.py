@@ -8,7 +8,7 @@ import pytest
 
 from mobilediag.geometry import geometry_traits, lower, patterns
 from mobilediag.geometry.compose import compose
-from mobilediag.geometry.fusion import _candidates, fuse_family
+from mobilediag.geometry.fusion import fuse_family, screen
 from mobilediag.ir.graph import Graph, Op, Tensor
 from mobilediag.ir.plan import Family
 
@@ -116,12 +116,17 @@ def test_screening_a_producer_with_numpy_equals_asking_each_member(release):
         rng = random.Random(seed)
         x = random_array(rng, 5, (2, 3, 4, 4))
         first, middle = rng.choice((random_transpose, random_slice))(rng, x)
-        producer, consumer = family(first), rng.choice((random_transpose, random_slice))(rng, middle)[0].first
-        if producer.outer:
-            pieces = {region: compose(region, consumer, x.size, traits) for region in producer.members()}
-            expected = None if None in pieces.values() else [region for region in pieces if pieces[region].volume]
-            assert _candidates(producer, consumer, traits) == expected, seed
-            outcomes.add(expected is None)
+        producer, consumer = family(first), family(rng.choice((random_transpose, random_slice))(rng, middle)[0])
+        readers, accepted, pairs = list(consumer.members()), 0, []
+        for reader in readers:
+            pieces = {region: compose(region, reader, x.size, traits) for region in producer.members()}
+            if None in pieces.values():
+                break
+            pairs += [(accepted, region) for region in pieces if pieces[region].volume]
+            accepted += 1
+        assert screen(producer, readers, traits) == (accepted, pairs), seed
+        if producer.outer and consumer.outer:
+            outcomes.add(accepted == len(readers))
     assert outcomes == {True, False}
 
 
