@@ -92,13 +92,19 @@ def encloses(producer: Axes, consumer: Axes, write_at: Offsets, read_at: Offsets
     return (write_at <= read_at) & (last_read <= last_written)
 
 
+def _digit(offset: Offsets, stride: int) -> tuple[Offsets, Offsets]:
+    """Quotient and remainder as in C. The test for leftovers does reach negative offsets."""
+    quotient = (offset + (stride - 1) * (offset < 0)) // stride
+    return quotient, offset - quotient * stride
+
+
 def _intersect(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets) -> Meeting:
     if not shared:
         return Meeting(write_at == read_at, [])
     spans = {}
     for axis in sorted(shared, reverse=True):
-        ahead = read_at // axis.stride - write_at // axis.stride
-        write_at, read_at = write_at % axis.stride, read_at % axis.stride
+        (written, write_at), (read, read_at) = _digit(write_at, axis.stride), _digit(read_at, axis.stride)
+        ahead = read - written
         room = axis.written - ahead
         spans[axis.stride] = (-ahead * (ahead < 0), room - (room - axis.read) * (room > axis.read))
     return Meeting((write_at == 0) & (read_at == 0), [spans[axis.stride] for axis in shared])

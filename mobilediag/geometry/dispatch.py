@@ -68,7 +68,8 @@ _NEVER_REGIONS = frozenset({"TanH", "Sigmoid", "CastLike", "ELU", "Selu", "Thres
 
 def lower(graph: Graph, traits: GeometryTraits) -> Plan:
     state = Lowering(traits)
-    results = set(graph.outputs)
+    # MNN treats whatever nothing reads as an output too.
+    inner = {tensor for op in graph.walk() for tensor in op.inputs} - set(graph.outputs)
     for op in graph.ops:
         if op.outputs and op.outputs[0].constant and not op.bodies:
             continue
@@ -81,7 +82,7 @@ def lower(graph: Graph, traits: GeometryTraits) -> Plan:
             # A damaged file can hold any parameters. Such an op is reported, never passed.
             _skip(state, op, "its parameters don't fit its shapes")
         for output in op.outputs:
-            if graph.static or output in results:
+            if graph.static or output not in inner:
                 state.settle(output)
     return state.plan
 

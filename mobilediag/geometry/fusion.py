@@ -5,9 +5,11 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mobilediag.geometry.compose import (
     EMPTY,
+    Shared,
     align,
     compose,
     encloses,
@@ -21,9 +23,19 @@ from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Op
 from mobilediag.ir.plan import Axis, Family, Region
 
+Ints = NDArray[np.int64]
+
+# How far fusion is followed member by member, for one Raster. Past either, its count is marked as not exact.
+MAX_FUSED_REGIONS = 50_000
+MAX_FUSED_PAIRS = 2_000_000
 _MOST_MAKERS = 64  # keeps a long chain of reshapes linear
+_LARGEST_TENSOR = 1 << 40  # keeps offsets well within NumPy's integers
 _PAIRS_AT_ONCE = 1 << 14
 _FEW = 16  # pairs of regions for which a plain loop is quicker than NumPy
+
+
+class FusionTooLargeError(Exception):
+    """Following it would take time in proportion to the regions."""
 
 
 def with_makers(first: tuple[Op, ...], second: tuple[Op, ...]) -> tuple[Op, ...]:
@@ -100,17 +112,44 @@ def refuses_at_once(producers: Sequence[Family], consumer: Region, traits: Geome
     return False
 
 
+def regrouped(families: list[Family]) -> list[Family]:
+    """The same regions in the same order, with evenly stepping neighbours as one family again."""
+    while True:
+        merged: list[Family] = []
+        start = 0
+        while start < len(families):
+            head, stop = families[start], start + 1
+            step = _step(head, families[stop]) if stop < len(families) else None
+            while step and stop < len(families) and _step(families[stop - 1], families[stop]) == step:
+                stop += 1
+            merged.append(head._replace(outer=(Axis(stop - start, *step), *head.outer)) if step else head)
+            start = stop
+        if len(merged) == len(families):
+            return merged
+        families = merged
+
+
+def _step(one: Family, following: Family) -> tuple[int, int] | None:
+    if one.first.axes != following.first.axes or one[1:] != following[1:]:
+        return None
+    return following.first.src_offset - one.first.src_offset, following.first.dst_offset - one.first.dst_offset
+
+
 class Pieces(NamedTuple):
-    """What one region becomes. MNN keeps the piece of the very first producer region in place, and appends the rest."""
+    """What a family becomes. MNN keeps the pieces of the very first producer region in place, and appends the rest."""
 
     leading: list[Family]
     others: list[Family]
+    refused: list[Family]  # the members from the first that a producer region refuses
 
 
-def fuse_members(producers: Sequence[Family], consumer: Family, traits: GeometryTraits) -> list[Pieces]:
-    """The pieces of each member, up to the first member that any producer region refuses."""
+def fuse_members(producers: Sequence[Family], consumer: Family, traits: GeometryTraits) -> Pieces | None:
+    """Fuse each member with every producer region. None if the first member already can't."""
+    offered = sum(producer.regions for producer in producers)
+    if consumer.regions > MAX_FUSED_REGIONS or max(offered, consumer.regions * len(producers) * _FEW) > MAX_FUSED_PAIRS:
+        raise FusionTooLargeError
     readers = list(consumer.members())
-    fused = [Pieces([], []) for _ in readers]
+    fused: list[tuple[list[Family], list[Family]]] = [([], []) for _ in readers]
     for place, producer in enumerate(producers):
         pairs: Iterable[tuple[int, Region]]
         if traits.fusion_clips and len(readers) * producer.regions > _FEW:
@@ -127,13 +166,13 @@ def fuse_members(producers: Sequence[Family], consumer: Family, traits: Geometry
             if piece is None:
                 del fused[member:]
             elif piece is not EMPTY:
-                is_first = place == 0 and region == producer.first
-                (fused[member].leading if is_first else fused[member].others).append(
-                    Family(piece, (), producer.source, makers)
-                )
+                appended = place > 0 or region != producer.first
+                fused[member][appended].append(Family(piece, (), producer.source, makers))
         if not fused:
-            break
-    return fused
+            return None
+    leading, others = ([piece for pieces in fused for piece in pieces[side]] for side in (0, 1))
+    refused = [Family(reader, (), consumer.source, consumer.makers) for reader in readers[len(fused) :]]
+    return Pieces(regrouped(leading), regrouped(others), regrouped(refused))
 
 
 def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) -> tuple[int, list[tuple[int, Region]]]:
@@ -141,6 +180,8 @@ def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) 
     axes, reads = producer.first.axes, readers[0].axes
     if moving(axes) is None or moving(reads) is None:
         return 0, []
+    if producer.source.size >= _LARGEST_TENSOR or readers[-1].src_offset >= _LARGEST_TENSOR:
+        raise FusionTooLargeError
     src, write_at = np.array([producer.first.src_offset]), np.array([producer.first.dst_offset])
     for axis in producer.outer:
         src = np.add.outer(src, np.arange(axis.size) * axis.src).ravel()
@@ -148,18 +189,42 @@ def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) 
     adopts = traits.fusion_adopts and is_copy(reads) and readers[0].volume == producer.first.volume
     has_shortcut = (is_copy(axes) or adopts) and looks_dense(axes, reads)
     shared = align(axes, reads)
-    pairs = []
-    batch = max(_PAIRS_AT_ONCE // len(write_at), 1)
-    for start in range(0, len(readers), batch):
-        read_at = np.array([[reader.src_offset] for reader in readers[start : start + batch]])
-        allowed = wanted = encloses(axes, reads, write_at, read_at) & has_shortcut
+    read_at = np.array([reader.src_offset for reader in readers])
+    rows, columns = _pairs_to_ask(write_at, read_at, shared or (), producer.first.volume)
+    allowed, wanted = np.empty((2, len(rows)), bool)
+    for start in range(0, len(rows), _PAIRS_AT_ONCE):
+        part = slice(start, start + _PAIRS_AT_ONCE)
+        offsets = write_at[columns[part]], read_at[rows[part]]
+        allowed[part] = wanted[part] = encloses(axes, reads, *offsets) & has_shortcut
         if shared is not None:
-            meeting = meet(shared, write_at, read_at, traits)
-            allowed, wanted = allowed | meeting.allowed, wanted | meeting.overlaps
-        refusing = np.flatnonzero(~allowed.all(axis=1))
-        rows, columns = np.nonzero(wanted[: refusing[0] if refusing.size else None])
-        found = zip(rows.tolist(), src[columns].tolist(), write_at[columns].tolist(), strict=True)
-        pairs += [(start + row, Region(axes, read, written)) for row, read, written in found]
-        if refusing.size:
-            return start + int(refusing[0]), pairs
-    return len(readers), pairs
+            meeting = meet(shared, *offsets, traits)
+            allowed[part] |= meeting.allowed
+            wanted[part] |= meeting.overlaps
+    accepted = int(rows[~allowed].min(initial=len(readers)))
+    rows, columns = np.divmod(np.unique((rows * len(src) + columns)[wanted & (rows < accepted)]), len(src))
+    if len(rows) > MAX_FUSED_REGIONS:
+        raise FusionTooLargeError
+    found = zip(rows.tolist(), src[columns].tolist(), write_at[columns].tolist(), strict=True)
+    return accepted, [(row, Region(axes, read, written)) for row, read, written in found]
+
+
+def _pairs_to_ask(write_at: Ints, read_at: Ints, shared: Sequence[Shared], volume: int) -> tuple[Ints, Ints]:
+    """Reader and writer of each pair that can matter.
+
+    Regions far apart never overlap, and whether they refuse depends only on which is ahead and on the writer's place
+    within the longest stride. So the outermost writers at each such place stand for all the distant ones.
+    """
+    longest = max(shared, default=Shared(volume, 1, 1, 0, 0))
+    reach = sum((axis.written + axis.read + 1) * axis.stride for axis in (*shared, longest))
+    order = np.argsort(write_at)
+    ordered = write_at[order]
+    first = np.searchsorted(ordered, read_at - reach)
+    near = np.searchsorted(ordered, read_at + reach, "right") - first
+    places = ordered % longest.stride
+    outermost = np.union1d(*(order[::way][np.unique(places[::way], return_index=True)[1]] for way in (1, -1)))
+    if near.sum() + len(outermost) * len(read_at) > MAX_FUSED_PAIRS:
+        raise FusionTooLargeError
+    readers = np.arange(len(read_at))
+    near_writers = order[np.arange(near.sum()) + np.repeat(first - (np.cumsum(near) - near), near)]
+    rows = np.concatenate([np.repeat(readers, near), np.repeat(readers, len(outermost))])
+    return rows, np.concatenate([near_writers, np.tile(outermost, len(read_at))])

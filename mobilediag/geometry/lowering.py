@@ -6,16 +6,21 @@ from math import prod
 from typing import Any
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.fusion import Pieces, fuse_family, fuse_members, refuses_at_once, singles, with_makers
+from mobilediag.geometry.fusion import (
+    MAX_FUSED_REGIONS,
+    FusionTooLargeError,
+    fuse_family,
+    fuse_members,
+    refuses_at_once,
+    singles,
+    with_makers,
+)
 from mobilediag.geometry.patterns import Pattern
 from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Layout, Op, Tensor
 from mobilediag.ir.plan import Axis, Family, Kernel, Loop, LoopKind, Plan, Raster
 from mobilediag.sizes import Shape
 
-# How far fusion is followed member by member, for one Raster. Past either, its count is marked as not exact.
-MAX_FUSED_REGIONS = 50_000
-MAX_FUSED_PAIRS = 5_000_000
 MAX_LISTED_REGIONS = 2048  # regions of differing shapes that are kept in MNN's very order
 
 _ONLY_RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Identity", "ConvertTensor"})
@@ -139,15 +144,12 @@ class Lowering:
 
     def _raster(self, tensor: Tensor) -> Iterator[Tensor]:
         """Fuse the tensor's regions as far as they go, yielding each source that must be made first."""
-        queue: deque[Family | Pieces] = deque(self._pending.pop(tensor))
-        done, exact = [], True
-        regions_left, pairs_left = MAX_FUSED_REGIONS, MAX_FUSED_PAIRS
+        queue = deque(self._pending.pop(tensor))
+        done: list[Family] = []
+        exact = True
+        work_left = 2 * MAX_FUSED_REGIONS
         while queue:
             family = queue.popleft()
-            if isinstance(family, Pieces):
-                queue.extendleft(family.leading)
-                queue.extend(family.others)
-                continue
             producers = self._pending.get(family.source)
             if producers is None:
                 done.append(family)
@@ -156,22 +158,22 @@ class Lowering:
             if single and (whole := fuse_family(producers[0], family, self.traits)):
                 queue.appendleft(whole)
                 continue
-            fused: list[Pieces] = []
+            pieces = None
             if (single or self.traits.fusion_clips) and not refuses_at_once(producers, family.first, self.traits):
-                listed, pairs = family.regions + len(producers), family.regions * _count(producers)
-                if listed > regions_left or pairs > pairs_left:
+                try:
+                    if work_left < 0:
+                        raise FusionTooLargeError
+                    pieces = fuse_members(producers, family, self.traits)
+                    work_left -= family.regions * len(producers) + (_count(pieces.others) if pieces else 0)
+                except FusionTooLargeError:
                     exact = False
-                else:
-                    fused = fuse_members(producers, family, self.traits)
-                    regions_left -= listed + sum(len(pieces.others) for pieces in fused)
-                    pairs_left -= pairs
-            if not fused:
+            if pieces is None:
                 # Once one region needs the source made, all later ones read it too.
                 yield family.source
                 done.append(family)
             else:
-                rest = singles(family)[len(fused) :] if len(fused) < family.regions else []
-                queue.extendleft(reversed([*fused, *rest]))
+                queue.extendleft(reversed(pieces.leading + pieces.refused))
+                queue.extend(pieces.others)
         self._inheritable[tensor] = done
         self._emit(tensor, done, exact)
 

@@ -37,6 +37,8 @@ SHAPE_INPUTS: dict[str, tuple[int, ...]] = {
     "MelWeightMatrix": (0, 1),
 }
 DATA_DEPENDENT = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress"})
+# ONNX infers these through their function bodies, which fails on valid nodes.
+_KEEP_SHAPE = frozenset({"MeanVarianceNormalization", "GroupNormalization"})
 _MAX_SHAPE_INPUT = 1 << 16
 
 
@@ -93,6 +95,8 @@ class Inference:
 
     def outputs(self, node: Node) -> list[Typed]:
         """Needs every input's shape. An output's shape is None where it can't be known."""
+        if node.op_type in _KEEP_SHAPE and (first := node.inputs[0]):
+            return [(first.dtype, first.shape)]
         contents = {
             value: data
             for value in (shape_inputs(node) if node.op_type in SHAPE_INPUTS else ())

@@ -8,7 +8,7 @@ import pytest
 
 from mobilediag.geometry import geometry_traits, lower, patterns
 from mobilediag.geometry.compose import compose
-from mobilediag.geometry.fusion import fuse_family, screen
+from mobilediag.geometry.fusion import fuse_family, regrouped, screen, singles
 from mobilediag.ir.graph import Graph, Op, Tensor
 from mobilediag.ir.plan import Family
 
@@ -134,3 +134,12 @@ def test_a_billion_regions_are_one_family():
     made = family(patterns.tile_per_repeat((1000, 1, 1, 2, 2, 2), (1, 1000, 1000, 1, 1, 1)))
     assert made.regions == 10**9
     assert [axis.size for axis in made.outer] == [1000, 1000, 1000]
+
+
+def test_regrouping_keeps_the_regions_and_their_order():
+    for seed in SEEDS:
+        rng = random.Random(seed)
+        whole = family(random_slice(rng, random_array(rng, 7))[0])
+        assert len(regrouped(singles(whole))) == 1
+        some = [member for member in singles(whole) if rng.random() < 0.8]
+        assert [region for each in regrouped(some) for region in each.members()] == [each.first for each in some]
