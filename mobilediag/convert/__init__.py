@@ -26,7 +26,7 @@ def convert(model: SourceModel, traits: ConverterTraits) -> Graph:
 
 def _graph(net: Net) -> Graph:
     steps = [step for step in optimise(net) if not (step.type == SHAPE and not step.nodes)]
-    return Graph(list(net.inputs), list(net.outputs), [_op(step) for step in steps])
+    return Graph(list(net.inputs), [*net.outputs, *net.loose_ends], [_op(step) for step in steps])
 
 
 def _op(step: Step) -> Op:

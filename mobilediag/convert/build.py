@@ -125,13 +125,16 @@ def rows(net: Net, source: Wire, start: int, count: int) -> Wire:
     return net.op("StridedSlice", [source, *bounds], (count, *source.dims[1:]), {"fromType": 1})
 
 
-def reduce(net: Net, operation: str, source: Wire, axes: Sequence[int], keep: bool = True) -> Wire:
-    """No axes mean all of them."""
+def reduce(
+    net: Net, operation: str, source: Wire, axes: Sequence[int], keep: bool = True, given: Wire | None = None
+) -> Wire:
+    """No axes mean all of them. `given` holds them where the op takes them as an input."""
     shape = source.shape
     if shape:
         gone = {axis % len(shape) for axis in axes} or set(range(len(shape)))
         shape = tuple([1 if axis in gone else size for axis, size in enumerate(shape) if keep or axis not in gone])
-    return net.op("Reduction", [source], shape, {"operation": operation, "dim": list(axes), "keepDims": keep})
+    params = {"operation": operation, "dim": [] if given else list(axes), "keepDims": keep}
+    return net.op("Reduction", [source, given] if given else [source], shape, params)
 
 
 def matmul(net: Net, left: Wire, right: Wire, flip_left: bool = False, flip_right: bool = False) -> Wire:

@@ -1,7 +1,5 @@
 """An ONNX graph as a Net, node by node. Constants are never computed: they become tensors without a producer."""
 
-from __future__ import annotations
-
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, UnknownShapeError, Wire
 from mobilediag.convert.traits import ConverterTraits
@@ -34,16 +32,16 @@ _MAX_MEASURED = 8  # tensors remembered per shape computation, which keeps long 
 def import_model(model: SourceModel, traits: ConverterTraits) -> Net:
     # The converter takes an open first axis as 1. Any other open axis leaves it without shapes.
     open_inputs = {name for axis in model.free_axes for name, place in axis.places if place}
-    importer = _Importer(traits, None)
+    importer = _Importer(traits, set())
     for value in model.graph.inputs:
-        importer.add_input(value, value.name not in open_inputs)
+        importer.add_input(value, value.name not in open_inputs).declared = value.shape is not None
     return importer.run(model.graph)
 
 
 class _Importer:
-    def __init__(self, traits: ConverterTraits, outer: _Importer | None) -> None:
+    def __init__(self, traits: ConverterTraits, unfolded: set[Value]) -> None:
         self.net = Net(traits)
-        self.outer = outer
+        self.unfolded = unfolded  # the constants that are computed only when the model is loaded
         self.wires: dict[Value, Wire] = {}
         self.measured: dict[Value, tuple[Value, ...]] = {}  # for a constant, the tensors whose shapes it depends on
         self.captured: list[Value] = []  # what a body reads from the graphs around it
@@ -64,13 +62,11 @@ class _Importer:
         wire = Wire(value.name, value.shape, mnn_dtype(value.dtype), constant=True, folded=True, source=value)
         self.wires[value] = wire
         if value in self.measured:
-            return self.net.from_shapes(wire, *map(self.wire, self.measured[value]))
-        if self.outer and not self.outer.wire_is_folded(value):
-            wire.folded = wire.known = False
+            if value.producer and value.producer.op_type in ("DequantizeLinear", "Resize"):
+                wire.layout = "NC4HW4"
+            self.net.from_shapes(wire, *map(self.wire, self.measured[value]))
+        wire.folded = value not in self.unfolded
         return wire
-
-    def wire_is_folded(self, value: Value) -> bool:
-        return value not in self.measured and (self.outer is None or self.outer.wire_is_folded(value))
 
     def run(self, graph: SourceGraph) -> Net:
         results = set(graph.outputs)
@@ -81,8 +77,19 @@ class _Importer:
                 self.follow_constant(node)
             else:
                 self.translate(node, results)
-        self.net.outputs = [self.wire(value) for value in graph.outputs]
+        self.net.outputs = [self.output(value) for value in graph.outputs]
         return self.net
+
+    def output(self, value: Value) -> Wire:
+        """A 1-D convolution gives its name to its 2-D form, which the converter then takes for the graph's output."""
+        wire = self.wire(value)
+        squeeze = wire.made_by("Squeeze")
+        if squeeze is None or value.producer is None or value.producer.op_type not in ("Conv", "ConvTranspose"):
+            return wire
+        wire.name = squeeze.name = "Squeeze"
+        if self.net.traits.keeps_loose_ends and not value.consumers:
+            self.net.loose_ends.append(wire)
+        return squeeze.inputs[0]
 
     def follow_constant(self, node: Node) -> None:
         measured: tuple[Value, ...] = ()
@@ -95,6 +102,8 @@ class _Importer:
         if measured:
             for value in node.outputs:
                 self.measured[value] = measured
+        if measured or not self.unfolded.isdisjoint(node.inputs) or _resists_folding(node):
+            self.unfolded.update(node.outputs)
 
     def translate(self, node: Node, results: set[Value]) -> None:
         net = self.net
@@ -126,7 +135,7 @@ class _Importer:
     def control_flow(self, call: Call) -> list[Wire]:
         bodies, captured = [], []
         for graph in call.node.bodies:
-            inner = _Importer(self.net.traits, self)
+            inner = _Importer(self.net.traits, self.unfolded)
             for value in graph.inputs:
                 inner.add_input(value, known=False)
             bodies.append(inner.run(graph))
@@ -142,6 +151,14 @@ class _Importer:
 
 
 _QUANTISED = {"FloatToInt8": "int8", "DynamicQuant": "int8"}  # whatever type ONNX gives them
+
+
+def _resists_folding(node: Node) -> bool:
+    """An op of which more than the first output is read, or an Einsum that sums over nothing."""
+    if node.op_type == "Einsum":
+        operands, _, result = str(node.attrs.get("equation")).partition("->")
+        return "," in operands and set(operands) <= {*result, ",", " "}
+    return len(node.outputs) > 1 and any(value.consumers for value in node.outputs[1:])
 
 
 def _array_shape(sequence: Value) -> tuple[int] | None:

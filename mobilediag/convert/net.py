@@ -34,11 +34,17 @@ class Wire(Tensor):
     source: Value | None = field(default=None, repr=False)  # where a constant's contents come from
     producer: Step | None = field(default=None, repr=False)
     uses: int = 0  # being a graph output counts as one
+    declared: bool = False  # an input of the main graph
 
     @property
     def readable(self) -> bool:
         """The converter can compute the contents."""
         return self.constant and self.known
+
+    @property
+    def has_info(self) -> bool:
+        """The converter knows the rank, as it also does for a graph input with open axes."""
+        return self.known or self.declared
 
     @property
     def dims(self) -> Shape:
@@ -73,6 +79,13 @@ class Step:
             self.nodes = tuple(dict.fromkeys((*self.nodes, *nodes)))[:_MAX_NODES_PER_OP]
 
 
+def named(wire: Wire, name: str) -> Wire:
+    """Give an op and its output the name that the converter gives them."""
+    if wire.producer is not None and not wire.constant:
+        wire.name = wire.producer.name = name
+    return wire
+
+
 class UnknownShapeError(Exception):
     """An op can't be written out without a shape that is unknown."""
 
@@ -84,6 +97,7 @@ class Net:
         self.traits = traits
         self.inputs: list[Wire] = []
         self.outputs: list[Wire] = []
+        self.loose_ends: list[Wire] = []  # computed like outputs, but left in whatever layout they have
         self.by_kind: defaultdict[str, list[Step]] = defaultdict(list)  # dead ops too, until the next walk
         # What new ops are named after and blamed on.
         self.name = ""
@@ -168,8 +182,10 @@ class Net:
         """The live ops in the order in which the converter writes them: depth first, from the outputs by name."""
         order: list[Step] = []
         seen: set[Step | None] = {None}
-        pending: list[tuple[Any, bool]] = [(w.producer, False) for w in sorted(self.outputs, key=lambda w: w.name)]
-        pending.reverse()
+        outputs = sorted(
+            self.outputs + self.loose_ends, key=lambda w: w.name, reverse=not self.traits.last_output_first
+        )
+        pending: list[tuple[Any, bool]] = [(wire.producer, False) for wire in outputs]
         while pending:
             step, expanded = pending.pop()
             if expanded:
@@ -184,7 +200,8 @@ class Net:
 
     def recount(self, order: list[Step]) -> None:
         """Bring the use counts and the index by kind up to date with exactly these ops."""
-        self.by_kind = by_kind = defaultdict(list)
+        by_kind = self.by_kind
+        by_kind.clear()
         for wire in self.outputs:
             wire.uses = 0
         for step in order:
@@ -193,7 +210,7 @@ class Net:
                 wire.uses = 0
             for wire in step.outputs:
                 wire.uses = 0
-        for wire in self.outputs:
+        for wire in self.outputs + self.loose_ends:
             wire.uses += 1
         for step in order:
             for wire in step.inputs:

@@ -11,6 +11,8 @@ from mobilediag.releases import behaviours
 class ConverterTraits:
     keeps_io_layout: bool
     keeps_boundary_copies: bool
+    keeps_loose_ends: bool
+    last_output_first: bool
     shares_reshapes: bool
     cast_inference: str
     refused: tuple[str, ...]
@@ -29,7 +31,8 @@ class ConverterTraits:
     scales_instance_norm: bool
     einsum_shortcut: str
     recurrent_while: tuple[str, ...]
-    unrolls_single_step: bool
+    dequantize_permutes: bool
+    scalar_zero_point: bool
     fuses_pad_into_convolution: bool
     small_groups_as_depthwise: bool
     splits_runtime_weights: bool

@@ -80,12 +80,14 @@ def _hard_swish(net: Net, step: Step) -> Wire | None:
 
 
 def _neutral(net: Net, step: Step) -> Wire | None:
-    """Adding 0 or multiplying by 1."""
+    """Adding 0 or multiplying by 1. The converter finds the constant on the left only in a sum of integers."""
     left, right = step.inputs
     neutral = 1 if step.kind == "MUL" else 0
     if step.params.get("activationType"):
         return None
-    return left if is_number(right, neutral) else right if step.kind != "SUB" and is_number(left, neutral) else None
+    if is_number(right, neutral):
+        return left
+    return right if step.kind == "ADD" and left.dtype == "int32" and is_number(left, 0) else None
 
 
 def _squared_difference(net: Net, step: Step) -> Wire | None:

@@ -41,11 +41,8 @@ def _padding(net: Net, step: Step) -> Wire | None:
     if padding is None or padding.params.get("mode") != "CONSTANT" or common(step).get("padMode") != "CAFFE":
         return None
     source, *constants = padding.inputs
-    found = [wire.contents() if wire.readable else None for wire in constants]
-    amounts, *fill = (data for data in found if data is not None) if found[0] is not None else [None]
-    if amounts is None or len(fill) < len(found) - 1 or amounts.size != 8 or amounts[:4].any():
-        return None
-    if fill and fill[0].any():
+    amounts, *fill = (wire.contents() if wire.readable else None for wire in constants)
+    if amounts is None or amounts.size != 8 or amounts[:4].any() or any(data is None or data.any() for data in fill):
         return None
     top, bottom, left, right = amounts[4:].tolist()
     pads = [a + b for a, b in zip(common(step)["pads"] or [0] * 4, (top, left, bottom, right), strict=True)]

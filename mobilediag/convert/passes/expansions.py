@@ -19,7 +19,7 @@ from mobilediag.convert.build import (
     unsqueeze,
     unstack,
 )
-from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.net import Net, Step, Wire, named
 from mobilediag.convert.passes.convolutions import common
 from mobilediag.convert.passes.layouts import conversion
 from mobilediag.convert.passes.rules import Rule
@@ -32,13 +32,7 @@ _FEW_OUTPUTS_PER_GROUP = 4
 
 def _convolve(net: Net, op_type: str, inputs: list[Wire], shape: Shape, table: dict[str, Any], name: str = "") -> Wire:
     result = net.add(op_type, inputs, [shape], {"common": table})[0]
-    return _named(result, name) if name else result
-
-
-def _named(wire: Wire, name: str) -> Wire:
-    if wire.producer is not None:
-        wire.name = wire.producer.name = name
-    return wire
+    return named(result, name) if name else result
 
 
 def _activated(net: Net, wire: Wire, table: dict[str, Any]) -> Wire:
@@ -54,7 +48,7 @@ def _matmul_as_convolution(net: Net, step: Step) -> Wire | None:
     if weight.dtype == "int32" or not source.dims or len(source.dims) == len(weight.dims) == 1:
         return None
     depth, columns = (*weight.dims, 1)[:2][:: -1 if step.params.get("transposeB") else 1]
-    vector = source.known and len(source.dims) == 1
+    vector = source.has_info and len(source.dims) == 1
     source = unsqueeze(net, source, 0) if vector else source
     op_type = "ConvInt8" if weight.dtype == "int8" else "Convolution"
     if step.params.get("transposeA") and len(source.dims) > 1:
@@ -65,7 +59,7 @@ def _matmul_as_convolution(net: Net, step: Step) -> Wire | None:
     else:
         result, shape = dense(net, source, depth, columns, op_type), source.dims[:-1]
     result.dtype = step.outputs[0].dtype
-    result = conversion(net, _named(result, f"{step.outputs[0].name}__matmul_converted"), "NC4HW4", "NCHW")
+    result = conversion(net, named(result, f"{step.outputs[0].name}__matmul_converted"), "NC4HW4", "NCHW")
     result = reshape(net, result, (*shape, columns), source)
     if vector or len(weight.dims) == 1:
         return squeeze(net, result, 0 if vector else len(shape))
@@ -169,7 +163,7 @@ def _split_groups(net: Net, step: Step) -> Wire | None:
         return None
     batch, _, *plane = step.outputs[0].dims
     parts = [split_evenly(net, wire, groups, 0 if index else 1) for index, wire in enumerate(step.inputs)]
-    _named(parts[0][0], f"{step.name}_____slice")
+    named(parts[0][0], f"{step.name}_____slice")
     share = table | {"group": 1, "inputCount": inputs // groups, "outputCount": outputs // groups}
     results = [
         _convolve(

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from heapq import heappop, heappush
 
-from mobilediag.convert.net import SHAPE, Net, Step, Wire
+from mobilediag.convert.net import SHAPE, Net, Step, Wire, named
 from mobilediag.convert.passes.activations import swap_with_producer
 from mobilediag.convert.passes.rules import Rule
 from mobilediag.ir.graph import Layout
@@ -50,11 +50,11 @@ def place_conversions(net: Net, order: list[Step]) -> None:
         first = PACKED if op_type in _PACKING else own if op_type in _FOLLOWING or op_type in _VOTING else PLAIN
         for index, wire in enumerate(step.inputs):
             wanted = first if index == 0 or op_type in _VOTING else PLAIN
-            found = layouts.get(wire, wire.layout if wire.folded else PLAIN)
+            found = layouts.get(wire, wire.layout if wire.constant else PLAIN)
             if found != wanted:
                 if wire not in converted:
                     net.work_on(step)
-                    converted[wire] = _named_conversion(net, wire, found, wanted, f"{wire.name}___tr4{step.name}")
+                    converted[wire] = named(conversion(net, wire, found, wanted), f"{wire.name}___tr4{step.name}")
                 step.inputs[index] = converted[wire]
     if not net.traits.keeps_io_layout:
         for wire in net.inputs:
@@ -64,15 +64,8 @@ def place_conversions(net: Net, order: list[Step]) -> None:
         if layouts.get(wire) == PACKED and wire.producer:
             net.work_on(wire.producer)
             name, wire.name = wire.name, f"{wire.name}__before_tr"
-            net.outputs[index] = _named_conversion(net, wire, PACKED, PLAIN, wire.name)
+            net.outputs[index] = named(conversion(net, wire, PACKED, PLAIN), wire.name)
             net.outputs[index].name = name
-
-
-def _named_conversion(net: Net, source: Wire, start: Layout, end: Layout, name: str) -> Wire:
-    result = conversion(net, source, start, end)
-    if result.producer and not result.constant:
-        result.name = result.producer.name = name
-    return result
 
 
 class _Assignment:
@@ -102,7 +95,7 @@ class _Assignment:
             self.impose(step, PLAIN, PLAIN)
 
     def of(self, wire: Wire) -> Layout | None:
-        return self.layouts.get(wire) or (None if not wire.constant else wire.layout if wire.folded else PLAIN)
+        return self.layouts.get(wire) or (wire.layout if wire.constant else None)
 
     def impose(self, step: Step, first: Layout, rest: Layout) -> None:
         """Settle an op's outputs as `first`, and those of its inputs that are still open."""
@@ -128,6 +121,8 @@ class _Assignment:
         else:
             layout = PACKED if op_type in _PACKING else PLAIN
             self.impose(step, layout, PLAIN)
+            if op_type == SHAPE:
+                del self.layouts[step.outputs[0]]
         return layout is not None
 
     def vote(self, step: Step) -> Layout | None:
@@ -169,4 +164,10 @@ def _before_unpacking(net: Net, step: Step) -> Wire | None:
     return swap_with_producer(net, step, unpacking)
 
 
-RULES = (Rule(("ReLU", "ReLU6"), _before_unpacking),)
+def _already_so(_: Net, step: Step) -> Wire | None:
+    """A change to the layout that the tensor has at run time is dropped, and may come back further on."""
+    source = step.inputs[0]
+    return source if source.known and source.layout == step.params["dest"] else None
+
+
+RULES = (Rule(("ConvertTensor",), _already_so), Rule(("ReLU", "ReLU6"), _before_unpacking))

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from mobilediag.convert.build import NotModelledError, binary, squeeze, unary, unsqueeze, weights
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, Wire, named
 from mobilediag.convert.translate.call import Call, Translation, direct
 
 _PAD_MODES = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME", "VALID": "VALID"}
@@ -50,10 +50,10 @@ def _convolution(net: Net, call: Call) -> Wire:
         common |= {"hasOutputShape": True, "padMode": "SAME"}
         inputs.append(net.constant([1, *wanted, 1]))
     op_type = ("Deconvolution" if transposed else "Convolution") + ("Depthwise" if 1 < group == first * second else "")
-    if not (source.known and len(source.dims) == 3):
+    if not (source.has_info and len(source.dims) == 3):
         return call.emit(net, op_type, [source, *inputs], {"common": common})[0]
     planar = net.add(op_type, [unsqueeze(net, source, 3), *inputs], [(*call.dims, 1)], {"common": common})[0]
-    return squeeze(net, planar, 3)
+    return squeeze(net, named(planar, net.name), 3)
 
 
 def _convolution_3d(net: Net, call: Call, common: dict[str, Any]) -> Wire:

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from mobilediag.convert.build import NotModelledError, binary, broadcast, matmul, permute, reduce, reshape
+from mobilediag.convert.build import NotModelledError, binary, matmul, permute, reduce, reshape, squeeze, unsqueeze
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation
 
@@ -26,7 +26,7 @@ def _einsum(net: Net, call: Call) -> Wire:
     terms = [_Term(wire, letters) for wire, letters in zip(call.inputs, operands.split(","), strict=True)]
     if not arrow or len(terms) > 2:
         raise NotModelledError("MNN's converter takes an Einsum of up to two operands, with its result spelled out")
-    if len(terms) == 2 and (product := _shortcut(net, *terms, result, call)):
+    if len(terms) == 2 and (product := _shortcut(net, terms[0], terms[1], result, call)):
         return product
     terms = [_merge_rest(net, term) for term in terms]
     wire = _single(net, terms[0], result) if len(terms) == 1 else _pair(net, terms[0], terms[1], result)
@@ -64,15 +64,23 @@ def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> W
         flips = (a[-2:-1] == summed, b[-1] == summed) if in_order or rule != "ordered" else None
     else:
         return None
-    x, y = left.wire.dims, right.wire.dims
-    if flips is None or min(len(x), len(y)) < 2:
+    if flips is None:
         return None
+    operands, padded = [left.wire, right.wire], None
+    shared = _among(_among(min(a, b, key=len), max(a, b, key=len)), result) if len(a) != len(b) else ""
+    for index, term in enumerate((left, right) if shared else ()):
+        after = term.letters.index(shared[-1]) + 1
+        if len(term.letters) - after < 2:  # no room for a matrix after the last batch axis
+            operands[index], padded = unsqueeze(net, term.wire, after), after
     # The converter takes these shortcuts for some equations that they don't fit, and the file it writes is then
     # wrong. Such a graph is analysed as if it had not.
-    shape = (*(broadcast(x[:-2], y[:-2]) or ()), x[-1 if flips[0] else -2], y[-2 if flips[1] else -1])
+    x, y = (wire.dims for wire in operands)
+    if min(len(x), len(y)) < 2 or x[-2 if flips[0] else -1] != y[-1 if flips[1] else -2]:
+        return None
+    product = matmul(net, operands[0], operands[1], *flips)
+    product = product if padded is None else squeeze(net, product, padded)
     batches_agree = all(1 in (i, j) or i == j for i, j in zip(x[-3::-1], y[-3::-1], strict=False))
-    fits = batches_agree and shape == call.shape and x[-2 if flips[0] else -1] == y[-1 if flips[1] else -2]
-    return matmul(net, left.wire, right.wire, *flips) if fits else None
+    return product if batches_agree and product.shape == call.shape else None
 
 
 def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
@@ -87,7 +95,7 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
         for term, mine in zip((left, right), own, strict=True)
     ]
     shape = [*(max(left.size(x), right.size(x)) for x in batch), *map(left.size, own[0]), *map(right.size, own[1])]
-    product = _Term(reshape(net, matmul(net, *factors, flip_right=True), shape, *measured), batch + own[0] + own[1])
+    product = _Term(reshape(net, matmul(net, factors[0], factors[1], flip_right=True), shape, *measured), batch + own[0] + own[1])
     return product.wire if product.letters == result else product.ordered(net, result)
 
 

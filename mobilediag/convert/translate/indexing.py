@@ -92,7 +92,7 @@ def _arg_extreme(net: Net, call: Call) -> Wire:
 
 def _top_k(net: Net, call: Call) -> list[Wire]:
     source, axis = call[0], call.attr("axis", -1)
-    axis = axis % len(source.dims) if source.known else axis
+    axis = axis % len(source.dims) if source.has_info else axis
     inputs = [source, call.optional(1) or net.constant(call.attr("k")), net.constant(axis)]
     return call.emit(net, "TopKV2", inputs, {"sorted": True, "largest": bool(call.attr("largest", 1))})
 

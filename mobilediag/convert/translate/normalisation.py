@@ -52,14 +52,10 @@ def _layer_norm(net: Net, call: Call) -> list[Wire]:
     rank = len(source.dims)
     axes = list(range(axis % rank, rank))
     computed = net.from_shapes(net.constant(axes), source)
-    shape = source.dims[: axes[0]] + (1,) * len(axes)
-
-    def average(terms: Wire) -> Wire:
-        return net.op("Reduction", [terms, computed], shape, {"operation": "MEAN", "keepDims": True})
-
-    mean = average(source)
+    mean = reduce(net, "MEAN", source, axes, given=computed)
     centred = binary(net, "SUB", source, mean)
-    inverse = unary(net, "RSQRT", binary(net, "ADD", average(unary(net, "SQUARE", centred)), epsilon))
+    variance = reduce(net, "MEAN", unary(net, "SQUARE", centred), axes, given=computed)
+    inverse = unary(net, "RSQRT", binary(net, "ADD", variance, epsilon))
     result = binary(net, "MUL", binary(net, "MUL", centred, inverse), scale)
     return [binary(net, "ADD", result, bias) if bias else result, mean, inverse]
 
@@ -72,10 +68,10 @@ def _mean_variance(net: Net, call: Call) -> Wire:
 
 
 def _lp_norm(net: Net, call: Call) -> Wire:
-    source, axes = call[0], [call.attr("axis", -1)]
-    if call.attr("p", 2) == 1:
-        return binary(net, "REALDIV", source, reduce(net, "SUM", unary(net, "ABS", source), axes))
-    return binary(net, "MUL", source, unary(net, "RSQRT", reduce(net, "SUM", binary(net, "MUL", source, source), axes)))
+    source, axis, squared = call[0], call.attr("axis", -1), call.attr("p", 2) != 1
+    terms = binary(net, "MUL", source, source) if squared else unary(net, "ABS", source)
+    total = reduce(net, "SUM", terms, [axis], given=net.constant(axis))
+    return binary(net, "MUL", source, unary(net, "RSQRT", total)) if squared else binary(net, "REALDIV", source, total)
 
 
 def _softmax(net: Net, call: Call) -> Wire:

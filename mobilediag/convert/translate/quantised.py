@@ -1,6 +1,6 @@
 """Quantisation ops, and the integer product that dynamic quantisation leaves."""
 
-from mobilediag.convert.build import NotModelledError, binary, cast, matmul, reduce, same_shape, weights
+from mobilediag.convert.build import NotModelledError, binary, cast, matmul, permute, reduce, same_shape, weights
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation, direct
 from mobilediag.ir.source import Node
@@ -10,6 +10,9 @@ def _dequantize(net: Net, call: Call) -> Wire:
     source, scale = call[0], call[1]
     if source.dtype == "int32":
         return binary(net, "MUL", cast(net, source, "float32"), scale)
+    if net.traits.dequantize_permutes and source.has_info and len(source.dims) == 4:
+        # MNN goes on with the swapped shape. What follows is analysed at the shape that the model means.
+        return net.op("Int8ToFloat", [permute(net, source, (1, 0, 2, 3))], source.shape, dtype="float32")
     result = same_shape(net, "Int8ToFloat", source, dtype="float32")
     if scale.readable:
         return result
@@ -46,8 +49,8 @@ def fuse_dynamic_product(net: Net, scaled: Wire, bias: Wire | None) -> Wire | No
     columns = weight.dims[1]
     result = net.op("MatMul", [source, weights(net, weight.dims, "int8")], scaled.shape, dtype="float32")
     sums = reduce(net, "SUM", same_shape(net, "Int8ToFloat", source, dtype="float32"), [-1])
-    if weight_zero.shape:
-        correction = matmul(net, sums, weights(net, (1, columns)))
+    if weight_zero.shape or not net.traits.scalar_zero_point:
+        correction = matmul(net, sums, weights(net, (1, weight_zero.size)))
     else:
         correction = binary(net, "MUL", sums, weights(net, ()))
     offset = binary(net, "MUL", binary(net, "MUL", zero, weights(net, (1, columns))), scale)

@@ -82,9 +82,9 @@ def _recurrent(net: Net, call: Call) -> list[Wire]:
     op_type, source, traits = call.node.op_type, call[0], net.traits
     directions, width, hidden = call[2].dims
     constant = all(wire.readable for wire in call.given[1:4] if wire)
-    single_step = source.known and source.dims[0] == 1
+    single_step = source.has_info and source.dims[0] == 1
     if op_type == "LSTM":
-        single_step = single_step and directions == 1 and bool(call.optional(6)) and traits.unrolls_single_step
+        single_step = single_step and directions == 1 and bool(call.optional(6))
     if constant and (op_type in traits.recurrent_while or (op_type == "LSTM" and single_step)):
         return _written_out(net, call, single_step)
     state = [wire for wire in call.given[5:7] if wire]

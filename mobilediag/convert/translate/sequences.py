@@ -23,6 +23,11 @@ def _flat(net: Net, wire: Wire) -> Wire:
     return reshape(net, wire, (prod(wire.dims),))
 
 
+def _as_result(net: Net, wire: Wire, call: Call) -> Wire:
+    """Ends in a Permute that moves nothing, since an activation would be hoisted over a Reshape."""
+    return permute(net, reshape(net, wire, call.dims), range(len(call.dims)))
+
+
 def _runs(sizes: list[int]) -> list[tuple[int, int]]:
     """Neighbours of equal size are copied together: how many, and their size."""
     runs = [(len(list(run)), size) for size, run in groupby(sizes)]
@@ -49,7 +54,7 @@ def _concat(net: Net, call: Call) -> Wire:
     pieces = _pieces(net, call[0], [count * size for count, size in runs], 0)
     blocks = [reshape(net, piece, (n, outside, size // outside)) for piece, (n, size) in zip(pieces, runs, strict=True)]
     tables = [reshape(net, permute(net, block, (1, 0, 2)), (outside, block.size // outside)) for block in blocks]
-    return reshape(net, concat(net, tables, 1), call.dims)
+    return _as_result(net, concat(net, tables, 1), call)
 
 
 def _position(call: Call, index: int, default: int) -> int:
@@ -58,15 +63,13 @@ def _position(call: Call, index: int, default: int) -> int:
 
 def _at(net: Net, call: Call) -> Wire:
     sizes, position = _sizes(call.node.inputs[0]), _position(call, 1, 0)
-    return reshape(net, rows(net, call[0], sum(sizes[:position]), sizes[position]), call.dims)
+    return _as_result(net, rows(net, call[0], sum(sizes[:position]), sizes[position]), call)
 
 
 def _spliced(net: Net, array: Wire, start: int, end: int, middle: list[Wire]) -> Wire:
-    before, after = (
-        (start and [rows(net, array, 0, start)]),
-        (end < array.size and [rows(net, array, end, array.size - end)]),
-    )
-    return concat(net, [*(before or []), *middle, *(after or [])] or [weights(net, (0,))], 0)
+    before = [rows(net, array, 0, start)] if start else []
+    after = [rows(net, array, end, array.size - end)] if end < array.size else []
+    return concat(net, before + middle + after or [weights(net, (0,))], 0)
 
 
 def _insert(net: Net, call: Call) -> Wire:
