@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mobilediag.ir.graph import Graph, Tensor
-from mobilediag.sizes import FreeAxis
+from mobilediag.sizes import FreeAxis, Sizes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,9 +20,17 @@ class MnnModel:
     free_axes: list[FreeAxis]
     converter: str  # the converter's version; empty where the file records none
     source_format: str  # what it was converted from: ONNX, TENSORFLOW, TFLITE, CAFFE or TORCH
-    # Streams a stored constant in flat pieces of bounded size; yields nothing for a computed or missing one.
+    # Streams a constant in flat pieces of bounded size; yields nothing if its file is missing or it can't be computed.
     chunks: Callable[[Tensor], Iterator[NDArray[Any]]]
 
     @property
     def producer(self) -> str:
         return f"MNNConvert {self.converter or '(version not recorded)'}, from {self.source_format}"
+
+
+def read_mnn(path: str, sizes: Sizes | None = None, *, observed: Mapping[str, NDArray[Any]] | None = None) -> MnnModel:
+    """`observed` holds tensors from a real run, by name. They settle the shapes that depend on data."""
+    from mobilediag.read.mnn_file import read_file
+
+    graph, free_axes, converter, source_format, constants = read_file(path, sizes or Sizes(), observed or {})
+    return MnnModel(path, graph, free_axes, converter, source_format, constants.chunks)

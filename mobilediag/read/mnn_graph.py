@@ -1,0 +1,208 @@
+"""The ops of a .mnn file as a Graph: one pass that links them and gives each output its shape, type and layout."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mobilediag.ir.graph import Graph, Op, Tensor
+from mobilediag.limits import MAX_NESTING, MAX_NODES, MAX_RANK
+from mobilediag.phrases import shape_text
+from mobilediag.read import mnn_static
+from mobilediag.read.mnn_control import type_if, type_while
+from mobilediag.read.mnn_fold import Constants, contents_read
+from mobilediag.read.mnn_operands import Array, MismatchError, Operands, UnknownShapeError, require
+from mobilediag.read.mnn_schema import OP_TYPES
+from mobilediag.read.mnn_sequences import Members, sequence_shape
+from mobilediag.read.mnn_shapes import SHAPE_RULES
+from mobilediag.read.mnn_types import held_as, layout_named, output_layout, output_type
+from mobilediag.read.mnn_wire import CorruptError, Decoder, Record, has_unnamed_value, without_weights
+from mobilediag.sizes import Shape
+
+# What a rule raises on an op that lacks an input or a parameter, or has a senseless one.
+_MALFORMED = (LookupError, ValueError, TypeError, ArithmeticError)
+_LARGEST_OP_NUMBER = 4095
+_SMALL = 256  # elements; lowering may look at a constant up to this size, so it is read unasked
+
+
+class _LocatedMismatchError(MismatchError):
+    """A mismatch whose message already names its op."""
+
+
+class Listing(NamedTuple):
+    """A graph as the file holds it. Ops refer to tensors by their place in `names`."""
+
+    names: list[str]
+    ops: list[Record]
+    inputs: list[int]
+    outputs: list[int]
+
+
+def type_name(record: Record) -> str:
+    if not 0 <= record["type"] <= _LARGEST_OP_NUMBER:
+        raise CorruptError("an op has an impossible type")
+    return OP_TYPES.get(record["type"], f"OpType{record['type']}")
+
+
+def _is_possible(shape: Shape) -> bool:
+    return len(shape) <= MAX_RANK and all(0 <= size < 2**31 for size in shape)
+
+
+def _describe(tensor: Tensor, blob: Record) -> None:
+    tensor.shape = tuple(blob.get("dims", ()))
+    tensor.dtype, tensor.layout = held_as(blob["dataType"]), layout_named(blob["dataFormat"])
+    if not _is_possible(tensor.shape):
+        raise CorruptError(f"the tensor {tensor.name!r} has an impossible shape")
+
+
+class GraphReader:
+    def __init__(
+        self, decoder: Decoder, constants: Constants, subgraphs: Mapping[str, Listing], observed: Mapping[str, Array]
+    ) -> None:
+        self._decoder = decoder
+        self._constants = constants
+        self._subgraphs = subgraphs
+        self._observed = observed
+        self._arrays: dict[Tensor, Members] = {}
+        self._depth = self._op_count = 0
+
+    def graph(self, listing: Listing, inputs: list[Tensor], described: Mapping[int, Record]) -> Graph:
+        """`described` gives every tensor of a static model."""
+        self._op_count += len(listing.ops) + 1
+        if self._op_count > MAX_NODES:
+            raise CorruptError(f"it unfolds to more than {MAX_NODES:,} ops")
+        tensors = dict(zip(listing.inputs, inputs, strict=True))
+        ops = []
+        for record in listing.ops:
+            kind, places = type_name(record), record.get("outputIndexes", [])
+            if kind == "Input":
+                continue
+            if not all(0 <= place < len(listing.names) for place in places):
+                raise CorruptError("an op writes a tensor that doesn't exist")
+            outputs = [Tensor(listing.names[place], None) for place in places]
+            name = record.get("name") or next((output.name for output in outputs), kind)
+            if kind in ("Const", "TrainableParam"):
+                self._constant(outputs[0], record)
+            elif outputs:
+                try:
+                    operands = [tensors[place] for place in record.get("inputIndexes", [])]
+                except KeyError:
+                    raise CorruptError(f"{kind} {name!r} reads a tensor that nothing has produced") from None
+                ops.append(Op(kind, name, operands, outputs, without_weights(record.get("main", {})), (name,)))
+                self._give_types(ops[-1], record, [described[place] for place in places] if described else [])
+            tensors.update(zip(places, outputs, strict=True))
+        if not tensors.keys() >= set(listing.outputs):
+            raise CorruptError("nothing produces one of its outputs")
+        return Graph(inputs, [tensors[place] for place in listing.outputs], ops)
+
+    def subgraph_ports(self, name: str) -> tuple[list[str], list[str]]:
+        names, _, inputs, outputs = self._subgraphs[name]
+        return [names[place] for place in inputs], [names[place] for place in outputs]
+
+    def subgraph(self, name: str, feeds: Mapping[str, Tensor], invariant: Callable[[str], bool]) -> Graph:
+        if self._depth >= MAX_NESTING:
+            raise CorruptError(f"subgraphs nest more than {MAX_NESTING} deep")
+        inputs = [Tensor(port, None) for port in self.subgraph_ports(name)[0]]
+        for tensor in inputs:
+            self.copy(tensor, feeds[tensor.name], invariant(tensor.name))
+        self._depth += 1
+        try:
+            return self.graph(self._subgraphs[name], inputs, {})
+        finally:
+            self._depth -= 1
+
+    def copy(self, target: Tensor, source: Tensor, with_value: bool) -> None:
+        target.shape, target.dtype, target.layout = source.shape, source.dtype, source.layout
+        if source in self._arrays:
+            self._arrays[target] = self._arrays[source]
+        if with_value and source.constant:
+            self._constants.derive(target, source)
+
+    def _constant(self, tensor: Tensor, record: Record) -> None:
+        _describe(tensor, record["main"])
+        tensor.constant = True
+        if "externalPath" not in record:  # a path from the file is never opened
+            self._constants.store(tensor, record["main"])
+
+    def _give_types(self, op: Op, record: Record, descriptions: list[Record]) -> None:
+        operands = Operands(op, self._contents, record["defaultDimentionFormat"])
+        try:
+            layout = output_layout(op, operands.default_layout)
+            for index, output in enumerate(op.outputs):
+                output.dtype, output.layout = output_type(op, index), layout
+            if has_unnamed_value(record["main_type"], record.get("main", {})):
+                raise UnknownShapeError("it is of a kind that no known release has")
+            if descriptions or op.type == "Raster" or "loopNumber" in op.params:
+                self._take_lowered(op, descriptions)
+            elif op.type in ("If", "While"):
+                (type_if if op.type == "If" else type_while)(operands, self)
+            elif all(tensor.shape is not None for tensor in op.inputs):
+                self._infer(operands)
+        except UnknownShapeError as error:
+            op.unknown = str(error)
+        except _LocatedMismatchError:
+            raise
+        except (MismatchError, *_MALFORMED) as error:
+            given = " and ".join(shape_text(tensor.shape) for tensor in op.inputs[:4]) or "no input"
+            problem = error if isinstance(error, MismatchError) else "its inputs and parameters don't go together"
+            raise _LocatedMismatchError(f"{op.type} {op.name!r} gets {given}: {problem}") from None
+        self._use_observed(op)
+        if not op.outputs[0].constant:
+            for tensor in op.inputs:
+                if tensor.constant and tensor.size <= _SMALL:
+                    self._contents(tensor)
+
+    def _contents(self, tensor: Tensor) -> Array | None:
+        tensor.data = self._constants.value(tensor)
+        return tensor.data
+
+    def _infer(self, operands: Operands) -> None:
+        op = operands.op
+        if op.type.startswith("TensorArray"):
+            result: Shape | list[Shape] = sequence_shape(operands, self._arrays)
+        elif op.type in SHAPE_RULES:
+            result = SHAPE_RULES[op.type](operands)
+        elif op.type in ("Extra", "Plugin"):
+            raise UnknownShapeError(f"it is a custom op, {op.params.get('type', '')!r}")
+        else:
+            raise UnknownShapeError("mobilediag has no shape rule for this op")
+        shapes = result if isinstance(result, list) else [result] * len(op.outputs)
+        require(len(shapes) >= len(op.outputs), "it has too many outputs")
+        constant = op.type == "TensorArraySize" or all(tensor.constant for tensor in contents_read(operands))
+        for output, shape in zip(op.outputs, shapes, strict=False):
+            require(_is_possible(shape), f"its output would be {shape_text(shape[:MAX_RANK])}")
+            output.shape = shape
+            if constant:
+                self._constants.derive(output, operands)
+        if op.type == "TensorArraySize":
+            self._constants.supply(op.outputs[0], np.array([len(self._arrays[op.inputs[-1]].shapes)], np.int32))
+
+    def _take_lowered(self, op: Op, descriptions: list[Record]) -> None:
+        """An op whose outputs the file describes itself."""
+        parameters = dict(op.params)
+        for output, description in zip(
+            op.outputs, descriptions or parameters.get("extraTensorInfos", []), strict=False
+        ):
+            _describe(output, description["blob"])
+        if "loopNumber" in parameters:
+            op.params = mnn_static.loop_parameters(parameters)
+        elif op.type == "Raster" and "attr" in parameters:
+            _describe_listed(op.outputs[0], parameters)
+            mnn_static.give_regions(op, mnn_static.listed_regions(parameters))
+        elif op.type == "Raster":
+            regions = self._decoder.tables(descriptions[0].get("regions"))
+            mnn_static.give_regions(op, mnn_static.described_regions(regions))
+        require(all(output.shape is not None for output in op.outputs), "the file gives it no shape")
+
+    def _use_observed(self, op: Op) -> None:
+        """Where inference ends, go on from a real run."""
+        if op.unknown and all(output.shape is not None or output.name in self._observed for output in op.outputs):
+            for output in op.outputs:
+                output.shape = self._observed[output.name].shape if output.shape is None else output.shape
+            if op.type in SHAPE_RULES:
+                op.unknown = ""
+
+
+def _describe_listed(output: Tensor, parameters: Record) -> None:
+    output.shape = tuple(mnn_static.attribute_list(parameters, "shape"))
+    require(_is_possible(output.shape), "its shape is impossible")
