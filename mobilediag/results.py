@@ -8,6 +8,7 @@ from mobilediag.target import Target
 
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["pass", "fail", "error"]
+FailOn = Literal["error", "warning", "note", "never"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 
@@ -18,6 +19,26 @@ class SourceLine:
     file: str
     line: int
     code: str = ""
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """What lies at the other end of one of a node's edges."""
+
+    name: str
+    op_type: str  # or "input", "output" or "constant"
+    shape: Shape | None  # of the tensor on the edge
+    beyond: "Neighbour | None" = None  # one step further in the same direction
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The few nodes around a place, for a drawing."""
+
+    producers: tuple[Neighbour, ...]
+    consumers: tuple[Neighbour, ...]
+    more_producers: int = 0
+    more_consumers: int = 0
 
 
 @dataclass
@@ -34,6 +55,11 @@ class Place:
     module: str = ""
     source: SourceLine | None = None
     count_after_fix: int | None = None  # None where `mobilediag fix` has no rewrite
+    launches: int = 0  # of all the commands that the node causes on the target
+    between: str = ""  # the op types before and after it, which survive a renumbering of the nodes
+    key: str = ""  # identifies the place without its name or its sizes
+    change: str = ""  # against the baseline or an ignore's limit: "new", or how it grew
+    neighbourhood: Neighbourhood | None = field(default=None, repr=False, metadata={"json": False})
 
 
 @dataclass(frozen=True)
@@ -57,6 +83,8 @@ class Finding:
     growth: list[str] = field(default_factory=list)  # how it grows with each free axis
     suggestion: Suggestion | None = None
     upgrade: str = ""  # the first release from which upgrading MNN alone cures it
+    accepted_by: Literal["", "baseline", "ignore"] = ""
+    reason: str = ""  # the ignore's
 
     @property
     def nodes(self) -> list[str]:
@@ -146,6 +174,47 @@ class Measurement:
 
 
 @dataclass
+class Share:
+    """What one node or module adds to the totals."""
+
+    name: str
+    regions: int = 0
+    launches: int = 0
+    op_type: str = ""
+
+
+@dataclass
+class Breakdown:
+    """The largest shares of the cost on one release. The layers of a stack count as one module, `layers.*`."""
+
+    mnn: str
+    regions: int
+    launches: int
+    nodes: list[Share]
+    modules: list[Share]
+
+
+@dataclass
+class Change:
+    """One place that differs from the baseline."""
+
+    kind: Literal["new", "grew", "shrank", "gone"]
+    rule: str
+    node: str
+    detail: str
+
+
+@dataclass
+class Comparison:
+    """A model against its entry in a baseline."""
+
+    baseline: str
+    regions: int | None  # the totals that the baseline holds; None if it has no entry for this model and target
+    launches: int | None
+    changes: list[Change] = field(default_factory=list)
+
+
+@dataclass
 class ModelResult:
     path: str
     verdict: Verdict
@@ -163,3 +232,22 @@ class ModelResult:
     findings: list[Finding] = field(default_factory=list)
     matrix: list[MatrixCell] = field(default_factory=list)
     measurement: Measurement | None = None
+    breakdowns: list[Breakdown] = field(default_factory=list)  # first on the target's release
+    fix_command: str = ""  # quoted for a shell, with this scan's target and shapes; empty for a .mnn file
+    config: str = ""  # the configuration file that applied
+    fail_on: FailOn = "error"
+    accepted: list[Finding] = field(default_factory=list)  # by a baseline or an ignore, and so not in `findings`
+    comparison: Comparison | None = None
+
+
+@dataclass
+class ScanRun:
+    """One result for each model and target."""
+
+    models: list[ModelResult]
+    notices: list[str] = field(default_factory=list)  # about no single model, such as an ignore that matched nothing
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {model.verdict for model in self.models}
+        return "error" if "error" in verdicts else "fail" if "fail" in verdicts else "pass"

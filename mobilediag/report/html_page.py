@@ -1,0 +1,77 @@
+"""What every HTML report shares: one self-contained page, in which text from a model stays text."""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from mobilediag import releases
+from mobilediag.files import TEMPLATES
+from mobilediag.phrases import bytes_text, counted, listed, printable, shape_text
+from mobilediag.report import wording
+from mobilediag.report.drawing import draw
+from mobilediag.rule_pages import all_rules
+from mobilediag.target import BACKENDS
+
+
+def render_page(template: str, **context: object) -> str:
+    """Render a template that extends `base.html.j2`.
+
+    Every value is escaped and its control characters are spelled out, line breaks included: show several lines with
+    the `code` macro of `parts.html.j2`.
+    """
+    return _environment().get_template(template).render(context)
+
+
+def _shown(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "none"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
+
+
+def _rule_page(markdown: str) -> Markup:
+    from markdown_it import MarkdownIt
+
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)
+    return Markup(html.replace("<h2>", "<h4>").replace("</h2>", "</h4>"))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "number": _number,
+        "shape": shape_text,
+        "bytes": bytes_text,
+        "counted": counted,
+        "listed": listed,
+        "releases": releases.describe,
+        "backend": BACKENDS.__getitem__,
+        "rule_page": _rule_page,
+    }
+    style, script = ((TEMPLATES / name).read_text(encoding="utf-8") for name in ("style.css", "script.js"))
+    digest = b64encode(sha256(script.encode()).digest()).decode()
+    environment.globals |= {
+        "style": Markup(style),
+        "script": Markup(script),
+        "policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'",
+        "rules": all_rules(),
+        "wording": wording,
+        "draw": draw,
+    }
+    return environment

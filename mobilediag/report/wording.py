@@ -1,0 +1,137 @@
+"""The sentences that several formats share, so that they all say the same."""
+
+from collections.abc import Sequence
+
+from mobilediag import releases
+from mobilediag.phrases import counted, listed, shape_text
+from mobilediag.results import SEVERITIES, Comparison, Finding, Measurement, ModelResult, Place, ScanRun, Totals
+from mobilediag.rule_pages import all_rules
+from mobilediag.target import Target
+
+
+def title(finding: Finding) -> str:
+    """The problem in plain words."""
+    return all_rules()[finding.rule].title if finding.rule in all_rules() else finding.rule
+
+
+def target_text(target: Target) -> str:
+    scope = "" if target.pinned else f" (regions judged on {releases.describe(target.judged_releases)})"
+    return f"{target.label}, MNN {target.mnn}{scope}"
+
+
+def short_target(target: Target) -> str:
+    return f"{target.label}, " + (f"MNN {target.mnn}" if target.pinned else "any MNN release")
+
+
+def tally(result: ModelResult) -> str:
+    """`1 error, 2 warnings, 1 accepted`."""
+    counts = [(level, sum(finding.severity == level for finding in result.findings)) for level in SEVERITIES]
+    parts = [counted(count, level) for level, count in counts if count]
+    if result.accepted:
+        return f"{', '.join(parts) or 'nothing new'}, {len(result.accepted):,} accepted"
+    return ", ".join(parts) or "no findings"
+
+
+def run_tally(run: ScanRun) -> str:
+    """`3 models: 1 passed, 1 failed, 1 could not be scanned`."""
+    words = {"pass": "passed", "fail": "failed", "error": "could not be scanned"}
+    counts = {word: sum(model.verdict == verdict for model in run.models) for verdict, word in words.items()}
+    files = len({model.path for model in run.models})
+    subject = counted(files, "model") + ("" if files == len(run.models) else f", {len(run.models):,} scans")
+    return f"{subject}: {', '.join(f'{count:,} {word}' for word, count in counts.items() if count)}"
+
+
+def totals_text(totals: Totals) -> str:
+    rasters = f"{counted(totals.regions, 'region')} in {counted(totals.rasters, 'Raster')}"
+    return f"{rasters}, {counted(totals.loops, 'Loop')}, {counted(totals.launches, 'launch', 'launches')}"
+
+
+def assumed(result: ModelResult) -> str:
+    """`batch=1 and height=224`, or nothing."""
+    sizes = [f"{axis.name}={axis.size}" for axis in result.free_axes if axis.assumed]
+    return listed(sizes, most=len(sizes))
+
+
+def remarks(result: ModelResult) -> list[str]:
+    """What a reader must know to weigh the verdict, for the formats without a header."""
+    lines = [f"Sizes assumed: {sizes}; set them with --dim or --shape."] if (sizes := assumed(result)) else []
+    lines += result.notices
+    if result.measurement:
+        lines.append(f"Measured {measured_text(result.measurement)}.")
+    if result.comparison:
+        lines.append(f"Against {result.comparison.baseline}: {comparison_text(result.comparison, result.totals)}.")
+    return lines + [f"Accepted: {accepted_text(finding)}" for finding in result.accepted]
+
+
+def measured_text(measurement: Measurement) -> str:
+    if measurement.measured_regions is None:
+        return f"nothing: MNN {measurement.mnn} failed"
+    differing = sum(row.predicted != row.measured for row in measurement.rasters)
+    agreement = counted(differing, "Raster differs", "Rasters differ") if differing else "every Raster agrees"
+    counts = f"{counted(measurement.measured_regions, 'region')}, {measurement.predicted_regions:,} predicted"
+    return f"on MNN {measurement.mnn}: {counts}; {agreement}"
+
+
+def comparison_text(comparison: Comparison, totals: Totals) -> str:
+    """`1 grew, 2 gone; regions 19 -> 40`."""
+    kinds = [change.kind for change in comparison.changes]
+    parts = [", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds)) or "no finding changed"]
+    for unit in ("regions", "launches"):
+        before, now = getattr(comparison, unit), getattr(totals, unit)
+        if before not in (None, now):
+            parts.append(f"{unit} {before:,} -> {now:,}")
+    return "; ".join(parts)
+
+
+def accepted_text(finding: Finding) -> str:
+    most = max((place.count for place in finding.places), default=0)
+    size = f", {most:,} {finding.unit}" if most and finding.unit else ""
+    where = f" at {listed(finding.nodes, 3)}" if finding.places else ""
+    why = f"ignored: {finding.reason}" if finding.accepted_by == "ignore" else "in the baseline"
+    return f"{finding.rule} ({finding.severity}{size}){where}; {why}"
+
+
+def upgrade_text(finding: Finding) -> str:
+    return f"MNN {finding.upgrade} or later cures this with no change to the model."
+
+
+def after_fix(finding: Finding) -> str:
+    """`1,597,440 regions -> 0`, over the places that `fix` rewrites."""
+    fixed = [place for place in finding.places if place.count_after_fix is not None]
+    before, after = sum(place.count for place in fixed), sum(place.count_after_fix or 0 for place in fixed)
+    effect = f"{before:,} {finding.unit} -> {after:,}" if before and finding.unit else "rewrites it"
+    return effect + (f" at {len(fixed):,} of {len(finding.places):,} places" if fixed != finding.places else "")
+
+
+def signature(place: Place) -> str:
+    """`[1,64,1,1], [4] -> [1,64,8,8]`."""
+    if place.output is None:
+        return ""
+    return f"{', '.join(map(shape_text, place.inputs[:2]))} -> {shape_text(place.output)}".strip()
+
+
+def place_size(place: Place, finding: Finding) -> str:
+    """What is particular to a place, unless the message says it already."""
+    if place.detail and place.detail not in finding.message:
+        return place.detail
+    if place.count and finding.unit and f"{place.count:,}" not in finding.message:
+        return f"{place.count:,} {finding.unit}"
+    return ""
+
+
+def annotation(result: ModelResult, finding: Finding, places: Sequence[Place]) -> list[str]:
+    """A finding at some of its places, as the lines of a message that stands alone."""
+    lines = [finding.message]
+    if places:
+        named = [f"{place.node} ({place.change})" if place.change else place.node for place in places]
+        lines.append(f"At {listed(named)} in {result.path}.")
+    if places and (source := places[0].source):
+        lines.append(f"From {source.file}:{source.line}  {source.code}".rstrip())
+    lines += [finding.cost, *(f"It {line}." for line in finding.growth if not line.startswith("unknown"))]
+    if finding.upgrade:
+        lines.append(upgrade_text(finding))
+    if finding.suggestion:
+        lines.append(finding.suggestion.summary)
+    if finding.fixable and result.fix_command:
+        lines.append(f"Fix ({after_fix(finding)}): {result.fix_command}")
+    return list(filter(None, lines))
