@@ -29,7 +29,7 @@ from mobilediag.read.onnx_tensors import TensorStore
 from mobilediag.read.onnx_wire import load_without_weights
 from mobilediag.sizes import FreeAxis, Sizes, bind
 
-_RANDOM = frozenset(
+RANDOM_OPS = frozenset(
     {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Multinomial", "Bernoulli"}
 )
 Scope = MutableMapping[str, Value]
@@ -213,7 +213,7 @@ class _Reader:
 
     def tensor_op(self, node: Node, operands: list[Value]) -> None:
         reads_shape = node.op_type in SHAPE_READERS
-        constant = (reads_shape or all([value.constant for value in operands])) and node.op_type not in _RANDOM  # noqa: C419
+        constant = (reads_shape or all([value.constant for value in operands])) and node.op_type not in RANDOM_OPS  # noqa: C419
         for output, (dtype, shape) in zip(node.outputs, self.inference.outputs(node), strict=False):
             output.dtype, output.shape = dtype, shape
             if constant and shape is not None:
