@@ -46,11 +46,12 @@ def _read(decoder: Decoder, path: str, sizes: Sizes, observed: Mapping[str, Arra
     described = {entry["index"]: entry for entry in _records(decoder, net.get("extraTensorDescribe"))}
     inputs, free_axes = _inputs(listing, sizes, path)
     constants = Constants(path)
+    reader, static = GraphReader(decoder, constants, subgraphs, observed), net["usage"] == "INFERENCE_STATIC"
     try:
-        reader = GraphReader(decoder, constants, subgraphs, observed)
-        graph = reader.graph(listing, inputs, described if net["usage"] == "INFERENCE_STATIC" else {})
+        graph = reader.graph(listing, inputs, described if static else {})
     except MismatchError as error:
         raise MobilediagError(f"{_blame(free_axes)}: {error}", path) from None
+    graph.static = static
     return Contents(graph, free_axes, net.get("extraInfo", {}).get("version", ""), str(net["sourceType"]), constants)
 
 

@@ -22,7 +22,7 @@ from mobilediag.sizes import Shape
 # What a rule raises on an op that lacks an input or a parameter, or has a senseless one.
 _MALFORMED = (LookupError, ValueError, TypeError, ArithmeticError)
 _LARGEST_OP_NUMBER = 4095
-_SMALL = 256  # elements; lowering may look at a constant up to this size, so it is read unasked
+_SMALL = 1024  # elements; lowering may look at a constant up to this size, so it is read unasked
 
 
 class _LocatedMismatchError(MismatchError):
