@@ -1,0 +1,169 @@
+"""Times whole commands side by side, with peak memory. Prints the tables of docs/speed.md.
+
+usage: python benchmarks/speed.py [--work FOLDER] [--runs N] [peers] [scaling] [commands]
+
+The work folder gets about 3 GB of models, and a virtual environment with the peers. Keep it to skip that next time.
+This process stays small on purpose: a child's peak memory starts from its parent's.
+"""
+
+import argparse
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).parent
+SAMPLES = HERE.parent / "sample_models"
+CLI = [str(Path(sys.executable).parent / "mobilediag")]
+CONVERT_AND_TRACE = """
+import sys
+from mobilediag.runtime import mnn_calls
+mnn_calls.convert(sys.argv[1], "traced.mnn", [])
+mnn_calls.trace("traced.mnn", {"pixel_values": (1, 3, 224, 224)} if "vit" in sys.argv[1] else {}, None)
+"""
+API_CALL = """
+import sys, time, mobilediag
+times = []
+for _ in range(3):
+    start = time.perf_counter()
+    mobilediag.{call}
+    times.append(time.perf_counter() - start)
+print(min(times))
+"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def run_once(command: list[str], allowed: tuple[int, ...]) -> Timing:
+    with tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        errors.seek(0)
+        said = errors.read().decode(errors="replace")
+    if child.returncode not in allowed or "Traceback" in said:
+        sys.exit(f"{command} failed with {child.returncode}:\n{said[-2000:]}")
+    return Timing(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def side_by_side(commands: dict[str, list[str]], runs: int) -> dict[str, Timing]:
+    """Medians of rounds in which the commands take turns, after one round to warm the caches."""
+    rounds = [{name: run_once(command, (0, 1)) for name, command in commands.items()} for _ in range(runs + 1)][1:]
+    return {name: Timing(*map(statistics.median, zip(*(r[name] for r in rounds), strict=True))) for name in commands}
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def peers(runs: int) -> None:
+    python = str(Path("peers/bin/python").absolute())
+    if not os.path.exists(python):
+        subprocess.run([sys.executable, "-m", "venv", "peers"], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "onnx-doctor", "onnx-tool", "onnxruntime"], check=True)
+    header("Model", "Command", "Seconds", "MB", "Time, to ours", "Memory, to ours")
+    for name, shapes in (("vit_base", ["-d", "pixel_values:f32:1x3x224x224"]), ("swin_t", [])):
+        model = f"{name}.onnx"
+        commands = {
+            "`mobilediag scan`": [*CLI, "scan", model],
+            "onnx-doctor": [python.replace("bin/python", "bin/onnx-doctor"), "check", model],
+            "onnx-tool": [python, "-m", "onnx_tool", "-i", model, *shapes],
+            "onnxruntime's checker": [python, "-m", "onnxruntime.tools.check_onnx_model_mobile_usability", model],
+            "MNN: convert and trace": [sys.executable, "-c", CONVERT_AND_TRACE, model],
+        }
+        timings = side_by_side(commands, runs)
+        ours = timings["`mobilediag scan`"]
+        for label, (seconds, megabytes) in timings.items():
+            ratios = f"{seconds / ours.seconds:.1f}x", f"{megabytes / ours.megabytes:.1f}x"
+            row(name, label, f"{seconds:.2f}", f"{megabytes:,.0f}", *ratios)
+
+
+def scaling(runs: int) -> None:
+    header("Command", "From", "To", "Seconds", "MB", "Time", "Memory")
+    nodes = {"5,000 nodes": "chain_5000.onnx", "50,000 nodes": "chain_50000.onnx"}
+    comparisons = [
+        ("scan", [], nodes),
+        ("scan", ["--html", "report.html"], nodes),
+        ("fix", ["-o", "fixed.onnx"], nodes),
+        ("scan", [], {"0.5 MB of weights": "weights_small.onnx", "2 GB": "weights_2gb.onnx"}),
+        ("scan", [], {"10 regions": "tile_10.onnx", "a billion": "tile_1e9.onnx"}),
+    ]
+    for command, options, models in comparisons:
+        timings = side_by_side({label: [*CLI, command, model, *options] for label, model in models.items()}, runs)
+        small, large = timings.values()
+        row(
+            f"`{' '.join([command, *options[: options.count('--html')]])}`",
+            *timings,
+            f"{small.seconds:.2f} to {large.seconds:.2f}",
+            f"{small.megabytes:,.0f} to {large.megabytes:,.0f}",
+            f"{large.seconds / small.seconds:.1f}x",
+            f"{large.megabytes / small.megabytes:.1f}x",
+        )
+
+
+def commands(runs: int) -> None:
+    header("Command", "Seconds", "MB", "Time, to the first", "Seconds through the API, once imported")
+    healthy = str(SAMPLES / "healthy.onnx")
+    calls = {
+        "scan swin_t.onnx": "scan('swin_t.onnx')",
+        **{f"scan swin_t.onnx --format {name}": "" for name in ("json", "sarif", "github", "markdown")},
+        "scan swin_t.onnx --mnn 3.6.1": "scan('swin_t.onnx', mnn='3.6.1')",
+        "scan swin_t.onnx --backend vulkan": "scan('swin_t.onnx', backend='vulkan')",
+        "scan swin_t.onnx --matrix": "scan('swin_t.onnx', matrix=True)",
+        "scan swin_t.onnx --html report.html": "",
+        "scan swin_t.onnx --measure": "scan('swin_t.onnx', measure=True)",
+        "scan swin_t.mnn": "scan('swin_t.mnn')",
+        "scan affine_warp.onnx": "scan('affine_warp.onnx')",
+        "fix affine_warp.onnx -o fixed.onnx": "fix('affine_warp.onnx', 'fixed.onnx')",
+        "verify swin_t.onnx": "verify('swin_t.onnx')",
+        f"verify {healthy}": f"verify({healthy!r})",
+        f"profile {healthy}": f"profile({healthy!r})",
+        "rules": "",
+        "--help": "",
+    }
+    timings = side_by_side({line: [*CLI, *line.split()] for line in calls}, runs)
+    first = next(iter(timings.values()))
+    for line, (seconds, megabytes) in timings.items():
+        script = [sys.executable, "-c", API_CALL.format(call=calls[line])]
+        api = f"{float(subprocess.check_output(script)):.2f}" if calls[line] else ""
+        shown = line.replace(f"{SAMPLES}{os.sep}", "")
+        row(f"`{shown}`", f"{seconds:.2f}", f"{megabytes:,.0f}", f"{seconds / first.seconds:.1f}x", api)
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (peers, scaling, commands)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=list(sections))
+    parser.add_argument("--work", type=Path)
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (options.work or Path(scratch)).absolute()
+        work.mkdir(exist_ok=True)
+        if not (work / "weights_2gb.onnx").exists():
+            subprocess.run([sys.executable, str(HERE / "speed_models.py"), str(work)], check=True)
+        os.chdir(work)
+        print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+        for name in options.sections:
+            sections[name](options.runs)
+
+
+if __name__ == "__main__":
+    main()
