@@ -17,6 +17,7 @@ _STEERED_BY_CONSTANTS = frozenset(
     | {"TopKV2", "Interp", "OneHot", "ReverseSequence"}
 )
 _MAX_STEERING = 1 << 16  # elements
+_UNFUSED = "MNN's converter takes it only when its result is cast and scaled"
 _INT32 = np.iinfo(np.int32)
 
 
@@ -39,6 +40,3 @@ def _op(step: Step) -> Op:
     bodies = [_graph(body) for body in step.bodies]
     unknown = step.unknown or (_UNFUSED if step.type == "MatMulInteger" else "")
     return Op(step.type, step.name, inputs, list(step.outputs), step.params, step.nodes, bodies, unknown)
-
-
-_UNFUSED = "MNN's converter takes it only when its result is cast and scaled"

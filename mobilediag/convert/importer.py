@@ -2,6 +2,7 @@
 
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, UnknownShapeError, Wire
+from mobilediag.convert.passes.convolutions import activation_before_squeeze
 from mobilediag.convert.traits import ConverterTraits
 from mobilediag.convert.translate import TRANSLATIONS
 from mobilediag.convert.translate.call import Call
@@ -13,11 +14,12 @@ _CONTROL_FLOW = {"If": "If", "Loop": "While", "Scan": "While"}
 _STAND_INS = {
     "Conv": "Convolution",
     "ConvTranspose": "Deconvolution",
-    "Einsum": "MatMul",
+    "Einsum": "BatchMatMul",
     "InstanceNormalization": "LayerNorm",
     "LayerNormalization": "LayerNorm",
     "Trilu": "Select",
     "Pad": "Padding",
+    "MaxUnpool": "ScatterNd",
     "GatherND": "GatherND",
     "SplitToSequence": "TensorArraySplit",
     "ConcatFromSequence": "TensorArrayConcat",
@@ -26,6 +28,7 @@ _STAND_INS = {
     "SequenceErase": "TensorArrayErase",
     "SequenceConstruct": "TensorArrayWrite",
 }
+_QUANTISING = ("FloatToInt8", "DynamicQuant")  # their outputs are not of the types that ONNX gives them
 _MAX_MEASURED = 8  # tensors remembered per shape computation, which keeps long chains of them linear
 
 
@@ -81,15 +84,22 @@ class _Importer:
         return self.net
 
     def output(self, value: Value) -> Wire:
-        """A 1-D convolution gives its name to its 2-D form, which the converter then takes for the graph's output."""
+        """The 2-D form of a 1-D convolution gets its name, so the converter takes that for the graph's output."""
         wire = self.wire(value)
-        squeeze = wire.made_by("Squeeze")
-        if squeeze is None or value.producer is None or value.producer.op_type not in ("Conv", "ConvTranspose"):
+        activation = wire.made_by("ReLU", "ReLU6")
+        squeeze = (activation.inputs[0] if activation else wire).made_by("Squeeze")
+        planar = squeeze.inputs[0].producer if squeeze else None
+        if squeeze is None or planar is None or planar.nodes is not squeeze.nodes or "common" not in planar.params:
             return wire
-        wire.name = squeeze.name = "Squeeze"
+        if activation:
+            self.net.work_on(activation)
+            wire = activation_before_squeeze(self.net, activation) or wire
+        assert wire.producer is not None
+        result = wire.producer.inputs[0]
+        result.name, wire.name = value.name, "Squeeze"
         if self.net.traits.keeps_loose_ends and not value.consumers:
             self.net.loose_ends.append(wire)
-        return squeeze.inputs[0]
+        return result
 
     def follow_constant(self, node: Node) -> None:
         measured: tuple[Value, ...] = ()
@@ -124,11 +134,9 @@ class _Importer:
             if wire is step.outputs[0]:
                 step.name = wire.name
             step.unknown = step.unknown or node.unknown
-            if value.items is None:
+            if value.items is None and step.type not in _QUANTISING:
                 wire.shape, wire.known = value.shape, wire.known and value.shape is not None
-                wire.dtype = _QUANTISED.get(step.type) or mnn_dtype(value.dtype)
-                if step.type == "DynamicQuant" and wire is not step.outputs[0]:
-                    wire.dtype = "float32"
+                wire.dtype = mnn_dtype(value.dtype)
             if value.constant:
                 wire.constant, wire.source = True, value
 
@@ -148,9 +156,6 @@ class _Importer:
             assert wire.producer is not None
             wire.producer.bodies = bodies
         return outputs
-
-
-_QUANTISED = {"FloatToInt8": "int8", "DynamicQuant": "int8"}  # whatever type ONNX gives them
 
 
 def _resists_folding(node: Node) -> bool:

@@ -110,7 +110,8 @@ class Net:
         """A new op, whose outputs take the first input's type and layout."""
         self._serial += 1
         name = f"{self.name}/{op_type}{self._serial}"
-        step = Step(op_type, params.get("opType", op_type), name, inputs, [], params, self.nodes)
+        kind = params["opType"] if op_type in ("UnaryOp", "BinaryOp") else op_type
+        step = Step(op_type, kind, name, inputs, [], params, self.nodes)
         known = True
         for wire in inputs:
             wire.uses += 1

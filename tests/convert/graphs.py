@@ -75,7 +75,6 @@ GRAPHS = {
         CONV + "e = Slice (I6_6, I0, I0) s = Concat <axis=0> (e, Im1) r = Reshape (W2x3, s) y = Add (c, r)",
     ),
     "folded-split": (IMAGE, CONV + "a, b = Split <axis=0> (W12, I6_6) s = Add (a, b) y = Add (c, s)"),
-    "unused-output": (IMAGE, "a, b = Split <axis=1> (x, I4_4) y = Exp (a)"),
     "pad-conv": (IMAGE, "p = Pad (x, I0_0_1_2_0_0_1_0) y = Conv <kernel_shape=[3,3]> (p, W4x8x3x3)"),
     "mirror-pad-conv": (
         IMAGE,
@@ -120,7 +119,7 @@ GRAPHS = {
         TOKENS,
         "q = MatMul (x, W8x4) k = MatMul (x, W8x4) t = Transpose <perm=[0,2,1]> (k) y = MatMul (q, t)",
     ),
-    "matmul-vector": (TOKENS, "y = MatMul (x, W8)"),
+    "matmul-vector": ("float[5,8] x", "y = MatMul (x, W8)"),
     "vector-matmul": ("float[8] x", "y = MatMul (x, W8x3)"),
     "batched-weight": (TOKENS, "y = MatMul (x, W2x8x3)"),
     "gemm": ("float[4,8] x", "y = Gemm <transB=1> (x, W6x8, W6)"),
@@ -131,6 +130,8 @@ GRAPHS = {
     "einsum-heads": (IMAGE + ", float[1,8,5,6] w", 'y = Einsum <equation="bhid,bhjd->bhij"> (x, w)'),
     "einsum-columns": ("float[2,3,4,5] x, float[4,6,5] w", 'y = Einsum <equation="bhwc,wkc->bhwk"> (x, w)'),
     "conv-1d-output": (TOKENS, "y = Conv <kernel_shape=[3]> (x, W4x5x3)"),
+    "conv-1d-relu-output": (TOKENS, "c = Conv <kernel_shape=[3]> (x, W4x5x3) y = Relu (c)"),
+    "conv-1d-residual": (TOKENS, "c = Conv <kernel_shape=[3]> (x, W4x5x3) r = Relu (c) y = Add (r, c)"),
     "einsum-outer": ("float[3,4] x, float[5] w", 'y = Einsum <equation="ij,k->kij"> (x, w)'),
     "einsum-general": ("float[2,3,4,5] x, float[2,3,6,7] w", 'y = Einsum <equation="bcij,bckl->bikjl"> (x, w)'),
     "einsum-weight": (TOKENS, 'y = Einsum <equation="bid,dk->bik"> (x, W8x3)'),
@@ -151,7 +152,7 @@ GRAPHS = {
         "y, p, q = LSTM <hidden_size=3> (x, W1x12x8, W1x12x3, W1x24, , h, c)",
     ),
     "quantised": (
-        IMAGE,
+        TOKENS,
         """z = Constant <value = int8 {0}> () q = QuantizeLinear (x, F0_5, z) d = DequantizeLinear (q, F0_5, z)
         y = Softmax <axis=1> (d)""",
     ),

@@ -21,11 +21,10 @@ def optimise(net: Net) -> list[Step]:
     """Returns the ops in their final order, each tensor with the layout that it has at run time."""
     order = prune(net, net.walk(), duplicates=True)
     for _ in range(_ROUNDS):
-        if activations.hoist_activations(net) | apply(net, _FUSIONS) | apply(net, convolutions.ACTIVATION_RULES):
-            order = []
-        if apply(net, expansions.RULES) or not order:
-            order = net.walk()
-        layouts.place_conversions(net, prune(net, order, copies=True))
+        changed = activations.hoist_activations(order)
+        for rules in (_FUSIONS, convolutions.ACTIVATION_RULES, expansions.RULES):
+            changed |= apply(net, rules)
+        layouts.place_conversions(net, prune(net, net.walk() if changed else order, copies=True))
         apply(net, expansions.GROUP_RULES)
         order = prune(net, net.walk(), duplicates=True, round_trips=True)
         layouts.follow_layouts(order)

@@ -11,31 +11,32 @@ _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "ConvertTensor")
 _ACTIVATIONS = frozenset({"ReLU", "ReLU6", "UnaryOp"})
 
 
-def swap_with_producer(net: Net, step: Step, mover: Step) -> Wire:
-    """Apply an elementwise op to the input of the op that feeds it, and that op to the result."""
-    source = mover.inputs[0]
+def swap_with_producer(net: Net, step: Step, mover: Step, source: Wire) -> Wire:
+    """Apply an elementwise op to `source`, the input of the op that feeds it, and that op to the result."""
     early = net.op(step.type, [source], source.shape, step.params, step.outputs[0].dtype)
     net.nodes = mover.nodes
     return net.op(mover.type, [early, *mover.inputs[1:]], mover.outputs[0].shape, mover.params)
 
 
-def hoist_activations(net: Net) -> bool:
+def hoist_activations(order: list[Step]) -> bool:
     """Move each activation ahead of the reshapes that only it reads. Returns whether any moved."""
+    tops: dict[Step | None, Step] = {}  # for a reshape, the first of the unbranched run of them that it ends
     moved = False
-    for steps in list(net.by_kind.values()):
-        for step in steps if steps and steps[0].type in _ACTIVATIONS else ():
-            chain, source = [], step.inputs[0]
-            while source.uses == 1 and (mover := source.made_by(*_RESHAPES)):
-                chain.append(mover)
-                source = mover.inputs[0]
-            if chain:
-                # The op goes to the top of the chain, and its output to the bottom.
-                middle, result = step.inputs[0], step.outputs[0]
-                chain[0].outputs, result.producer = [result], chain[0]
-                step.inputs, step.outputs, middle.producer = [source], [middle], step
-                middle.shape, middle.layout = source.shape, source.layout
-                chain[-1].inputs[0] = middle
-                moved = True
+    for step in order:
+        if step.type in _RESHAPES:
+            source = step.inputs[0]
+            tops[step] = tops.get(source.producer, step) if source.uses == 1 else step
+        elif step.type in _ACTIVATIONS:
+            middle, result = step.inputs[0], step.outputs[0]
+            last = middle.producer
+            if last is None or last not in tops or middle.uses > 1:
+                continue
+            source = tops[last].inputs[0]
+            last.outputs, result.producer = [result], last
+            step.inputs, step.outputs, middle.producer = [source], [middle], step
+            middle.shape, middle.layout = source.shape, source.layout
+            tops[last].inputs[0] = middle
+            moved = True
     return moved
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.net import Net, Step, Wire, named
 from mobilediag.convert.passes.activations import swap_with_producer
 from mobilediag.convert.passes.rules import Rule
 
@@ -15,9 +15,18 @@ def common(step: Step) -> dict[str, Any]:
     return dict(step.params.get("common", {}))
 
 
-def _activation_before_squeeze(net: Net, step: Step) -> Wire | None:
+def activation_before_squeeze(net: Net, step: Step) -> Wire | None:
+    """A 1-D convolution that has other readers is run twice for this, once with the activation."""
     squeeze = step.inputs[0].made_by("Squeeze")
-    return swap_with_producer(net, step, squeeze) if squeeze else None
+    if squeeze is None:
+        return None
+    source = squeeze.inputs[0]
+    convolution = source.made_by(*_PLANAR)
+    if convolution and source.uses == 1 and step.inputs[0].uses > 1:
+        net.work_on(convolution)
+        source = named(net.op(convolution.type, list(convolution.inputs), source.shape, convolution.params), net.name)
+        net.work_on(step)
+    return swap_with_producer(net, step, squeeze, source)
 
 
 def _bias(net: Net, step: Step) -> bool:
@@ -91,7 +100,7 @@ def _relu_into_binary(net: Net, step: Step) -> bool:
 
 
 EARLY_RULES = (
-    Rule(("ReLU", "ReLU6"), _activation_before_squeeze),
+    Rule(("ReLU", "ReLU6"), activation_before_squeeze),
     Rule(("ADD",), _bias),
     Rule(("Convolution", "ConvolutionDepthwise"), _padding),
     Rule(("ADD",), _product_bias),

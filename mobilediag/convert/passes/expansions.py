@@ -153,8 +153,8 @@ def _small_groups(net: Net, step: Step) -> Wire | None:
 
 def _split_groups(net: Net, step: Step) -> Wire | None:
     """One convolution per group, between a Slice and a Concat."""
-    table = step.params.get("common")
-    if not table:
+    table = step.params.get("common", {})
+    if "inputCount" not in table:
         return None
     groups, inputs, outputs = table.get("group", 1), table["inputCount"], table["outputCount"]
     if groups == inputs == outputs and step.type != "Convolution3D":

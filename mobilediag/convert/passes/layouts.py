@@ -84,13 +84,16 @@ class _Assignment:
             for wire in (*step.inputs, *step.outputs):
                 neighbours[wire].append(index)
         queue = [(0, index) for index in waiting]
+        queued = set(queue)
         while queue:
             turn, index = heappop(queue)
             if index in waiting and self.settle(waiting[index]):
                 step = waiting.pop(index)
                 for wire in (*step.inputs, *step.outputs):
                     for other in neighbours.pop(wire, ()):
-                        heappush(queue, (turn + (other < index), other))
+                        if (visit := (turn + (other < index), other)) not in queued:
+                            queued.add(visit)
+                            heappush(queue, visit)
         for step in waiting.values():
             self.impose(step, PLAIN, PLAIN)
 
@@ -121,7 +124,7 @@ class _Assignment:
         else:
             layout = PACKED if op_type in _PACKING else PLAIN
             self.impose(step, layout, PLAIN)
-            if op_type == SHAPE:
+            if step.outputs[0].constant and op_type == SHAPE:
                 del self.layouts[step.outputs[0]]
         return layout is not None
 
@@ -161,7 +164,7 @@ def _before_unpacking(net: Net, step: Step) -> Wire | None:
     unpacking = step.inputs[0].made_by("ConvertTensor")
     if unpacking is None or not step.inputs[0].known or unpacking.params["dest"] != PLAIN:
         return None
-    return swap_with_producer(net, step, unpacking)
+    return swap_with_producer(net, step, unpacking, unpacking.inputs[0])
 
 
 def _already_so(_: Net, step: Step) -> Wire | None:

@@ -1,12 +1,15 @@
 """Local rewrites: how they are declared, matched and run."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, Step, UnknownShapeError, Wire
+
+_MAX_SWEEPS = 16  # real patterns nest three or four deep; the limit keeps a contrived chain linear
 
 
 class Rule(NamedTuple):
@@ -18,20 +21,19 @@ class Rule(NamedTuple):
 def apply(net: Net, rules: Sequence[Rule]) -> bool:
     """Run each rule over the whole graph in turn, until none matches. Returns whether any did."""
     idle, changed = 0, False
-    while idle < len(rules):
-        for kinds, rewrite in rules:
-            idle += 1
-            for kind in kinds:
-                for step in net.by_kind.get(kind, ()):  # also meets the ops that the rule adds
-                    if step.live and _rewritten(net, step, rewrite):
-                        idle, changed = 0, True
-            if idle == len(rules):
-                break
+    for kinds, rewrite in islice(cycle(rules), _MAX_SWEEPS * len(rules)):
+        idle += 1
+        for kind in kinds:
+            for step in net.by_kind.get(kind, ()):  # also meets the ops that the rule adds
+                if step.live and _rewritten(net, step, rewrite):
+                    idle, changed = 0, True
+        if idle == len(rules):
+            break
     return changed
 
 
 def _rewritten(net: Net, step: Step, rewrite: Callable[[Net, Step], Wire | bool | None]) -> bool:
-    net.name, net.nodes = step.name, step.nodes
+    net.work_on(step)
     try:
         result = rewrite(net, step)
     except UnknownShapeError:

@@ -59,6 +59,6 @@ def direct(op_type: str, fixed: Params = NO_PARAMS, **attributes: tuple[str, Any
         for key, (attribute, default) in attributes.items():
             value = call.attr(attribute, default)
             params[key] = type(default)(value) if isinstance(default, bool | list) else value
-        return call.emit(net, op_type, call.inputs, params)
+        return call.emit(net, op_type, [call[0], *filter(None, call.given[1:])], params)
 
     return translate

@@ -95,7 +95,9 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
         for term, mine in zip((left, right), own, strict=True)
     ]
     shape = [*(max(left.size(x), right.size(x)) for x in batch), *map(left.size, own[0]), *map(right.size, own[1])]
-    product = _Term(reshape(net, matmul(net, factors[0], factors[1], flip_right=True), shape, *measured), batch + own[0] + own[1])
+    product = _Term(
+        reshape(net, matmul(net, factors[0], factors[1], flip_right=True), shape, *measured), batch + own[0] + own[1]
+    )
     return product.wire if product.letters == result else product.ordered(net, result)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from mobilediag.convert.build import binary, cast, clamp, matmul, reduce, same_shape, scalar, select, stack, unary
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation, direct
-from mobilediag.read.onnx_fold import ints
 
 _UNARY = (
     "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "Gelu",
     "HardSwish", "Log", "Neg", "Reciprocal", "Round", "Sign", "Sin", "Sinh", "Sqrt", "Tan",
+    "Erfc", "Erfinv", "Expm1", "Log1p",
 )  # fmt: skip
 _BINARY = {
     "Add": "ADD", "Sub": "SUB", "Mul": "MUL", "Div": "REALDIV", "Pow": "POW", "And": "MUL", "Or": "LOGICALOR",
@@ -45,7 +45,7 @@ def _variadic(net: Net, call: Call) -> Wire:
 def _clip(net: Net, call: Call) -> Wire:
     bounds = [call.attr("min", -_FLOAT_MAX), call.attr("max", _FLOAT_MAX)]
     given = [call.optional(1), call.optional(2)]
-    integers = call[0].dtype != "float32" and net.traits.splits_integer_clip
+    integers = call[0].dtype != "float32" and any(given) and net.traits.splits_integer_clip
     if integers or any(wire and not wire.readable for wire in given):
         low, high = (wire or net.constant(0, call[0].dtype) for wire in given)
         return binary(net, "MINIMUM", binary(net, "MAXIMUM", call[0], low), high)
@@ -108,13 +108,16 @@ def _reduction(net: Net, call: Call) -> Wire | list[Wire]:
 
 
 def _sum_between(before: str, after: str) -> Translation:
-    """The reductions that are a sum with an elementwise op on either side."""
+    """The reductions that are a sum with an elementwise op on either side.
+
+    The converter ignores axes that are given as an input, as they are from opset 18, and sums over all of them.
+    """
 
     def translate(net: Net, call: Call) -> Wire:
         terms = call[0]
         if before:
             terms = binary(net, "MUL", terms, terms) if before == "MUL" else unary(net, before, terms)
-        total = reduce(net, "SUM", terms, ints(call.node, "axes", 1) or (), bool(call.attr("keepdims", 1)))
+        total = reduce(net, "SUM", terms, call.attr("axes", ()), bool(call.attr("keepdims", 1)))
         return unary(net, after, total) if after else total
 
     return translate
@@ -138,8 +141,8 @@ def _random(op_type: str) -> Translation:
 
 
 TRANSLATIONS: dict[str, Translation] = {
-    **{name: direct("UnaryOp", {"opType": name.upper()}) for name in _UNARY},
-    **{name: direct("BinaryOp", {"opType": kind}) for name, kind in _BINARY.items()},
+    **dict.fromkeys(_UNARY, lambda net, call: unary(net, call.node.op_type.upper(), call[0])),
+    **dict.fromkeys(_BINARY, lambda net, call: binary(net, _BINARY[call.node.op_type], call[0], call[1])),
     **dict.fromkeys(_VARIADIC, _variadic),
     **dict.fromkeys(_REDUCTIONS, _reduction),
     **{name + like: _random(name) for name in ("RandomNormal", "RandomUniform") for like in ("", "Like")},
@@ -160,7 +163,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "Celu": _celu,
     "ThresholdedRelu": _thresholded_relu,
     "Shrink": _shrink,
-    "Where": direct("Select"),
+    "Where": lambda net, call: select(net, call[0], call[1], call[2]),
     "Cast": _cast,
     "CastLike": _cast,
     "ReduceL1": _sum_between("ABS", ""),
@@ -169,7 +172,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "ReduceLogSumExp": _sum_between("EXP", "LOG"),
     "ReduceSumSquare": _sum_between("MUL", ""),
     "CumSum": direct("CumSum", exclusive=("exclusive", False), reverse=("reverse", False)),
-    "MatMul": direct("MatMul"),
+    "MatMul": lambda net, call: call.emit(net, "MatMul", [call[0], call[1]]),
     "Gemm": _gemm,
     "Det": direct("Det"),
 }

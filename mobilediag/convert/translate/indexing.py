@@ -77,6 +77,8 @@ def _compress(net: Net, call: Call) -> list[Wire]:
     source, axis = call[0], call.attr("axis", 0)
     if "axis" not in call.node.attrs and source.shape is not None:
         source = reshape(net, source, (source.size,))
+    if (mask := call[1].contents()) is not None:
+        return call.emit(net, "GatherV2", [source, net.constant(mask.nonzero()[0]), net.constant(axis)])
     count = call.shape[axis] if call.shape else None
     found = _positions(net, call[1], None if count is None else (count, 1))
     flat = net.op("Reshape", [found], None if count is None else (count,), {"dims": [-1], "dimType": "NCHW"})

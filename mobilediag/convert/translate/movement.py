@@ -1,6 +1,6 @@
 """Ops that move elements by their position alone."""
 
-from mobilediag.convert.build import NotModelledError, select, weights
+from mobilediag.convert.build import NotModelledError, binary, reshape, select, weights
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation, direct
 from mobilediag.read.onnx_fold import ints
@@ -59,6 +59,9 @@ def _trilu(net: Net, call: Call) -> Wire:
     source = call[0]
     shape = (1,) * (len(source.dims) - 2) + source.dims[-2:]
     mask = net.from_shapes(weights(net, shape, "int32"), source)
+    if (diagonal := call.optional(1)) and not diagonal.constant:
+        row, column = (weights(net, shape, "int32") for shape in ((1, source.dims[-1]), (source.dims[-2], 1)))
+        mask = reshape(net, binary(net, "GREATER_EQUAL", row, binary(net, "ADD", column, diagonal)), shape, source)
     return select(net, mask, source, net.constant(0))
 
 

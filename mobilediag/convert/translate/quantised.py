@@ -2,7 +2,7 @@
 
 from mobilediag.convert.build import NotModelledError, binary, cast, matmul, permute, reduce, same_shape, weights
 from mobilediag.convert.net import Net, Wire
-from mobilediag.convert.translate.call import Call, Translation, direct
+from mobilediag.convert.translate.call import Call, Translation
 from mobilediag.ir.source import Node
 
 
@@ -18,6 +18,12 @@ def _dequantize(net: Net, call: Call) -> Wire:
         return result
     zero = call.optional(2)
     return binary(net, "MUL", binary(net, "SUB", result, cast(net, zero, "float32")) if zero else result, scale)
+
+
+def _quantize_dynamically(net: Net, call: Call) -> list[Wire]:
+    outputs = net.add("DynamicQuant", [call[0]], [call[0].shape, (1,), (1,)])
+    outputs[0].dtype = "int8"
+    return outputs
 
 
 def _dynamic_product(node: Node | None) -> bool:
@@ -41,7 +47,7 @@ def fuse_dynamic_product(net: Net, scaled: Wire, bias: Wire | None) -> Wire | No
     casts = [step for wire in multiply.inputs if (step := wire.made_by("Cast"))] if multiply else []
     product = casts[0].inputs[0].made_by("MatMulInteger") if casts else None
     quantise = product.inputs[0].made_by("DynamicQuant") if product else None
-    if product is None or quantise is None or len(quantise.outputs) < 3:
+    if product is None or quantise is None:
         return None
     net.nodes = product.nodes
     source, scale, zero = quantise.outputs
@@ -61,6 +67,6 @@ def fuse_dynamic_product(net: Net, scaled: Wire, bias: Wire | None) -> Wire | No
 TRANSLATIONS: dict[str, Translation] = {
     "QuantizeLinear": lambda net, call: same_shape(net, "FloatToInt8", call[0], dtype="int8"),
     "DequantizeLinear": _dequantize,
-    "DynamicQuantizeLinear": direct("DynamicQuant"),
+    "DynamicQuantizeLinear": _quantize_dynamically,
     "MatMulInteger": _integer_product,
 }
