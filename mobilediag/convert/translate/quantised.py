@@ -20,8 +20,8 @@ def _dequantize(net: Net, call: Call) -> Wire:
     return binary(net, "MUL", binary(net, "SUB", result, cast(net, zero, "float32")) if zero else result, scale)
 
 
-def _quantize_dynamically(net: Net, call: Call) -> list[Wire]:
-    outputs = net.add("DynamicQuant", [call[0]], [call[0].shape, (1,), (1,)])
+def _quantize_dynamically(net: Net, source: Wire) -> list[Wire]:
+    outputs = net.add("DynamicQuant", [source], [source.shape, (1,), (1,)])
     outputs[0].dtype = "int8"
     return outputs
 
@@ -49,8 +49,9 @@ def fuse_dynamic_product(net: Net, scaled: Wire, bias: Wire | None) -> Wire | No
     quantise = product.inputs[0].made_by("DynamicQuant") if product else None
     if product is None or quantise is None:
         return None
+    net.nodes = quantise.nodes
+    source, scale, zero = _quantize_dynamically(net, quantise.inputs[0])  # each product gets its own, merged later
     net.nodes = product.nodes
-    source, scale, zero = quantise.outputs
     weight, weight_zero = product.inputs[1], product.inputs[3]
     columns = weight.dims[1]
     result = net.op("MatMul", [source, weights(net, weight.dims, "int8")], scaled.shape, dtype="float32")
@@ -67,6 +68,6 @@ def fuse_dynamic_product(net: Net, scaled: Wire, bias: Wire | None) -> Wire | No
 TRANSLATIONS: dict[str, Translation] = {
     "QuantizeLinear": lambda net, call: same_shape(net, "FloatToInt8", call[0], dtype="int8"),
     "DequantizeLinear": _dequantize,
-    "DynamicQuantizeLinear": _quantize_dynamically,
+    "DynamicQuantizeLinear": lambda net, call: _quantize_dynamically(net, call[0]),
     "MatMulInteger": _integer_product,
 }
