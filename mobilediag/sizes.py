@@ -1,7 +1,7 @@
 """Concrete sizes for a model's inputs: what the user gave, and stated defaults for the rest."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mobilediag.errors import MobilediagError
@@ -11,6 +11,8 @@ Shape = tuple[int, ...]
 DeclaredShape = tuple[int | str, ...]  # a name, or "" for an unnamed free axis
 
 _MAX_SIZE = 2**31 - 1  # MNN holds sizes as 32-bit integers
+# A size, and how many of the open sides get it: a line of text has a fixed height and any width.
+_OTHER_IMAGE_SIDES = ((256, None), (384, None), (512, None), (640, None), (48, 1), (32, 1))
 _IMAGE_SIDE, _SEQUENCE, _CHANNELS = 224, 128, 3
 
 
@@ -96,7 +98,7 @@ def bind(
             label, place = axis or f"{name}[{index}]", (name, index)
             size = given[name][index] if name in given else sizes.dims.get(label)
             earlier = axes.get(label)
-            batch = _is_batch(axis, index, shape or ())
+            batch = _is_batch(name, axis, index, shape or ())
             if earlier is None:
                 default = hints.get(place) or (1 if batch else _default_size(axis, index, shape or ()))
                 earlier = FreeAxis(label, default, True, batch, ())
@@ -115,6 +117,19 @@ def bind(
         for name, shape in declared.items()
     }
     return shapes | given, list(axes.values())
+
+
+def bindings(
+    declared: Mapping[str, DeclaredShape | None], sizes: Sizes, path: str, hints: Mapping[tuple[str, int], int]
+) -> Iterator[tuple[dict[str, Shape], list[FreeAxis]]]:
+    """What `bind` gives, and then other common image sizes, for a model that doesn't take the default one."""
+    shapes, axes = bind(declared, sizes, path, hints)
+    yield shapes, axes
+    sides = [axis for axis in axes if axis.assumed and axis.size == _IMAGE_SIDE]
+    for size, changed in _OTHER_IMAGE_SIDES if sides else ():
+        yield bind(
+            declared, sizes, path, {**hints, **{place: size for axis in sides[:changed] for place in axis.places}}
+        )
 
 
 def resized(shapes: Mapping[str, Shape], axis: FreeAxis, size: int) -> Sizes:
@@ -148,9 +163,11 @@ def _given_shapes(declared: Mapping[str, DeclaredShape | None], sizes: Sizes, pa
     return given
 
 
-def _is_batch(name: str, index: int, shape: DeclaredShape) -> bool:
+def _is_batch(tensor: str, name: str, index: int, shape: DeclaredShape) -> bool:
     if re.search(r"batch|^(n|b|bs)$", name, re.IGNORECASE):
         return True
+    if not name and len(shape) == 3 and isinstance(shape[0], int) and re.fullmatch(r"state|[hc]_?0?", tensor):
+        return index == 1  # a recurrent state is layers, batch, features
     return index == 0 and not re.search(r"seq|len|time|frame|sample|token|point", name, re.IGNORECASE)
 
 

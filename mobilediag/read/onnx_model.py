@@ -27,7 +27,7 @@ from mobilediag.read.onnx_shapes import (
 )
 from mobilediag.read.onnx_tensors import TensorStore
 from mobilediag.read.onnx_wire import load_without_weights
-from mobilediag.sizes import FreeAxis, Sizes, bind
+from mobilediag.sizes import FreeAxis, Sizes, bindings
 
 RANDOM_OPS = frozenset(
     {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Multinomial", "Bernoulli"}
@@ -60,16 +60,18 @@ def read_onnx(
     declared = {text(info.name): declared_type(info) for info in infos if info.type.HasField("tensor_type")}
     open_sizes = any(isinstance(axis, str) for _, shape in declared.values() for axis in shape or ())
     hints = channel_hints(graph) if open_sizes else {}
-    shapes, free_axes = bind({name: shape for name, (_, shape) in declared.items()}, sizes or Sizes(), path, hints)
-    inputs = [Value(name, declared_type(info)[0], shapes.get(name)) for info in infos for name in [text(info.name)]]
-    reader = _Reader(path, inlined, free_axes, observed or {})
-    try:
-        top = reader.graph(graph, inputs, {}, 0)
-    except ShapeMismatchError as error:
-        raise MobilediagError(_mismatch_message(error, free_axes), path) from None
-    return SourceModel(
-        path, top, proto, free_axes, {n.name: n for n in top.walk()}, function_calls, reader.store.chunks
-    )
+    failure = ""
+    for shapes, free_axes in bindings({n: shape for n, (_, shape) in declared.items()}, sizes or Sizes(), path, hints):
+        inputs = [Value(text(info.name), declared_type(info)[0], shapes.get(text(info.name))) for info in infos]
+        reader = _Reader(path, inlined, free_axes, observed or {})
+        try:
+            top = reader.graph(graph, inputs, {}, 0)
+        except ShapeMismatchError as error:
+            failure = failure or _mismatch_message(error, free_axes)
+        else:
+            nodes = {node.name: node for node in top.walk()}
+            return SourceModel(path, top, proto, free_axes, nodes, function_calls, reader.store.chunks)
+    raise MobilediagError(failure, path)
 
 
 def _mismatch_message(error: ShapeMismatchError, free_axes: list[FreeAxis]) -> str:

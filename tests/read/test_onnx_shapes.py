@@ -115,6 +115,12 @@ def test_what_runtimes_take_and_the_standard_does_not(tmp_path):
     assert output_shapes(save(tmp_path, early, opset=12)) == [(2, 4)]
 
 
+def test_another_image_size_is_assumed_where_the_default_does_not_fit(tmp_path):
+    text = "g (float[n,3,h,w] x, float[48,1] rows) => (float[?,?,?,?] y) { y = Add (x, rows) }"
+    axes = read_onnx(save(tmp_path, text)).free_axes
+    assert [(axis.size, axis.assumed) for axis in axes] == [(1, True), (48, True), (224, True)]
+
+
 def test_local_functions_are_inlined(tmp_path):
     text = """<ir_version: 8, opset_import: ["" : 17, "mine" : 1]>
     g (float[2,3] x) => (float[?,?] y) { y = mine.Twice (x) }
