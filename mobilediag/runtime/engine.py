@@ -12,11 +12,12 @@ from typing import Any, Self, TypeVar
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg, replacing
 from mobilediag.phrases import printable
+from mobilediag.read.opening import open_model
 from mobilediag.runtime import mnn_calls, onnx_calls
 from mobilediag.runtime.child import ModuleOnlyError
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError, Outcome
 from mobilediag.runtime.process import ChildProcess
-from mobilediag.runtime.runs import Feeds, Run, TracedCommand
+from mobilediag.runtime.runs import Feeds, Port, Run, TracedCommand
 from mobilediag.sizes import Shape
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ class Engine:
         self._mnn_path = os.fspath(mnn_path) if mnn_path else None
         self._child: ChildProcess | None = None
         self._serials = count()
-        self._sources: dict[str, str] = {}  # errors name the user's file, not the scratch file made from it
+        self._users_files: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         self._folder = tempfile.TemporaryDirectory(prefix="mobilediag-")
@@ -49,9 +50,15 @@ class Engine:
         finally:
             self._folder.cleanup()
 
-    def scratch(self, suffix: str) -> str:
-        """A new path that is removed with the engine."""
-        return str(self.folder / f"{next(self._serials)}{suffix}")
+    def scratch(self, suffix: str, standing_for: PathArg | None = None) -> str:
+        """A new path that is removed with the engine. Errors about it name `standing_for`, the user's file."""
+        path = str(self.folder / f"{next(self._serials)}{suffix}")
+        if standing_for is not None:
+            self._users_files[path] = self._users_file(standing_for)
+        return path
+
+    def _users_file(self, path: PathArg) -> str:
+        return self._users_files.get(os.fspath(path), os.fspath(path))
 
     def restart(self) -> None:
         """Have a fresh process take the next call: a graph that MNN gets wrong may have damaged its heap."""
@@ -65,10 +72,9 @@ class Engine:
 
     def convert(self, onnx_path: PathArg, mnn_path: PathArg | None = None, options: Sequence[str] = ()) -> str:
         """Write `mnn_path`, or else a scratch file, and return its path. Raises ConvertError."""
-        written = self.scratch(".mnn")
+        written = self.scratch(".mnn", standing_for=onnx_path)
         self.call(ConvertError, onnx_path, mnn_calls.convert, os.path.abspath(onnx_path), written, list(options))
         if mnn_path is None:
-            self._sources[written] = os.fspath(onnx_path)
             return written
         for suffix in (".weight", ""):
             if os.path.exists(written + suffix):
@@ -86,6 +92,11 @@ class Engine:
         """
         shapes = {name: array.shape for name, array in (feeds or {}).items()} | dict(shapes or {})
         return self.call(MnnRunError, mnn_path, mnn_calls.trace, os.path.abspath(mnn_path), shapes, feeds)
+
+    def ports(self, mnn_path: PathArg) -> list[Port]:
+        """A converted model's inputs. Raises MobilediagError if the file is not one."""
+        with open_model(os.fspath(mnn_path)):
+            return self.call(MnnRunError, mnn_path, mnn_calls.ports, os.path.abspath(mnn_path))
 
     def run_mnn(self, mnn_path: PathArg, feeds: Feeds) -> Run:
         """On the CPU backend in single precision. Feeds that the model doesn't take are ignored. Raises MnnRunError."""
@@ -129,5 +140,5 @@ class Engine:
         if outcome == "failed" and raised == ModuleOnlyError.__name__:
             error = NeedsModuleError
         cause = f"{_SUBJECTS.get(error, 'MNN')} {happened}" + (f" while {stage}" if stage else "")
-        named = self._sources.get(os.fspath(path), os.fspath(path)) if path else None
+        named = self._users_file(path) if path else None
         raise error(f"{cause}: {message}" if message else cause, named, outcome, stage, message)

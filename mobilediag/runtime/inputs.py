@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg
+from mobilediag.files import PathArg, replacing
 from mobilediag.ir.source import SourceModel
 from mobilediag.phrases import listed, shape_text
 from mobilediag.read.mnn_model import MnnModel
@@ -19,7 +19,6 @@ from mobilediag.runtime.runs import Array, Feeds
 from mobilediag.sizes import Shape
 
 _MAX_ELEMENTS = 1 << 30
-_MASK = re.compile(r"mask", re.IGNORECASE)
 _LENGTH = re.compile(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", re.IGNORECASE)
 _POSITION = re.compile(r"(^|[^a-z])pos(ition)?s?($|[^a-z])", re.IGNORECASE)
 _SAMPLE_RATE = re.compile(r"^sr$|sampl\w*rate", re.IGNORECASE)
@@ -42,6 +41,18 @@ def load_inputs(path: PathArg) -> dict[str, Array]:
     if not arrays or not all(isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays.values()):
         raise MobilediagError(f"it must hold arrays of numbers and nothing else; {how}", path)
     return arrays
+
+
+def save_inputs(path: PathArg, feeds: Feeds) -> None:
+    # numpy.savez takes the names as keywords, and an input may be called "file".
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, array in feeds.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def is_mask(name: str) -> bool:
+    return "mask" in name.lower()
 
 
 def seeded_inputs(model: SourceModel | MnnModel, seed: int = 0, given: Feeds | None = None) -> dict[str, Array]:
@@ -95,7 +106,7 @@ def _seeded(
     random: np.random.Generator,
 ) -> Array:
     whole = dtype.kind in "iu"
-    if _MASK.search(name) and (uses.table_size or 2) >= 2:
+    if is_mask(name) and (uses.table_size or 2) >= 2:
         # The last quarter is masked, so that both values occur and no row is empty.
         return np.arange(shape[-1]) < shape[-1] - shape[-1] // 4 if shape else np.array(1)
     if dtype.kind == "b":

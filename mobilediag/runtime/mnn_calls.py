@@ -3,17 +3,34 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mobilediag.runtime.child import ModuleOnlyError, RefusedError, enter_stage
-from mobilediag.runtime.runs import Device, Feeds, Run, TracedCommand
+from mobilediag.runtime.runs import Array, Device, Feeds, Port, Run, TracedCommand
 from mobilediag.sizes import Shape
+
+if TYPE_CHECKING:
+    from mobilediag.runtime.mnn_runners import SessionRunner
+
+RUNNING_COMMAND = "running the command "
 
 
 def version() -> str:
     import MNN
 
     return str(MNN.version())
+
+
+def has_backend(device: Device) -> bool:
+    from mobilediag.runtime import mnn_runners
+
+    return mnn_runners.has_backend(device)
+
+
+def ports(path: str) -> list[Port]:
+    from mobilediag.runtime.mnn_runners import ModuleRunner
+
+    return list(ModuleRunner(path, Device()).inputs.values())
 
 
 def convert(onnx_path: str, mnn_path: str, options: Sequence[str]) -> None:
@@ -27,15 +44,25 @@ def convert(onnx_path: str, mnn_path: str, options: Sequence[str]) -> None:
 
 
 def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None) -> list[TracedCommand]:
+    return list_commands(open_traceable(path, Device(), shapes, feeds)[0])
+
+
+def open_traceable(
+    path: str, device: Device, shapes: Mapping[str, Shape], feeds: Feeds | None
+) -> tuple["SessionRunner", Feeds]:
+    """A Session for the model, and the feeds that it takes."""
     from mobilediag.runtime.mnn_freeze import open_pinned_session
     from mobilediag.runtime.mnn_runners import open_session
 
     try:
-        runner = open_session(path, Device(), shapes)
+        return open_session(path, device, shapes), feeds or {}
     except ModuleOnlyError:
         if feeds is None:
             raise
-        runner, _ = open_pinned_session(path, Device(), feeds)
+        return open_pinned_session(path, device, feeds)
+
+
+def list_commands(runner: "SessionRunner") -> list[TracedCommand]:
     commands = []
     operands = 0
 
@@ -45,7 +72,7 @@ def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None) -> list[T
         return False  # skips the computation
 
     def after(outputs: Sequence[Any], info: Any) -> bool:
-        kind = command_type(info)
+        kind = info.getType().partition(" ")[0]  # a quantised command adds its element type
         shape = tuple(outputs[0].getShape()) if outputs else ()
         commands.append(TracedCommand(info.getName(), kind, shape, operands if kind == "Raster" else 0))
         return True
@@ -56,10 +83,6 @@ def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None) -> list[T
     return commands
 
 
-def command_type(info: Any) -> str:
-    return str(info.getType().partition(" ")[0])  # a quantised command's type is followed by its element type
-
-
 def run(path: str, feeds: Feeds) -> Run:
     from mobilediag.runtime.mnn_runners import open_runner, run_once
 
@@ -68,3 +91,31 @@ def run(path: str, feeds: Feeds) -> Run:
     run_once(runner)
     seconds = time.perf_counter() - start
     return Run(runner.results(), seconds, runner.api)
+
+
+def run_by_command(path: str, feeds: Feeds) -> None:
+    """Run with each command as a stage of its own, so that a crash names one."""
+    from mobilediag.runtime.mnn_runners import open_session
+
+    def before(_: object, info: Any) -> bool:
+        enter_stage(RUNNING_COMMAND + info.getName())
+        return True
+
+    runner = open_session(path, Device(), {name: array.shape for name, array in feeds.items()})
+    runner.prepare(feeds)
+    runner.copy_in()
+    runner.interpreter.runSessionWithCallBackInfo(runner.session, before, None)
+
+
+def run_for_tensors(path: str, feeds: Feeds, names: Sequence[str]) -> dict[str, Array]:
+    """Those of the named inner tensors that the file has."""
+    from mobilediag.runtime.mnn_runners import ModuleRunner, expr, run_once
+
+    present = {var.name for var in expr.load_as_list(path)}
+    wanted = [name for name in names if name in present]
+    if not wanted:
+        return {}
+    runner = ModuleRunner(path, Device(), outputs=wanted)
+    runner.prepare(feeds)
+    run_once(runner)
+    return runner.results()

@@ -1,13 +1,14 @@
 """MNN's Session and Module APIs behind the same steps. Imported only in the child process."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import MNN
 import numpy as np
 
 from mobilediag.runtime.child import ModuleOnlyError, RefusedError, SessionRefusedError, enter_stage
-from mobilediag.runtime.runs import Api, Array, Device, Feeds
+from mobilediag.runtime.runs import PRECISIONS, Api, Array, Device, Feeds, Port
 from mobilediag.sizes import Shape
 
 expr = MNN.expr
@@ -15,7 +16,6 @@ expr = MNN.expr
 _FORWARD_TYPES = {"cpu": 0, "metal": 1, "opencl-image": 3, "opencl-buffer": 3, "vulkan": 7}
 # On a GPU the thread count is a set of flags: Wide tuning, and OpenCL's kind of memory.
 _GPU_MODES = {"metal": 1, "opencl-image": 4 | 128, "opencl-buffer": 4 | 64, "vulkan": 4}
-_PRECISIONS = {"normal": 0, "high": 1, "low": 2}
 _RESIZE_DEFER = 7
 _INFO_BACKEND, _INFO_RESIZE_STATUS = 2, 3
 _VAR_TYPES = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8, "int8": expr.int8}
@@ -25,7 +25,7 @@ def schedule(device: Device) -> dict[str, int]:
     return {
         "backend": _FORWARD_TYPES[device.backend],
         "numThread": _GPU_MODES.get(device.backend, device.threads),
-        "precision": _PRECISIONS[device.precision],
+        "precision": PRECISIONS[device.precision],
     }
 
 
@@ -57,6 +57,11 @@ def var_dtype(var: Any) -> str:
     return next(name for name, dtype in _VAR_TYPES.items() if dtype == var.dtype)
 
 
+def port(name: str, var: Any) -> Port:
+    layout = next(layout for layout in ("NCHW", "NC4HW4", "NHWC") if getattr(expr, layout) == var.data_format)
+    return Port(name, tuple(size if size >= 0 else "" for size in var.shape), var_dtype(var), layout)
+
+
 def _tensor_dtype(tensor: Any) -> str:
     kind = tensor.getDataType()
     kinds = (("float32", MNN.Halide_Type_Float), ("int32", MNN.Halide_Type_Int), ("uint8", MNN.Halide_Type_Uint8))
@@ -85,6 +90,9 @@ class SessionRunner:
             self.session = self.interpreter.createSession(schedule(self.device))
         except Exception:
             raise ModuleOnlyError from None
+        wanted = _FORWARD_TYPES[self.device.backend]
+        if wanted and self.interpreter.getSessionInfo(self.session, _INFO_BACKEND) != wanted:
+            raise RefusedError(f"the session fell back from {self.device.backend} to another backend")
         self.inputs = self.interpreter.getSessionInputAll(self.session)
 
     def resize(self, shapes: Mapping[str, Shape]) -> None:
@@ -98,26 +106,33 @@ class SessionRunner:
             raise ModuleOnlyError if branches else SessionRefusedError
         self.outputs = self.interpreter.getSessionOutputAll(self.session)
 
-    def on_asked_backend(self) -> bool:
-        ran: int = self.interpreter.getSessionInfo(self.session, _INFO_BACKEND)
-        return self.device.backend == "cpu" or ran == _FORWARD_TYPES[self.device.backend]
-
     def prepare(self, feeds: Feeds) -> None:
         """Make the host tensors once, as an app would."""
         _require(list(self.inputs), feeds)
         enter_stage("running the model")
-        # A Tensor made from a variable borrows its memory.
-        self._vars = {name: make_var(feeds[name], _tensor_dtype(t), expr.NCHW) for name, t in self.inputs.items()}
-        self.host_inputs = {
-            name: MNN.Tensor(self._vars[name], tensor.getDimensionType())
-            for name, tensor in self.inputs.items()
-            if feeds[name].size
-        }
+        self._vars: dict[str, Any] = {}
+        self.host_inputs: dict[str, Any] = {}
+        for name in self.inputs:
+            self._set_host_input(name, feeds[name])
         self.host_outputs = {
             name: MNN.Tensor(tensor, tensor.getDimensionType())
             for name, tensor in self.outputs.items()
             if all(tensor.getShape())
         }
+
+    def _set_host_input(self, name: str, array: Array) -> None:
+        if array.size:
+            # The Tensor borrows the variable's memory.
+            self._vars[name] = make_var(array, _tensor_dtype(self.inputs[name]), expr.NCHW)
+            self.host_inputs[name] = MNN.Tensor(self._vars[name], self.inputs[name].getDimensionType())
+
+    def take_from_host(self, giver: "Runner", sources: Mapping[str, str]) -> None:
+        """Have the next `copy_in` read another model's host outputs. `sources` names them by input."""
+        for name, source in sources.items():
+            if isinstance(giver, ModuleRunner):
+                self._set_host_input(name, giver.results()[source])
+            elif source in giver.host_outputs:
+                self.host_inputs[name] = giver.host_outputs[source]
 
     def copy_in(self) -> None:
         for name, host in self.host_inputs.items():
@@ -126,6 +141,12 @@ class SessionRunner:
     def submit(self) -> None:
         if code := self.interpreter.runSession(self.session):
             raise RefusedError(f"runSession returned error {code}")
+
+    def wait(self) -> None:
+        """The bindings lack Tensor::wait. On a GPU, reading the smallest output waits for all the work as well."""
+        if self.device.backend != "cpu" and self.host_outputs:
+            name = min(self.host_outputs, key=lambda name: prod(self.outputs[name].getShape()))
+            self.outputs[name].copyToHostTensor(self.host_outputs[name])
 
     def copy_out(self) -> None:
         for name, host in self.host_outputs.items():
@@ -150,25 +171,32 @@ class ModuleRunner:
         self.module = MNN.nn.load_module_from_file(path, [], list(outputs), runtime_manager=self.runtime)
         info = self.module.get_info()
         self.output_names: list[str] = info["outputNames"]
-        # Each input's type, and the plain layout in which the caller's array is meant.
-        self.inputs = {
-            name: (var_dtype(var), expr.NHWC if var.data_format == expr.NHWC else expr.NCHW)
-            for name, var in zip(info["inputNames"], info["inputs"], strict=True)
-        }
+        self.inputs = {name: port(name, var) for name, var in zip(info["inputNames"], info["inputs"], strict=True)}
 
     def prepare(self, feeds: Feeds) -> None:
         _require(list(self.inputs), feeds)
         enter_stage("running the module")
-        self.feeds = {name: _as_held(feeds[name], dtype) for name, (dtype, _) in self.inputs.items()}
+        self.feeds = {name: _as_held(feeds[name], taken.dtype) for name, taken in self.inputs.items()}
+
+    def take_from_host(self, giver: "Runner", sources: Mapping[str, str]) -> None:
+        arrays = giver.results()
+        self.feeds |= {name: arrays[source] for name, source in sources.items()}
 
     def copy_in(self) -> None:
-        self.vars = {name: make_var(array, *self.inputs[name]) for name, array in self.feeds.items()}
+        self.vars = {
+            name: make_var(array, array.dtype.name, expr.NHWC if self.inputs[name].layout == "NHWC" else expr.NCHW)
+            for name, array in self.feeds.items()
+        }
 
     def submit(self) -> None:
         outputs = self.module.forward([self.vars[name] for name in self.inputs])
         if not outputs or len(outputs) != len(self.output_names):
             raise RefusedError
         self.outputs = dict(zip(self.output_names, outputs, strict=True))
+
+    def wait(self) -> None:
+        for var in self.outputs.values():
+            var.sync()
 
     def copy_out(self) -> None:
         self._results = {name: read_var(var) for name, var in self.outputs.items()}

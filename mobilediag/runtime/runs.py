@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from mobilediag.sizes import Shape
+from mobilediag.sizes import DeclaredShape, Shape
 
 Array = NDArray[Any]
 Feeds = Mapping[str, Array]
 Api = Literal["Session", "Module"]
+
+PRECISIONS = {"normal": 0, "high": 1, "low": 2}  # with MNN's numbers for them
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,13 @@ class Device:
     backend: str = "cpu"  # or one of target.BACKENDS
     threads: int = 1
     precision: str = "high"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a converted model, as MNN holds it."""
+
+    name: str
+    shape: DeclaredShape
+    dtype: str
+    layout: str

@@ -1,12 +1,15 @@
 """Write a model that the runtimes can load, with seeded weights in place of a missing data file."""
 
 import os
+import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from math import prod, sqrt
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import EncodeError
 
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg, replacing
@@ -16,7 +19,7 @@ from mobilediag.read.onnx_wire import IN_MODEL_FILE, length_delimited, load_with
 
 _INLINE_BYTES = 1 << 30  # protobuf's limit is 2 GB for a whole model
 _SMALL_BYTES = 1024  # shape inference reads these, and can't from a data file
-_MAX_SEEDED_BYTES = 1 << 35
+_MAX_COPIED_BYTES = 1 << 35
 _PIECE = 1 << 22
 
 
@@ -33,10 +36,13 @@ def stored_tensors(model: "pb.ModelProto") -> Iterator["pb.TensorProto"]:
         graphs, nodes = [attribute.g for attribute in attributes if attribute.HasField("g")], []
 
 
-def missing_data_files(model: "pb.ModelProto", path: str) -> list[Path]:
+def data_files(model: "pb.ModelProto", path: str) -> list[Path]:
     store = TensorStore(path)
-    files = dict.fromkeys(store.file_of(tensor) for tensor in stored_tensors(model))
-    return [file for file in files if file and not file.is_file()]
+    return [file for file in dict.fromkeys(store.file_of(tensor) for tensor in stored_tensors(model)) if file]
+
+
+def missing_data_files(model: "pb.ModelProto", path: str) -> list[Path]:
+    return [file for file in data_files(model, path) if not file.is_file()]
 
 
 def with_weights(path: PathArg, copy: PathArg, seed: int = 0) -> str:
@@ -54,36 +60,58 @@ def save_with_weights(model: "pb.ModelProto", source: str, path: PathArg, seed: 
 
     Weights past a gigabyte go to `<path>.data`.
     """
-    whole = pb.ModelProto()
-    whole.CopyFrom(model)
-    store = TensorStore(source)
+    save_joined([(model, source)], lambda only: only, path, seed)
+
+
+def save_joined(
+    parts: Sequence[tuple["pb.ModelProto", str]], join: Callable[..., "pb.ModelProto"], path: PathArg, seed: int = 0
+) -> None:
+    """`save_with_weights` for what `join` makes of several models, each with its source file. It gets copies."""
+    copies = [deepcopy(model) for model, _ in parts]
     outside = []
     inline_bytes = 0
-    for tensor in stored_tensors(whole):
-        if store.file_of(tensor):
-            outside.append(tensor)
-        elif tensor.external_data:
-            inline_bytes += _take_from_model_file(tensor, source)
-    total = sum(map(_length, outside))
-    if total > _MAX_SEEDED_BYTES:
-        raise MobilediagError(f"its weights are too large to copy: {total:,} bytes", source)
-    large = {id(t): t for t in outside if _length(t) > _SMALL_BYTES} if inline_bytes + total > _INLINE_BYTES else {}
-    for tensor in outside:
-        if id(tensor) not in large:
+    for model, (_, source) in zip(copies, parts, strict=True):
+        store = TensorStore(source)
+        for tensor in stored_tensors(model):
+            if store.file_of(tensor):
+                outside.append((tensor, store))
+            elif tensor.external_data:
+                inline_bytes += _take_from_model_file(tensor, source)
+    total = sum(_length(tensor) for tensor, _ in outside)
+    if total > _MAX_COPIED_BYTES:
+        raise MobilediagError(f"its weights are too large to copy: {total:,} bytes", parts[0][1])
+    large = []
+    for tensor, store in outside:
+        if inline_bytes + total > _INLINE_BYTES and _length(tensor) > _SMALL_BYTES:
+            large.append((tensor, store))
+        else:
             tensor.raw_data = b"".join(_pieces(tensor, store, seed))
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
     if large:
         with replacing(f"{path}.data") as scratch, scratch.open("wb") as data:
-            for tensor in large.values():
+            for tensor, store in large:
                 offset = data.tell()
                 data.writelines(_pieces(tensor, store, seed))
                 place = {"location": f"{Path(path).name}.data", "offset": offset, "length": data.tell() - offset}
                 tensor.ClearField("external_data")
                 for key, value in place.items():
                     tensor.external_data.add(key=key, value=str(value))
+    try:
+        serialised = join(*copies).SerializeToString()
+    except EncodeError:
+        raise MobilediagError("the result would pass 2 GB; save the weights as external data", parts[0][1]) from None
     with replacing(path) as scratch:
-        scratch.write_bytes(whole.SerializeToString())
+        scratch.write_bytes(serialised)
+
+
+def move_model(source: PathArg, path: PathArg) -> None:
+    """Put a saved model in its place, with its data file if it has one. That keeps its name."""
+    data = Path(f"{source}.data")
+    for file, target in ((data, Path(path).with_name(data.name)), (Path(source), path)):
+        if file.exists():
+            with replacing(target) as scratch:
+                shutil.move(file, scratch)
 
 
 def _take_from_model_file(tensor: "pb.TensorProto", source: str) -> int:

@@ -1,0 +1,131 @@
+"""Run MNN against onnxruntime, and turn a disagreement into problems that name their nodes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mobilediag.api.subject import Subject
+from mobilediag.api.verifying.attempts import Attempt
+from mobilediag.api.verifying.origins import origin
+from mobilediag.api.verifying.pieces import Cutter
+from mobilediag.api.verifying.search import FEW_NODES, MOST_FAULTS, Fault, Search
+from mobilediag.checks import run_checks
+from mobilediag.files import PathArg
+from mobilediag.ir.source import Node
+from mobilediag.phrases import listed
+from mobilediag.progress import Progress
+from mobilediag.rule_pages import all_rules
+from mobilediag.run_results import Problem
+from mobilediag.runtime import mnn_calls
+from mobilediag.runtime.compare import compare, compare_all
+from mobilediag.runtime.errors import ConvertError, MnnRunError
+from mobilediag.runtime.inputs import save_inputs
+from mobilediag.runtime.runs import Feeds
+from mobilediag.runtime.weights import move_model
+
+
+def repro_files(folder: PathArg) -> list[tuple[Path, Path]]:
+    """The model and the inputs for each fault."""
+    suffixes = ["", *(f"-{number}" for number in range(2, MOST_FAULTS + 1))]
+    return [(Path(folder, f"repro{suffix}.onnx"), Path(folder, f"inputs{suffix}.npz")) for suffix in suffixes]
+
+
+@dataclass
+class Divergence:
+    given_file: str | None  # the user's .mnn file
+    tolerance: float
+    seed: int
+    repro: PathArg | None
+    progress: Progress
+    file: str | None = None  # the .mnn file under test, once there is one
+
+    def attempt(self, subject: Subject, expected: Feeds) -> Attempt:
+        try:
+            if self.file is None:
+                self.progress("Converting")
+                self.file = self.given_file or subject.converted()
+            self.progress("Running MNN")
+            run = subject.engine.run_mnn(self.file, subject.feeds)
+        except (ConvertError, MnnRunError) as error:
+            return Attempt(error=error)
+        return Attempt(compare_all(expected, run.outputs, self.tolerance), run)
+
+    def problems(self, subject: Subject, attempt: Attempt) -> list[Problem]:
+        subject.engine.restart()
+        cutter = Cutter(subject, self.seed)
+        faults = list(Search(cutter, self.tolerance, self.progress).faults([output.name for output in attempt.wrong]))
+        problems = [_problem(subject, fault) for fault in faults]
+        if self.repro is not None:
+            for problem, fault, files in zip(problems, faults, repro_files(self.repro), strict=False):
+                piece = cutter.cut(fault.steps, fault.fold_constants)
+                move_model(piece.file, files[0])
+                save_inputs(files[1], piece.feeds)
+                problem.repro = str(files[0])
+        if problems and attempt.error and all(problem.kind != attempt.kind for problem in problems):
+            # An op that writes out of bounds may only give wrong values alone, and crash in company.
+            problems[0].kind, problems[0].message = attempt.kind, f"{attempt.message}. Alone, {problems[0].message}"
+        if not problems and self.repro is not None:
+            subject.notices.append("--repro wrote nothing, since no freshly converted part of the model fails.")
+        return problems or [self._problem_in_file(subject, attempt)]
+
+    def _problem_in_file(self, subject: Subject, attempt: Attempt) -> Problem:
+        """No part of the graph fails when converted here, so look inside the .mnn file itself."""
+        problem = Problem(attempt.kind, attempt.message)
+        if self.given_file:
+            problem.advice = (
+                "A fresh conversion agrees with onnxruntime, so the cause is in this .mnn file: other weights, "
+                "--fp16 or weight quantisation (raise --tolerance to allow for those), or another converter."
+            )
+        node = None
+        if self.file and attempt.kind == "crash":
+            node = self._crashing_node(subject, self.file)
+        elif self.file and attempt.wrong:
+            node = self._first_differing_node(subject, self.file, [output.name for output in attempt.wrong])
+        if node:
+            problem.place, problem.nodes = subject.analysis.place(node), (node.name,)
+        return problem
+
+    def _crashing_node(self, subject: Subject, file: str) -> Node | None:
+        try:
+            subject.engine.call(MnnRunError, file, mnn_calls.run_by_command, os.path.abspath(file), subject.feeds)
+        except MnnRunError as error:
+            name = error.stage.removeprefix(mnn_calls.RUNNING_COMMAND).partition("_raster_")[0]
+            return next((n for n in subject.source.graph.nodes if name in (n.name, *n.proto.output)), None)
+        return None
+
+    def _first_differing_node(self, subject: Subject, file: str, wrong: Sequence[str]) -> Node | None:
+        differs = {}
+        for group in subject.computed_values():
+            self.progress(f"Comparing inner tensors up to {group[-1].name}")
+            names = [value.name for value in group]
+            try:
+                actual = subject.engine.call(
+                    MnnRunError, file, mnn_calls.run_for_tensors, os.path.abspath(file), subject.feeds, names
+                )
+            except MnnRunError:
+                return None
+            expected = subject.reference(subject.feeds, actual)
+            for name, array in actual.items():
+                if array.shape == expected[name].shape:  # else the converter reused the name for another form
+                    differs[name] = not compare(name, expected[name], array, self.tolerance).passed
+        return origin(subject.source.graph, differs, wrong)
+
+
+def _problem(subject: Subject, fault: Fault) -> Problem:
+    others = [step.name for step in fault.steps if step is not fault.node]
+    faulty = [name for name, rule in all_rules().items() if not rule.thresholds]  # the others count costs
+    findings = [f for f in run_checks(subject.analysis, faulty) if f.severity == "error" and fault.node.name in f.nodes]
+    advice = ""
+    if findings:
+        remedy = f" {findings[0].suggestion.summary}" if findings[0].suggestion else ""
+        advice = f"`mobilediag scan` reports this node as {findings[0].rule}.{remedy}"
+    elif len(fault.steps) > FEW_NODES:
+        advice = (
+            f"This node is right on its own: the error builds up over {len(fault.steps):,} nodes and passes the "
+            "tolerance here. Judge it on real inputs, and raise --tolerance if it is harmless."
+        )
+    elif others:
+        advice = f"This node is right on its own, and fails only after {listed(others)}."
+    place = subject.analysis.place(fault.node)
+    return Problem(fault.attempt.kind, fault.attempt.message, place, advice, nodes=(fault.node.name, *others))

@@ -1,0 +1,33 @@
+"""`mobilediag profile`."""
+
+from typing import Annotated
+
+import typer
+
+import mobilediag
+from mobilediag.cli import options, running
+
+
+def command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A .onnx or .mnn file.")],
+    backend: running.Backend = "cpu",
+    shape: options.Shapes = None,
+    dim: options.Dims = None,
+    inputs: options.Inputs = None,
+    seed: running.Seed = 0,
+    threads: running.Threads = None,
+    precision: Annotated[str, typer.Option(metavar="NAME", help="MNN's mode: normal, high or low.")] = "normal",
+    warmup: running.Warmup = 3,
+    runs: running.Runs = 20,
+    output_format: running.OutputFormat = running.Format.text,
+    html: options.Html = None,
+    timeout: options.Timeout = 300,
+) -> None:
+    """Time a model on the installed MNN, phase by phase and op by op."""
+    running.check_html_path(html, model, inputs)
+    with options.progress_display() as progress:
+        result = mobilediag.profile(
+            model, backend=backend, shapes=shape, dims=dim, inputs=inputs, seed=seed, threads=threads,
+            precision=precision, warmup=warmup, runs=runs, timeout=timeout, progress=progress,
+        )  # fmt: skip
+    running.report("profile", result, output_format, html)

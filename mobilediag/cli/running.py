@@ -1,0 +1,42 @@
+"""What `verify`, `profile` and `chain` share on the command line."""
+
+from enum import StrEnum
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from mobilediag.cli.options import show
+from mobilediag.files import write_text
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+OutputFormat = Annotated[Format, typer.Option("--format", help="What to write to standard output.")]
+Backend = Annotated[
+    str, typer.Option(metavar="NAME", help="cpu, or a GPU backend that the installed MNN has, named as for scan.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="The seed for inputs that are not given.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads. Default: the cores, up to 4.")]
+Warmup = Annotated[int, typer.Option(metavar="N", help="Runs to discard before timing.")]
+Runs = Annotated[int, typer.Option(metavar="N", help="Runs to time.")]
+
+
+def check_html_path(html: str | None, *files: str | None) -> None:
+    if html is not None:
+        from mobilediag.api.subject import refuse_to_overwrite
+
+        refuse_to_overwrite(html, *files)
+
+
+def report(command: str, result: object, output_format: Format, html: str | None) -> None:
+    from mobilediag.report.json_report import to_json
+    from mobilediag.report.sheet import as_html, as_text
+
+    sheet = import_module(f"mobilediag.report.{command}_sheet").sheet(result)
+    show(to_json(**vars(result)) if output_format is Format.json else as_text(sheet))
+    if html is not None:
+        write_text(html, as_html(sheet))

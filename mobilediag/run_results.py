@@ -1,0 +1,179 @@
+"""What `verify`, `profile` and `chain` return. Plain data: their JSON formats are these fields."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mobilediag.results import Place, TensorInfo, Verdict
+from mobilediag.sizes import FreeAxis, Shape
+
+ProblemKind = Literal[
+    "wrong-values",
+    "wrong-shape",
+    "does-not-convert",
+    "does-not-run",
+    "crash",
+    "hang",
+    "fp16-overflow",
+    "fp16-integers",
+    "batch-leak",
+    "padding-leak",
+]
+
+
+@dataclass
+class Comparison:
+    """One tensor against its reference. Pairs are (reference, actual); an error is None where it is undefined."""
+
+    name: str
+    passed: bool
+    shape: Shape
+    actual_shape: Shape | None  # None when the tensor is missing
+    max_abs_error: float | None = None
+    max_rel_error: float | None = None  # relative to the element plus the tensor's typical magnitude
+    cosine: float | None = None
+    differing: int = 0  # elements beyond the tolerance
+    nans: tuple[int, int] = (0, 0)
+    infs: tuple[int, int] = (0, 0)
+
+
+@dataclass
+class Problem:
+    kind: ProblemKind
+    message: str
+    place: Place | None = None
+    advice: str = ""
+    severity: Literal["error", "warning"] = "error"
+    nodes: tuple[str, ...] = ()  # the smallest graph that shows it, the node to blame first
+    repro: str = ""  # the file that holds that graph
+
+
+@dataclass
+class TensorRange:
+    name: str
+    node: str  # empty for an input of the model
+    min: float | None  # of the finite values
+    max: float | None
+    overflows: bool
+    loses_integers: bool
+
+
+@dataclass
+class Consistency:
+    """A batched or padded run against the plain run, on one runtime."""
+
+    check: Literal["batch", "padding"]
+    runtime: str
+    case: str  # which row, or what the padding holds
+    outputs: list[Comparison]
+
+
+@dataclass
+class VerifyResult:
+    path: str
+    verdict: Verdict
+    mnn: str  # the installed release
+    mnn_path: str  # empty when the model was converted for this run
+    tolerance: float
+    inputs: list[TensorInfo]
+    free_axes: list[FreeAxis]
+    notices: list[str]
+    api: str = ""  # "Session" or "Module"; empty when MNN didn't run
+    onnxruntime_ms: float | None = None
+    mnn_ms: float | None = None
+    outputs: list[Comparison] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    ranges: list[TensorRange] = field(default_factory=list)
+    consistency: list[Consistency] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Repeated runs, in milliseconds."""
+
+    median: float
+    p10: float
+    p90: float
+
+
+@dataclass
+class CommandTime:
+    mnn_name: str
+    type: str  # MNN's; "Loop" for what it prints as While
+    ms: float
+    share: float
+    regions: int
+    nodes: tuple[str, ...]  # the one to blame first
+    op_type: str
+
+
+@dataclass
+class Share:
+    name: str
+    commands: int
+    ms: float
+    share: float
+
+
+@dataclass
+class ProfileResult:
+    path: str
+    mnn: str
+    backend: str  # the one that ran
+    api: str
+    threads: int
+    precision: str
+    warmup: int
+    runs: int
+    inputs: list[TensorInfo]
+    free_axes: list[FreeAxis]
+    notices: list[str]
+    startup_ms: dict[str, float]  # load, create_session, resize and first_run; a Module has only the first and last
+    steady: dict[str, Timing]  # copy_in, submit, wait, copy_out and total
+    onnxruntime_startup_ms: dict[str, float] = field(default_factory=dict)  # load and first_run
+    onnxruntime: Timing | None = None
+    by_type: list[Share] = field(default_factory=list)
+    by_node: list[Share] = field(default_factory=list)
+    commands: list[CommandTime] = field(default_factory=list)  # in execution order
+
+
+@dataclass
+class Mismatch:
+    kind: Literal["shape", "type", "layout"]
+    message: str
+
+
+@dataclass
+class Link:
+    """An output of the first model that feeds an input of the second, both as converted."""
+
+    output: TensorInfo
+    input: TensorInfo
+    paired_by: str
+    bytes: int
+    mismatches: list[Mismatch]
+
+
+@dataclass
+class HandOver:
+    name: Literal["host-copy", "shared-runtime"]
+    total: Timing  # both models, from the inputs to the outputs on the host
+    hand_over: Timing  # from the end of the first model to the start of the second
+
+
+@dataclass
+class ChainResult:
+    first: str
+    second: str
+    verdict: Verdict
+    mnn: str
+    backend: str
+    links: list[Link]
+    bytes: int  # that cross in each run
+    free_axes: list[FreeAxis]
+    notices: list[str]
+    hand_overs: list[HandOver] = field(default_factory=list)
+    outputs: list[Comparison] = field(default_factory=list)  # the shared runtime's against the host copy's
+    cpp: str = ""  # the calls for the copy-free hand-over
+    python: str = ""
+    merged: str = ""  # the file written
+    merged_outputs: list[Comparison] = field(default_factory=list)
