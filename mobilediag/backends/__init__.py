@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from mobilediag.backends.images import USUAL_IMAGE_LIMIT, oversized
+from mobilediag.backends.images import USUAL_IMAGE_LIMIT, Image, oversized
 from mobilediag.backends.launches import kernel_launches, loop_launches, raster_launches
 from mobilediag.backends.refusals import refusal
 from mobilediag.backends.traits import BackendTraits, backend_traits
-from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Loop, Raster
 
 __all__ = ["BackendTraits", "Cost", "backend_traits", "command_cost", "raster_cost"]
@@ -17,7 +16,7 @@ class Cost:
     launches: int = 0  # kernels launched on every run
     buffers: int = 0  # GPU objects allocated, one per region, while the session is resized
     refusal: str = ""  # what the backend can't run, as a noun phrase; the command then runs on the CPU
-    oversized: Tensor | None = None  # the tensor that fits no image, where that is the reason
+    oversized: Image | None = None  # the image that the device can't make, where that is the reason
 
 
 def raster_cost(raster: Raster, backend: str, release: str) -> Cost:
@@ -30,8 +29,8 @@ def command_cost(command: Command, backend: str, release: str, image_limit: int 
     traits = backend_traits(backend, release)
     if reason := refusal(command, traits):
         return Cost(refusal=reason)
-    if tensor := oversized(command, traits, image_limit):
-        return Cost(refusal="an op on a tensor too large for an image", oversized=tensor)
+    if image := oversized(command, traits, image_limit):
+        return Cost(refusal="an op on a tensor too large for an image", oversized=image)
     if isinstance(command, Raster):
         return raster_cost(command, backend, release)
     return Cost(loop_launches(command, traits) if isinstance(command, Loop) else kernel_launches(command, traits))

@@ -1,36 +1,55 @@
 """Tensors held as 2-D images, whose sides the device limits."""
 
+from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
-from mobilediag.backends.packing import PACK
+from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel
+from mobilediag.sizes import Shape
 
 USUAL_IMAGE_LIMIT = 16384
 
 
-def image_size(tensor: Tensor) -> tuple[int, int]:
-    """Width and height in pixels of four channels each."""
+class Image(NamedTuple):
+    contents: str  # "tensor" or "weights"
+    shape: Shape
+    width: int  # in pixels of four values each
+    height: int
+
+
+def _packs(channels: int) -> int:
+    return -(-channels // PACK)
+
+
+def _tensor_image(tensor: Tensor) -> Image:
     shape = tensor.shape or ()
-    if len(shape) == 1:
-        shape = (1, *shape)
-    first, second, third, *rest = (*shape, 1, 1, 1)
+    first, second, third, *rest = (1, *shape, 1) if len(shape) == 1 else (*shape, 1, 1, 1)
     if tensor.layout == "NHWC" and len(shape) > 2:
         height, width, channels = second, third, prod(rest)
     else:
         channels, height, width = second, third, prod(rest)
-    return width * -(-channels // PACK), first * height
+    return Image("tensor", shape, width * _packs(channels), first * height)
 
 
-def oversized(command: Command, traits: BackendTraits, limit: int) -> Tensor | None:
-    """A tensor of the command that is too large for an image."""
+def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
+    tensors = (*command.inputs, *command.outputs)
+    yield from (_tensor_image(each) for each in tensors if traits.images == "every-tensor" or each.layout == "NC4HW4")
+    if not isinstance(command, Kernel):
+        return
+    if traits.images == "every-tensor" and command.type == "Convolution":
+        common = command.params.get("common", {})
+        window = common.get("kernelY", 1), common.get("kernelX", 1)
+        inputs, outputs = extent(command.inputs[0]).channel, extent(command.outputs[0]).channel
+        yield Image("weights", (outputs, inputs, *window), _packs(inputs) * PACK, _packs(outputs) * prod(window))
+    elif traits.images == "packed-tensors" and command.type == "MatMul":  # one pixel for each element
+        yield from (Image("tensor", each.shape, each.shape[-1], each.shape[0]) for each in tensors if each.shape)
+
+
+def oversized(command: Command, traits: BackendTraits, limit: int) -> Image | None:
+    """An image that the command needs and the device can't make."""
     if traits.images == "none":
         return None
-    for tensor in (*command.inputs, *command.outputs):
-        if traits.images == "every-tensor" or tensor.layout == "NC4HW4":
-            if max(image_size(tensor)) > limit:
-                return tensor
-        elif isinstance(command, Kernel) and command.type == "MatMul" and max(tensor.shape or (0,)) > limit:
-            return tensor
-    return None
+    return next((image for image in _images(command, traits) if max(image.width, image.height) > limit), None)

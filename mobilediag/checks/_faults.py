@@ -1,0 +1,85 @@
+"""What the wrong-result rules share: the releases that a fault hits, and faults that a batch of 1 hides."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from mobilediag import releases
+from mobilediag.analysis import Analysis
+from mobilediag.checks._subjects import Subject, has_shapes, subjects, type_of
+from mobilediag.checks._upgrades import reach
+from mobilediag.ir.source import Node
+from mobilediag.results import Finding, Severity, Suggestion
+
+WRONG = "Wrong values, with no error from MNN."
+CORRUPTS = "MNN writes outside the tensor: wrong values, or a crash some time later."
+FAILS = "The converter or the session fails."
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # its key in rules/releases/faults.toml
+    message: str  # true of every fault of the kind
+    detail: str
+    suggestion: Suggestion
+    cost: str = WRONG
+    severity: Severity = "error"
+
+    def hits(self, release: str) -> bool:
+        return bool(releases.at(releases.table("faults")[self.kind], release))
+
+
+Detector = Callable[[Subject], Iterator[Fault]]
+
+
+def on_nodes(detect: Callable[[Node], Iterator[Fault]]) -> Detector:
+    """For a fault that shows only in the ONNX model."""
+    return lambda subject: detect(subject) if isinstance(subject, Node) else iter(())
+
+
+@dataclass(frozen=True)
+class WrongResults:
+    """A rule that judges nodes one by one, in an ONNX model or a .mnn file."""
+
+    rule: str
+    detectors: Mapping[str, Detector]  # by ONNX op type or MNN op type; they may rely on known shapes
+    may_start_with_batch: Callable[[Subject], bool] = lambda _: False  # a cheap test that spares reading twice
+
+    def fault(self, subject: Subject, release: str) -> Fault | None:
+        """What that release gets wrong about a node, if anything."""
+        if not self._judges(subject):
+            return None
+        return next((fault for fault in self.detectors[type_of(subject)](subject) if fault.hits(release)), None)
+
+    def check(self, analysis: Analysis) -> Iterator[Finding]:
+        sound = set()
+        for subject in filter(self._judges, subjects(analysis)):
+            if fault := self.fault(subject, analysis.target.mnn):
+                yield self._finding(analysis, subject, fault)
+            elif self.may_start_with_batch(subject):
+                sound.add(subject.name)
+        for axis in analysis.model.free_axes:
+            larger = analysis.with_size(axis, 2) if sound and axis.assumed and axis.size == 1 else None
+            for subject in subjects(larger) if larger else ():
+                if larger and subject.name in sound and (fault := self.fault(subject, analysis.target.mnn)):
+                    sound.remove(subject.name)
+                    finding = self._finding(larger, subject, fault)
+                    finding.severity = "warning"
+                    finding.message = f"Correct at the assumed {axis.name} of 1, but not from 2 on. {fault.message}"
+                    finding.growth = [f"starts at {axis.name} = 2; the shapes shown are for that size"]
+                    yield finding
+
+    def _judges(self, subject: Subject) -> bool:
+        return type_of(subject) in self.detectors and has_shapes(subject)
+
+    def _finding(self, analysis: Analysis, subject: Subject, fault: Fault) -> Finding:
+        hit, upgrade = reach(analysis.target, fault.hits)
+        return Finding(
+            self.rule,
+            fault.severity,
+            fault.message,
+            [analysis.place(subject, detail=fault.detail)],
+            cost=fault.cost,
+            releases=hit,
+            suggestion=fault.suggestion,
+            upgrade=upgrade,
+        )

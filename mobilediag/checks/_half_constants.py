@@ -1,0 +1,127 @@
+"""For `fp16-range`: constants that change when the GPU stores them in half precision."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks._subjects import Operand, Subject, operation, subjects
+from mobilediag.ir.graph import Tensor
+from mobilediag.read.mnn_model import MnnModel
+from mobilediag.results import Finding, Severity, Suggestion
+
+RULE = "fp16-range"
+LARGEST = 65504
+LAST_EXACT = 2048
+HIGH_PRECISION = "or run with Precision_High"
+_SENTINEL = 1e30  # stands for "infinity", and is not meant as a quantity
+_MOST_STEPS_TO_SOFTMAX = 256
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mod", "MatMul", "Gemm"})
+# These read their constants on the CPU, or are not harmed by an infinite one.
+_UNHARMED = frozenset({"Resize", "Upsample", "Interp", "Clip", "Min", "Max", "BatchNormalization", "NonMaxSuppression"})
+_MAKE_NUMBERS = frozenset({"Range", "Cast", "ConstantOfShape"})
+_MIX_VALUES = frozenset({"MatMul", "BatchMatMul", "Gemm", "Conv", "Convolution", "Einsum"})
+Readers = Mapping[Operand, Sequence[Subject]]
+
+
+def constant_findings(analysis: Analysis) -> Iterator[Finding]:
+    most = analysis.thresholds(RULE)["largest_constant"]
+    nodes = list(subjects(analysis))
+    readers: dict[Operand, list[Subject]] = {}
+    for node in nodes:
+        for value in filter(None, node.inputs):
+            readers.setdefault(value, []).append(node)
+    # Folding is slow, so a computed constant is folded only where something large went into it.
+    suspects = {value for value in readers if _is_large(_stored(analysis, value, most))}
+    for node in nodes:
+        given = [value for value in node.inputs if value in suspects]
+        if node.outputs and node.outputs[0].constant:
+            if given or _makes_large_numbers(node):
+                suspects.update(node.outputs)
+        elif operation(node) not in _UNHARMED:
+            for value in filter(None, given):
+                data = (
+                    _stored(analysis, value, most) if isinstance(value, Tensor) and value.data is None else value.data
+                )
+                if data is not None and data.dtype.kind == "f" and (finding := _judge(analysis, node, data, readers)):
+                    yield finding
+
+
+def _stored(analysis: Analysis, value: Operand, most: int) -> NDArray[Any] | None:
+    """A small floating-point constant as the file holds it."""
+    if not value.constant or not value.dtype.startswith("float") or not 0 < prod(value.shape or ()) <= most:
+        return None
+    if not isinstance(value, Tensor):
+        return value.data if value.stored is not None else None
+    if value.data is not None or not isinstance(analysis.model, MnnModel):
+        return value.data
+    pieces = list(analysis.model.chunks(value))
+    return np.concatenate(pieces) if pieces else None
+
+
+def _is_large(data: NDArray[Any] | None) -> bool:
+    return data is not None and data.size > 0 and bool(np.abs(data).max() > LAST_EXACT)
+
+
+def _makes_large_numbers(node: Subject) -> bool:
+    result = node.outputs[0]
+    if operation(node) not in _MAKE_NUMBERS or not result.dtype.startswith("float"):
+        return False
+    if operation(node) == "Cast":  # of sizes or positions; what follows from floats is known already
+        source = node.inputs[0]
+        return bool(source and source.dtype.startswith("int") and source.dtype != "int8" and _is_large(source.data))
+    return _is_large(result.data)
+
+
+def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Readers) -> Finding | None:
+    values = data[np.isfinite(data)].astype(np.float64)
+    extreme = float(values[np.abs(values).argmax()]) if values.size else 0
+    severity: Severity = "warning"
+    if abs(extreme) <= LARGEST:
+        lost = values[values.astype(np.float16) != values]
+        if values.size < 2 or not lost.size or (values != values.round()).any():
+            return None
+        message = f"A constant holds whole numbers beyond {LAST_EXACT:,}, which half precision rounds."
+        detail = f"{lost.size:,} values change; {lost[-1]:,.0f} becomes {float(np.float16(lost[-1])):,.0f}"
+        cost = "Neighbouring positions become the same number."
+        remedy = Suggestion(
+            f"Keep them as integers, or scale them on export together with what they feed, {HIGH_PRECISION}."
+        )
+    elif _feeds_softmax(node, readers):
+        message = f"A mask constant before a Softmax is beyond half precision's {LARGEST:,}."
+        detail = f"{extreme:g}"
+        cost = "It becomes infinite: NaN where it is multiplied by 0, or where a whole row is masked."
+        remedy = Suggestion(
+            "Mask with -10,000, which does the same.", "y = Where(mask, -10000, scores)", "x.masked_fill(mask, -1e4)"
+        )
+    else:
+        is_quantity = operation(node) in _ARITHMETIC and (0 < extreme < _SENTINEL or operation(node) == "Div")
+        severity = "error" if is_quantity else "warning"
+        message = f"A constant{' in arithmetic' if is_quantity else ''} is beyond half precision's {LARGEST:,}."
+        detail, cost = f"{extreme:g}", "It becomes infinite, and results computed from it infinite, zero or NaN."
+        remedy = Suggestion(
+            f"Rescale, so that the constant and the values around it stay below {LARGEST:,}, {HIGH_PRECISION}."
+        )
+        if operation(node) in ("Mul", "Div") and data.size == 1 and is_quantity:
+            root = f"{abs(extreme) ** 0.5:.6g}"
+            remedy = Suggestion(remedy.summary, f"y = {operation(node)}({operation(node)}(x, {root}), {root})")
+    places = [analysis.place(node, detail=detail)]
+    hit = analysis.target.judged_releases
+    return Finding(RULE, severity, message, places, cost=cost, releases=hit, suggestion=remedy)
+
+
+def _feeds_softmax(start: Subject, readers: Readers) -> bool:
+    pending, seen = deque([start]), {start}
+    while pending and len(seen) < _MOST_STEPS_TO_SOFTMAX:
+        for output in pending.popleft().outputs:
+            for node in readers.get(output, ()):
+                if operation(node) in ("Softmax", "LogSoftmax"):
+                    return True
+                if node not in seen and operation(node) not in _MIX_VALUES:
+                    seen.add(node)
+                    pending.append(node)
+    return False

@@ -1,0 +1,207 @@
+"""ONNX attributes, optional inputs and defaults that MNN's converter drops without failing.
+
+A .mnn file keeps no trace of them, so this rule reads ONNX only.
+"""
+
+from collections.abc import Callable, Iterator
+from math import prod
+
+import numpy as np
+
+from mobilediag.checks._faults import FAILS, Fault, WrongResults, on_nodes
+from mobilediag.checks._subjects import input_shape, integers, output_shape
+from mobilediag.ir.source import Node
+from mobilediag.phrases import shape_text
+from mobilediag.results import Severity, Suggestion
+
+_COMPOSITE_REDUCTIONS = {
+    "ReduceL1": "ReduceSum(Abs(x), {axes})",
+    "ReduceL2": "Sqrt(ReduceSum(Mul(x, x), {axes}))",
+    "ReduceLogSum": "Log(ReduceSum(x, {axes}))",
+    "ReduceLogSumExp": "Log(ReduceSum(Exp(x), {axes}))",
+    "ReduceSumSquare": "ReduceSum(Mul(x, x), {axes})",
+}
+_PIXELS_TRIED = 4096
+_PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
+
+
+def _dropped(kind: str, node: Node, what: str, detail: str, remedy: Suggestion, severity: Severity = "error") -> Fault:
+    return Fault(kind, f"MNN ignores {what} of {node.op_type}.", detail, remedy, severity=severity)
+
+
+def _reduction(node: Node) -> Iterator[Fault]:
+    shape, axes = input_shape(node), integers(node, 1, "axes")
+    if node.attrs.get("noop_with_empty_axes") and not node.input(1) and prod(shape) > 1:
+        remedy = Suggestion("Remove the node, which reduces nothing.")
+        yield _dropped("reduce-noop", node, "the noop_with_empty_axes", "it reduces over every axis", remedy)
+    if node.op_type in _COMPOSITE_REDUCTIONS:
+        spelled = _COMPOSITE_REDUCTIONS[node.op_type].format(axes=shape_text(axes or range(len(shape))))
+        remedy = Suggestion(
+            "Write it with ReduceSum, or export with opset 17 and an explicit keepdims.",
+            f"y = {spelled}",
+            "y = (x * x).sum(dim, keepdim=True).sqrt()" if node.op_type == "ReduceL2" else "",
+        )
+        if node.input(1) and prod(output_shape(node)) > 1:
+            detail = f"it reduces over every axis, not over {shape_text(axes)}"
+            yield _dropped("reduce-axes-input", node, "the axes input", detail, remedy)
+        if "keepdims" not in node.attrs and shape:
+            yield _dropped("reduce-keepdims", node, "the default keepdims", "the reduced axes are removed", remedy)
+
+
+def _softmax(node: Node) -> Iterator[Fault]:
+    shape, axis = input_shape(node), node.attrs.get("axis")
+    if node.op_type == "LogSoftmax" and axis is None:
+        remedy = Suggestion("State the axis.", f"y = LogSoftmax<axis={-1 if node.opset >= 13 else 1}>(x)")
+        message = "MNN's converter reads past the attributes of a LogSoftmax that has no axis."
+        yield Fault("log-softmax-default", message, "no axis attribute", remedy, FAILS)
+    first = 1 if axis is None else axis
+    if node.opset >= 13 or not -len(shape) <= first < len(shape):
+        return
+    used = -1 if axis is None else axis
+    flattens = node.op_type == "Softmax" and axis is not None
+    if not flattens and prod(shape[first:]) != shape[used]:
+        rows = shape_text((prod(shape[:first]), prod(shape[first:])))
+        remedy = Suggestion(
+            "Flatten first, as these opsets define it.",
+            f"y = Reshape({node.op_type}<axis=1>(Reshape(x, {rows})), {shape_text(shape)})",
+        )
+        detail = f"normalised over {shape[used]:,} values, not over {prod(shape[first:]):,}"
+        yield _dropped("softmax-one-axis", node, "the flattening, before opset 13,", detail, remedy)
+
+
+def _arg_extreme(node: Node) -> Iterator[Fault]:
+    if node.attrs.get("select_last_index"):
+        remedy = Suggestion(
+            "If ties matter, reverse the axis with a Gather and subtract the result from its last index."
+        )
+        yield _dropped("last-index", node, "the select_last_index", "ties give the first index", remedy, "warning")
+
+
+def _scatter(node: Node) -> Iterator[Fault]:
+    reduction = node.attrs.get("reduction", "none")
+    # Of ScatterElements' two attributes the converter reads whichever comes first.
+    first = next((name for name in node.attrs if name in ("axis", "reduction")), "")
+    if node.op_type == "ScatterElements" and first == "reduction" and node.attrs.get("axis"):
+        remedy = Suggestion("Transpose the axis to the front, and leave the attribute out.")
+        yield _dropped("scatter-reduction", node, "the axis", f"axis {node.attrs['axis']} becomes 0", remedy)
+    if reduction != "none" and (node.op_type == "ScatterND" or first == "axis" or reduction not in ("add", "mul")):
+        remedy = Suggestion(
+            "For add and mul, use a ScatterElements on axis 0 with no axis attribute.",
+            f'y = ScatterElements<reduction="{reduction}">(x, indices, updates)' if reduction in ("add", "mul") else "",
+        )
+        yield _dropped("scatter-reduction", node, "the reduction", f"updates overwrite, not {reduction}", remedy)
+
+
+def _gather_nd(node: Node) -> Iterator[Fault]:
+    batch = input_shape(node)[: node.attrs.get("batch_dims", 0)]
+    if prod(batch) > 1 and prod(input_shape(node, 1)[-1:]) > 1:
+        remedy = Suggestion("Put each item's batch position in front of its indices, and drop the attribute.")
+        message = "MNN misapplies the batch_dims of a GatherND whose indices address several axes."
+        yield Fault("batch-dims", message, f"batch axes {shape_text(batch)}", remedy)
+
+
+def _grid_sample(node: Node) -> Iterator[Fault]:
+    if "cubic" in node.attrs.get("mode", ""):
+        remedy = Suggestion("Sample linearly.", pytorch='F.grid_sample(x, grid, mode="bilinear")')
+        yield _dropped("grid-cubic", node, "the cubic mode", "another interpolation is used", remedy)
+    if node.attrs.get("padding_mode") == "reflection":
+        remedy = Suggestion(
+            "Reflect the grid into [-1, 1] yourself, and use border padding.",
+            pytorch='F.grid_sample(x, 1 - ((grid + 1) % 4 - 2).abs(), padding_mode="border")',
+        )
+        detail = "points outside the image take the border's value"
+        yield _dropped("grid-reflection", node, "the reflection padding", detail, remedy, "warning")
+
+
+def _rounding_matters(node: Node) -> bool:
+    """Whether a nearest Resize picks any other pixel than it would under round_prefer_floor."""
+    given = node.input(2)
+    scales = given.data if given and given.data is not None and given.data.size == len(input_shape(node)) else None
+    coordinates = node.attrs.get("coordinate_transformation_mode", "half_pixel")
+    for axis, (length, result) in enumerate(zip(input_shape(node), output_shape(node), strict=False)):
+        index = np.arange(min(result, _PIXELS_TRIED))
+        scale = result / max(length, 1) if scales is None else float(scales[axis])
+        if coordinates == "align_corners":
+            at = index * (length - 1) / max(result - 1, 1)
+        else:
+            at = index / scale if coordinates == "asymmetric" else (index + 0.5) / scale - 0.5
+        at = at.round(6).clip(0, length - 1)
+        asked = np.ceil(at) if node.attrs["nearest_mode"] == "ceil" else np.floor(at + 0.5)
+        if (asked != np.ceil(at - 0.5)).any():
+            return True
+    return False
+
+
+def _resize(node: Node) -> Iterator[Fault]:
+    mode, rounding = node.attrs.get("mode", "nearest"), node.attrs.get("nearest_mode", "")
+    if mode == "nearest" and rounding in ("ceil", "round_prefer_ceil") and _rounding_matters(node):
+        remedy = Suggestion("Use floor or round_prefer_floor, or pick the pixels with a Gather of constant indices.")
+        yield _dropped("nearest-mode", node, "the nearest_mode", f"{rounding} becomes round_prefer_floor", remedy)
+    centred = "half_pixel" in node.attrs.get("coordinate_transformation_mode", "half_pixel")
+    grows = any(after > before for before, after in zip(input_shape(node), output_shape(node), strict=False))
+    if mode == "cubic" and centred and grows:
+        yield Fault(
+            "cubic-border",
+            "MNN's cubic Resize reads the first rows and columns one pixel off.",
+            f"{shape_text(input_shape(node))} to {shape_text(output_shape(node))}",
+            Suggestion("Resize linearly, or ahead of time if the input is a constant."),
+            severity="warning",
+        )
+
+
+def _mod(node: Node) -> Iterator[Fault]:
+    if node.attrs.get("fmod") and node.outputs[0].dtype.startswith("float"):
+        remedy = Suggestion(
+            "If operands can be negative, take the sign apart.", "y = Mul(Sign(a), Mod<fmod=1>(Abs(a), Abs(b)))"
+        )
+        detail = "the result is wrong where the operands' signs differ"
+        yield _dropped("float-mod", node, "the fmod", detail, remedy, "warning")
+
+
+def _split(node: Node) -> Iterator[Fault]:
+    parts, axis = node.attrs.get("num_outputs"), node.attrs.get("axis", 0)
+    if parts and not node.input(1) and input_shape(node)[axis] % parts:
+        sizes = shape_text([(output.shape or input_shape(node))[axis] for output in node.outputs])
+        remedy = Suggestion("Give the sizes.", f"... = Split<axis={axis}>(x, {sizes})", f"x.split({sizes}, {axis})")
+        yield _dropped("uneven-split", node, "the uneven parts", f"the sizes should be {sizes}", remedy)
+
+
+def _prelu(node: Node) -> Iterator[Fault]:
+    slope, shape, rank = node.input(1), input_shape(node, 1), len(input_shape(node))
+    own_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    axes = [axis + rank - len(shape) for axis in own_axes]
+    if slope and slope.constant and axes and axes != [1] and rank > 1:
+        remedy = Suggestion("Write it with plain arithmetic.", "y = Add(Relu(x), Mul(Min(x, 0), slope))")
+        kind = "prelu-axis" if len(shape) == 1 or own_axes == [1] else "prelu-any-axis"
+        yield _dropped(kind, node, "the slope's shape", f"applied along axis 1, not {shape_text(axes)}", remedy)
+
+
+def _recurrent(node: Node) -> Iterator[Fault]:
+    if node.op_type == "GRU" and not node.attrs.get("linear_before_reset"):
+        remedy = Suggestion("Train the layer in the form that PyTorch uses, which is reset_after=True in Keras.")
+        message = "MNN computes a GRU wrongly unless linear_before_reset is 1."
+        yield Fault("reset-order", message, "linear_before_reset is 0", remedy)
+    if node.op_type == "LSTM" and len(node.proto.output) == 1:
+        remedy = Suggestion("Name all three outputs, even if nothing reads them.", "y, h, c = LSTM(...)")
+        yield Fault("short-lstm", "MNN's converter crashes on an LSTM with one output.", "no Y_h or Y_c", remedy, FAILS)
+
+
+_DETECTORS: dict[str, Callable[[Node], Iterator[Fault]]] = {
+    **dict.fromkeys((*_COMPOSITE_REDUCTIONS, *_PLAIN_REDUCTIONS), _reduction),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
+    **dict.fromkeys(("ArgMax", "ArgMin"), _arg_extreme),
+    **dict.fromkeys(("ScatterND", "ScatterElements"), _scatter),
+    "GridSample": _grid_sample,
+    "Resize": _resize,
+    **dict.fromkeys(("GRU", "LSTM"), _recurrent),
+    "GatherND": _gather_nd,
+    "Mod": _mod,
+    "PRelu": _prelu,
+    "Split": _split,
+}
+RULE = WrongResults(
+    "ignored-attribute",
+    {op_type: on_nodes(detect) for op_type, detect in _DETECTORS.items()},
+    lambda subject: isinstance(subject, Node) and bool(subject.attrs.get("batch_dims")),
+)
+check = RULE.check
