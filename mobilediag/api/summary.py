@@ -1,30 +1,43 @@
 """An analysis as the plain data that reports show."""
 
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from heapq import nlargest
+
 from mobilediag.analysis import Analysis
+from mobilediag.api.surroundings import attach_surroundings
+from mobilediag.backends import Cost
+from mobilediag.checks.counting import culprit
 from mobilediag.ir.graph import Op, Tensor
-from mobilediag.ir.plan import Loop, Raster
+from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.read.onnx_proto import text
 from mobilediag.read.provenance import module_of
-from mobilediag.results import Finding, LoopRow, ModelResult, RasterRow, TensorInfo, Totals
+from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo, Totals
+
+_MOST_SHARES = 8
+_LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 
 def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
-    model = analysis.model
+    model, target, origins = analysis.model, analysis.target, _Origins(analysis)
     failed = any(finding.severity == "error" for finding in findings)
-    result = ModelResult(model.path, "fail" if failed else "pass", analysis.target, findings=findings)
+    result = ModelResult(model.path, "fail" if failed else "pass", target, findings=findings)
     result.inputs, result.outputs = list(map(_info, model.graph.inputs)), list(map(_info, model.graph.outputs))
     result.free_axes = model.free_axes
     if isinstance(model, SourceModel):
         result.format, nodes = "onnx", len(model.nodes)
         result.producer = f"{text(model.proto.producer_name)} {text(model.proto.producer_version)}".strip()
+        result.fix_command = _fix_command(analysis, model)
     else:
         result.format, result.producer, nodes = "mnn", model.producer, sum(1 for _ in model.graph.walk())
 
     costs = analysis.costs
     for command, cost in costs.items():
         if isinstance(command, Raster):
-            op_type, module = _origin(analysis, command.op)
+            op_type, module = origins.of(command.op)
             shape = command.output.shape or ()
             result.rasters.append(
                 RasterRow(
@@ -33,7 +46,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
                 )
             )  # fmt: skip
         elif isinstance(command, Loop):
-            op_type, module = _origin(analysis, command.op)
+            op_type, module = origins.of(command.op)
             result.loops.append(
                 LoopRow(
                     command.iterations, command.commands, command.nodes, op_type, command.name, command.kind,
@@ -50,6 +63,15 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
         nodes=nodes,
         unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in analysis.plan.skipped}),
     )
+
+    shares = origins.shares(costs)
+    result.breakdowns = [origins.breakdown(target.mnn, shares)]
+    # A finding that spares the target's release doesn't show in that release's totals.
+    if other := next((f.releases[-1] for f in findings if f.releases and target.mnn not in f.releases), None):
+        result.breakdowns.append(origins.breakdown(other, origins.shares(analysis.costs_on(other, target.backend))))
+    for place in (place for finding in findings for place in finding.places if place.node in shares):
+        place.launches = shares[place.node].launches
+    attach_surroundings(analysis, findings)
     return result
 
 
@@ -57,6 +79,52 @@ def _info(tensor: Value | Tensor) -> TensorInfo:
     return TensorInfo(tensor.name, tensor.shape, tensor.dtype, tensor.layout if isinstance(tensor, Tensor) else "")
 
 
-def _origin(analysis: Analysis, op: Op) -> tuple[str, str]:
-    node = analysis.node_of(op)
-    return (node.op_type, module_of(node.name, node.proto)) if node else (op.type, module_of(op.name))
+def _fix_command(analysis: Analysis, model: SourceModel) -> str:
+    path, target = f"./{model.path}" if model.path.startswith("-") else model.path, analysis.target
+    words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx"]
+    words += ["--backend", target.backend] if target.backend != "metal" else []
+    words += ["--mnn", target.mnn] if target.pinned else []
+    given = {name for axis in model.free_axes if not axis.assumed for name, _ in axis.places}
+    given |= {text(info.name) for info in model.proto.graph.input if not info.type.tensor_type.HasField("shape")}
+    for name, shape in analysis.input_shapes.items():
+        words += ["--shape", f"{name}:{'x'.join(map(str, shape)) or '[]'}"] if name in given else []
+    return shlex.join(words)
+
+
+class _Origins:
+    """The op type and the module of each node to blame, as the user's file has them."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._known: dict[str, tuple[str, str]] = {}
+
+    def of(self, op: Op) -> tuple[str, str]:
+        name = culprit(op)
+        if name not in self._known:
+            node = self._analysis.node_of(op)
+            self._known[name] = (node.op_type, module_of(name, node.proto)) if node else (op.type, module_of(op.name))
+        return self._known[name]
+
+    def shares(self, costs: Mapping[Command, Cost]) -> dict[str, Share]:
+        shares: dict[str, Share] = {}
+        for command, cost in costs.items():
+            name = culprit(command.op)
+            share = shares.get(name) or shares.setdefault(name, Share(name, op_type=self.of(command.op)[0]))
+            share.regions += command.regions if isinstance(command, Raster) else 0
+            share.launches += cost.launches
+        return shares
+
+    def breakdown(self, release: str, nodes: Mapping[str, Share]) -> Breakdown:
+        modules: dict[str, Share] = {}
+        for node in nodes.values():
+            name = _LAYER_NUMBER.sub("*", self._known[node.name][1])
+            module = modules.get(name) or modules.setdefault(name, Share(name))
+            module.regions += node.regions
+            module.launches += node.launches
+        regions, launches = sum(m.regions for m in modules.values()), sum(m.launches for m in modules.values())
+
+        def largest(shares: Iterable[Share]) -> list[Share]:
+            costly = (share for share in shares if share.regions or share.launches)
+            return nlargest(_MOST_SHARES, costly, lambda s: s.regions / (regions or 1) + s.launches / (launches or 1))
+
+        return Breakdown(release, regions, launches, largest(nodes.values()), largest(modules.values()))

@@ -1,5 +1,6 @@
 """`mobilediag scan`."""
 
+import os
 from enum import StrEnum
 from importlib import import_module
 from typing import Annotated
@@ -8,34 +9,92 @@ import typer
 
 import mobilediag
 from mobilediag.cli import options
+from mobilediag.files import write_text
+from mobilediag.phrases import printable
+from mobilediag.results import ScanRun
+
+_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
+_MOST_JOBS = 8  # by default: each holds a whole model
 
 
 class Format(StrEnum):
     text = "text"
     json = "json"
+    sarif = "sarif"
+    github = "github"
+    markdown = "markdown"
+
+
+class FailOn(StrEnum):
+    error = "error"
+    warning = "warning"
+    note = "note"
+    never = "never"
+
+
+def _file_option(help_text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=help_text)
+    return option
 
 
 def command(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=".onnx or .mnn files.")],
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="MODEL...", help=".onnx or .mnn files, or folders. Default: those in the configuration."
+        ),
+    ] = None,
     backend: options.Backend = None,
     mnn: options.Release = None,
     shape: options.Shapes = None,
     dim: options.Dims = None,
+    image_limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The device's largest image side, for opencl-image.")
+    ] = None,
     output_format: Annotated[Format, typer.Option("--format", help="What to write to standard output.")] = Format.text,
+    html: options.Html = None,
+    sarif: Annotated[str | None, _file_option("Also write SARIF.")] = None,
+    markdown: Annotated[str | None, _file_option("Also write Markdown.")] = None,
     matrix: Annotated[bool, typer.Option("--matrix", help="Also show the cost on every backend and release.")] = False,
     measure: Annotated[bool, typer.Option("--measure", help="Also convert and trace with the installed MNN.")] = False,
     inputs: options.Inputs = None,
     timeout: options.Timeout = 600,
+    baseline: Annotated[str | None, _file_option("Fail only on what is new or grew since this baseline.")] = None,
+    write_baseline: Annotated[str | None, _file_option("Accept today's findings into this baseline.")] = None,
+    fail_on: Annotated[FailOn | None, typer.Option(help="The mildest severity that fails. Default: error.")] = None,
+    config: Annotated[str | None, _file_option("Default: the nearest mobilediag.toml or pyproject.toml.")] = None,
+    no_config: Annotated[bool, typer.Option("--no-config", help="Look for no configuration.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help=f"Scans at a time. Default: one a core, up to {_MOST_JOBS}.")
+    ] = None,
 ) -> None:
     """Predict how MNN lowers each model, and name the nodes that will hurt."""
+    files = {"html": html, "sarif": sarif, "markdown": markdown}
     with options.progress_display() as progress:
-        results = [
-            mobilediag.scan(
-                model, backend=backend or "metal", mnn=mnn, shapes=shape, dims=dim, matrix=matrix, measure=measure,
-                inputs=inputs, timeout=timeout, progress=progress,
-            )
-            for model in models
-        ]  # fmt: skip
-    module = "json_report" if output_format is Format.json else "text"
-    options.show(import_module(f"mobilediag.report.{module}").render(results))
-    raise typer.Exit(any(result.verdict == "fail" for result in results))
+        run = mobilediag.scan_many(
+            models or (), backend=backend, mnn=mnn, shapes=shape, dims=dim,
+            thresholds={"image-limit": {"max_size": image_limit}} if image_limit else None,
+            config=not no_config if config is None else config, fail_on=fail_on.value if fail_on else None,
+            baseline=baseline, write_baseline=write_baseline, matrix=matrix or html is not None, measure=measure,
+            inputs=inputs, timeout=timeout, jobs=jobs or min(os.cpu_count() or 1, _MOST_JOBS), outputs=files.values(),
+            progress=progress,
+        )  # fmt: skip
+    for line in dict.fromkeys(f"{model.path}: {model.error}" for model in run.models if model.verdict == "error"):
+        typer.echo(f"error: {printable(line)}", err=True)
+    if output_format is Format.text:
+        from mobilediag.report.text import render
+
+        options.show(render(run, with_matrix=matrix))
+    else:
+        options.show(_render(output_format, run))
+    for name, path in files.items():
+        if path is not None:
+            write_text(path, _render(name, run))
+            if output_format is Format.text:
+                options.show(f"Wrote {printable(path)}\n")
+    raise typer.Exit(_EXIT_STATUS[run.verdict])
+
+
+def _render(name: str, run: ScanRun) -> str:
+    report: str = import_module(f"mobilediag.report.{'json_report' if name == 'json' else name}").render(run)
+    return report

@@ -1,11 +1,10 @@
 """Results as JSON. docs/json.md describes the format."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
-from mobilediag.results import Finding, ModelResult
+from mobilediag.results import Finding, ModelResult, ScanRun
 from mobilediag.target import Target
 
 SCHEMA = 1
@@ -16,7 +15,9 @@ def _fields(value: object) -> dict[str, Any]:
         return {"backend": value.backend, "mnn": value.mnn}
     if not is_dataclass(value):
         raise TypeError(f"{type(value).__name__} has no JSON form")
-    fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    fields = {
+        name: getattr(value, name) for name, f in value.__dataclass_fields__.items() if f.metadata.get("json", True)
+    }
     if isinstance(value, Finding):
         fields |= {"nodes": value.nodes, "fixable": value.fixable}
     if isinstance(value, ModelResult):
@@ -29,5 +30,5 @@ def to_json(**content: object) -> str:
     return json.dumps({"schema": SCHEMA, **content}, default=_fields) + "\n"
 
 
-def render(results: Sequence[ModelResult]) -> str:
-    return to_json(models=results)
+def render(run: ScanRun) -> str:
+    return to_json(verdict=run.verdict, notices=run.notices, models=run.models)

@@ -3,44 +3,53 @@
 from collections.abc import Iterator, Sequence
 
 from mobilediag import releases
-from mobilediag.phrases import counted, listed, shape_text
+from mobilediag.phrases import listed, shape_text
+from mobilediag.report import wording
 from mobilediag.report.terminal import labelled, labelled_lines, styled, table, wrapped
-from mobilediag.results import SEVERITIES, Finding, Measurement, ModelResult, Place, TensorInfo
+from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo, Totals
 from mobilediag.target import BACKENDS
 
 _MOST_PLACES = 4
 _MOST_ROWS = 10
 
 
-def render(results: Sequence[ModelResult]) -> str:
-    return "\n".join("\n".join(_model(result)) + "\n" for result in results if result.verdict != "error")
+def render(run: ScanRun, with_matrix: bool = True) -> str:
+    several = len(run.models) > 1
+    # The line on standard error says all there is to say about a lone file that can't be read.
+    blocks = [list(_model(result, with_matrix)) for result in run.models if several or result.verdict != "error"]
+    blocks.append([f"{styled('notice', 'warning')} {wrapped(notice, 7)}" for notice in run.notices])
+    blocks.append([styled(wording.run_tally(run), run.verdict)] if several else [])
+    return "\n".join("\n".join(block) + "\n" for block in blocks if block)
 
 
-def _model(result: ModelResult) -> Iterator[str]:
-    counts = [(level, sum(finding.severity == level for finding in result.findings)) for level in SEVERITIES]
-    tally = ", ".join(counted(count, level) for level, count in counts if count) or "no findings"
-    yield f"{styled(result.verdict.upper(), result.verdict)} {styled(result.path)}: {tally}"
-    target, totals = result.target, result.totals
-    scope = "" if target.pinned else f" (regions judged on {releases.describe(target.judged_releases)})"
-    yield labelled("target", f"{target.label}, MNN {target.mnn}{scope}")
+def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
+    heading = f"{styled(result.verdict.upper(), result.verdict)} {styled(result.path)}:"
+    if result.verdict == "error":
+        yield f"{heading} {wrapped(result.error, 2)}"
+        return
+    yield f"{heading} {wording.tally(result)}"
+    yield labelled("target", wording.target_text(result.target))
+    if gate := wording.gate_text(result):
+        yield labelled("gate", gate)
     if result.format == "mnn":
         yield labelled("file", result.producer)
     yield labelled("inputs", _tensors(result.inputs))
     if result.format == "mnn":
         yield labelled("outputs", _tensors(result.outputs))
-    if assumed := [f"{axis.name}={axis.size}" for axis in result.free_axes if axis.assumed]:
-        yield labelled("assumed", f"{listed(assumed)}; set with --dim or --shape")
-    rasters = f"{counted(totals.regions, 'region')} in {counted(totals.rasters, 'Raster')}"
-    yield labelled(
-        "totals", f"{rasters}, {counted(totals.loops, 'Loop')}, {counted(totals.launches, 'launch', 'launches')}"
-    )
+    if assumed := wording.assumed(result):
+        yield labelled("assumed", f"{assumed}; set with --dim or --shape")
+    yield labelled("totals", wording.totals_text(result.totals))
     yield from (labelled("notice", notice) for notice in result.notices)
+    if result.comparison:
+        yield from _comparison(result.comparison, result.totals)
+    accepted = [labelled("accepted", wording.accepted_text(finding)) for finding in result.accepted]
+    yield from _at_most(accepted, labelled("", "and {:,} more"))
     if result.measurement:
         yield from _measurement(result.measurement)
     for finding in result.findings:
         yield ""
-        yield from _finding(finding)
-    if result.matrix:
+        yield from finding_lines(finding, result.fix_command)
+    if result.matrix and with_matrix:
         yield ""
         yield from table(
             ("backend", "MNN", "regions", "launches", "buffers", "on CPU", "worst Raster", ""),
@@ -52,11 +61,20 @@ def _model(result: ModelResult) -> Iterator[str]:
         )  # fmt: skip
 
 
+def _at_most(lines: list[str], rest: str) -> list[str]:
+    return lines if len(lines) <= _MOST_ROWS else [*lines[:_MOST_ROWS], rest.format(len(lines) - _MOST_ROWS)]
+
+
 def _tensors(tensors: Sequence[TensorInfo]) -> str:
     return listed([f"{t.name} {shape_text(t.shape)} {t.dtype} {t.layout}".strip() for t in tensors]) or "none"
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _comparison(comparison: Comparison, totals: Totals) -> Iterator[str]:
+    yield labelled("baseline", f"{comparison.baseline}: {wording.comparison_text(comparison, totals)}")
+    yield from labelled_lines("improved", _at_most(wording.improvements(comparison), "and {:,} more"))
+
+
+def finding_lines(finding: Finding, fix_command: str = "") -> Iterator[str]:
     yield f"{styled(finding.severity, finding.severity)} {styled(finding.rule)}"
     yield f"  {wrapped(finding.message, 2)}"
     # A note needs no action, so it stays short.
@@ -70,43 +88,35 @@ def _finding(finding: Finding) -> Iterator[str]:
     if finding.growth:
         yield labelled("size", "; ".join(finding.growth))
     if finding.upgrade:
-        yield labelled("upgrade", f"MNN {finding.upgrade} or later cures this with no change to the model.")
+        yield labelled("upgrade", wording.upgrade_text(finding))
     if finding.suggestion:
         yield labelled("change", finding.suggestion.summary)
         yield from labelled_lines("onnx", finding.suggestion.onnx.splitlines())
         yield from labelled_lines("pytorch", finding.suggestion.pytorch.splitlines())
+    if finding.fixable and fix_command:
+        yield from labelled_lines("fix", [f"{wording.after_fix(finding)}, with:", fix_command])
 
 
 def _place(place: Place, finding: Finding) -> Iterator[str]:
-    parts = [place.node]
-    if place.output is not None:
-        parts.append(f"{', '.join(map(shape_text, place.inputs[:2]))} -> {shape_text(place.output)}")
-    if place.detail and place.detail not in finding.message:
-        parts.append(place.detail)
-    elif place.count and finding.unit and f"{place.count:,}" not in finding.message:
-        parts.append(f"{place.count:,} {finding.unit}")
-    if place.mnn_name.partition("_raster_")[1]:
+    parts = [place.node, f"({place.change})" if place.change else "", wording.signature(place)]
+    parts.append(wording.place_size(place, finding))
+    if "_raster_" in place.mnn_name:
         parts.append(f"(in MNN's log: {place.mnn_name})")
-    yield "  ".join(parts)
+    yield "  ".join(filter(None, parts))
     if place.source:
-        yield f"  {place.source.file}:{place.source.line}  {place.source.code}".rstrip()
+        yield f"  {wording.source_text(place.source)}"
 
 
 def _measurement(measurement: Measurement) -> Iterator[str]:
-    if measurement.measured_regions is None:
-        yield labelled("measured", f"nothing: MNN {measurement.mnn} failed")
-        return
-    differing = [row for row in measurement.rasters if row.predicted != row.measured]
-    agreement = f"{counted(len(differing), 'Raster')} differ" if differing else "every Raster agrees"
-    counts = f"{counted(measurement.measured_regions, 'region')}, {measurement.predicted_regions:,} predicted"
-    yield labelled("measured", f"on MNN {measurement.mnn}: {counts}; {agreement}")
-    rows = sorted(differing or measurement.rasters, key=lambda row: -max(row.predicted or 0, row.measured or 0))
+    yield labelled("measured", wording.measured_text(measurement))
+    rows = wording.measured_rows(measurement)
+    differing = [row for row in rows if row.predicted != row.measured]
     if rows:
         yield ""
         yield from table(
             ("predicted", "measured", "node", "in MNN's log"),
             [
                 (row.predicted or 0, row.measured or 0, "".join(row.nodes[:1]), row.mnn_name)
-                for row in rows[: _MOST_ROWS if differing else 3]
+                for row in differing[:_MOST_ROWS] or rows[:3]
             ],
         )

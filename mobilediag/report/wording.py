@@ -4,7 +4,18 @@ from collections.abc import Sequence
 
 from mobilediag import releases
 from mobilediag.phrases import counted, listed, shape_text
-from mobilediag.results import SEVERITIES, Comparison, Finding, Measurement, ModelResult, Place, ScanRun, Totals
+from mobilediag.results import (
+    SEVERITIES,
+    Comparison,
+    Finding,
+    MeasuredRaster,
+    Measurement,
+    ModelResult,
+    Place,
+    ScanRun,
+    SourceLine,
+    Totals,
+)
 from mobilediag.rule_pages import all_rules
 from mobilediag.target import Target
 
@@ -46,6 +57,12 @@ def totals_text(totals: Totals) -> str:
     return f"{rasters}, {counted(totals.loops, 'Loop')}, {counted(totals.launches, 'launch', 'launches')}"
 
 
+def gate_text(result: ModelResult) -> str:
+    """What decided the verdict, where that is not the default."""
+    level = {"error": "", "never": "no finding fails", "warning": "warnings fail too", "note": "every finding fails"}
+    return "; ".join(filter(None, [result.config and f"configured by {result.config}", level[result.fail_on]]))
+
+
 def assumed(result: ModelResult) -> str:
     """`batch=1 and height=224`, or nothing."""
     sizes = [f"{axis.name}={axis.size}" for axis in result.free_axes if axis.assumed]
@@ -60,6 +77,8 @@ def remarks(result: ModelResult) -> list[str]:
         lines.append(f"Measured {measured_text(result.measurement)}.")
     if result.comparison:
         lines.append(f"Against {result.comparison.baseline}: {comparison_text(result.comparison, result.totals)}.")
+        improved = improvements(result.comparison)
+        lines += [f"Improved: {listed(improved)}."] if improved else []
     return lines + [f"Accepted: {accepted_text(finding)}" for finding in result.accepted]
 
 
@@ -70,6 +89,13 @@ def measured_text(measurement: Measurement) -> str:
     agreement = counted(differing, "Raster differs", "Rasters differ") if differing else "every Raster agrees"
     counts = f"{counted(measurement.measured_regions, 'region')}, {measurement.predicted_regions:,} predicted"
     return f"on MNN {measurement.mnn}: {counts}; {agreement}"
+
+
+def measured_rows(measurement: Measurement) -> list[MeasuredRaster]:
+    """Those that differ first, then the largest."""
+    return sorted(
+        measurement.rasters, key=lambda r: (r.predicted == r.measured, -max(r.predicted or 0, r.measured or 0))
+    )
 
 
 def comparison_text(comparison: Comparison, totals: Totals) -> str:
@@ -83,6 +109,15 @@ def comparison_text(comparison: Comparison, totals: Totals) -> str:
     return "; ".join(parts)
 
 
+def improvements(comparison: Comparison) -> list[str]:
+    return [
+        f"{change.rule}{change.node and f' at {change.node}'} "
+        + (f"is gone ({change.detail})" if change.kind == "gone" else f"shrank {change.detail}")
+        for change in comparison.changes
+        if change.kind in ("shrank", "gone")
+    ]
+
+
 def accepted_text(finding: Finding) -> str:
     most = max((place.count for place in finding.places), default=0)
     size = f", {most:,} {finding.unit}" if most and finding.unit else ""
@@ -93,6 +128,14 @@ def accepted_text(finding: Finding) -> str:
 
 def upgrade_text(finding: Finding) -> str:
     return f"MNN {finding.upgrade} or later cures this with no change to the model."
+
+
+def growth_sentences(finding: Finding) -> list[str]:
+    return [f"Its size {'is ' if line.startswith('unknown') else ''}{line}." for line in finding.growth]
+
+
+def source_text(source: SourceLine) -> str:
+    return f"{source.file}:{source.line}  {source.code}".rstrip()
 
 
 def after_fix(finding: Finding) -> str:
@@ -126,8 +169,8 @@ def annotation(result: ModelResult, finding: Finding, places: Sequence[Place]) -
         named = [f"{place.node} ({place.change})" if place.change else place.node for place in places]
         lines.append(f"At {listed(named)} in {result.path}.")
     if places and (source := places[0].source):
-        lines.append(f"From {source.file}:{source.line}  {source.code}".rstrip())
-    lines += [finding.cost, *(f"It {line}." for line in finding.growth if not line.startswith("unknown"))]
+        lines.append(f"From {source_text(source)}")
+    lines += [finding.cost, *growth_sentences(finding)]
     if finding.upgrade:
         lines.append(upgrade_text(finding))
     if finding.suggestion:

@@ -1,0 +1,58 @@
+"""The model files that paths stand for, and the guard that keeps an output from replacing one."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from mobilediag.errors import MobilediagError
+from mobilediag.files import PathArg
+from mobilediag.gate.config import MODEL_SUFFIXES
+
+_PACKAGE_FOLDERS = ("site-packages", "node_modules")  # onnx alone installs over a thousand test models
+
+
+def find_models(paths: Iterable[PathArg]) -> dict[str, str]:
+    """Each model once, in the order given, with "" or the reason why that path gives no model."""
+    found: dict[str, tuple[str, str]] = {}
+    for path in map(os.fspath, paths):
+        entries = list(_inside(path)) if os.path.isdir(path) else [(path, "")]
+        for entry in entries or [(path, "the folder holds no .onnx or .mnn file")]:
+            found.setdefault(os.path.abspath(entry[0]), entry)
+    return dict(found.values())
+
+
+def _inside(top: str) -> Iterator[tuple[str, str]]:
+    errors: list[OSError] = []
+    visited = set()
+    for folder, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _PACKAGE_FOLDERS)
+        for name in sorted(files):
+            if name.lower().endswith(MODEL_SUFFIXES) and not name.startswith("."):
+                yield os.path.join(folder, name).removeprefix(f".{os.sep}"), ""
+    yield from ((error.filename, f"cannot read: {error.strerror}") for error in errors)
+
+
+def guard_outputs(outputs: Iterable[PathArg | None], inputs: Iterable[PathArg | None]) -> None:
+    """Refuse to write a text file over an input, another output, or what may be a model or its weights."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for output in (os.fspath(output) for output in outputs if output is not None):
+        real = os.path.realpath(output)
+        if real.lower().endswith(MODEL_SUFFIXES) or output.lower().endswith(MODEL_SUFFIXES) or _is_binary(real):
+            raise MobilediagError("will not write here: this is a model's name, or a file that holds no text", output)
+        if real in taken:
+            raise MobilediagError(
+                "will not write here: the scan reads this file, or writes another output to it", output
+            )
+        if os.path.isdir(real):
+            raise MobilediagError("cannot write: it is a folder", output)
+        taken.add(real)
+
+
+def _is_binary(path: str) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return any(byte < 9 for byte in file.read(1 << 16))

@@ -1,0 +1,179 @@
+"""`scan_many`: scan files and folders under the project's configuration, and judge them as CI does."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, get_args
+
+from mobilediag.analysis import Thresholds
+from mobilediag.api.model_files import find_models, guard_outputs
+from mobilediag.api.scan_job import Job, Layer, Outcome, SizeName
+from mobilediag.errors import MobilediagError
+from mobilediag.files import PathArg
+from mobilediag.gate.config import Config, Settings, TargetOptions, load_config
+from mobilediag.gate.judge import Ignores, judge
+from mobilediag.phrases import counted, listed
+from mobilediag.progress import Progress, silent
+from mobilediag.results import FailOn, ScanRun
+from mobilediag.rule_pages import find_rule
+from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
+from mobilediag.target import parse_target
+
+if TYPE_CHECKING:
+    from mobilediag.gate.baseline_file import Baseline
+
+
+def scan_many(
+    paths: PathArg | Iterable[PathArg] = (),
+    *,
+    backend: str | None = None,
+    mnn: str | None = None,
+    shapes: ShapesArg = None,
+    dims: DimsArg = None,
+    thresholds: Thresholds | None = None,
+    config: PathArg | bool = True,
+    fail_on: FailOn | None = None,
+    baseline: PathArg | None = None,
+    write_baseline: PathArg | None = None,
+    matrix: bool = False,
+    measure: bool = False,
+    inputs: PathArg | None = None,
+    timeout: float = 600,
+    jobs: int = 1,
+    outputs: Iterable[PathArg | None] = (),
+    progress: Progress = silent,
+) -> ScanRun:
+    """Scan models and folders of them; without any, those that the configuration names.
+
+    A file that can't be scanned gets the verdict "error". A fault in an argument, the configuration or the baseline
+    raises MobilediagError. `config` is a file, True for the nearest or False for none, and the other arguments override
+    it. `jobs` is the number of processes. `outputs` are files that the caller will write: if one would replace an
+    input, that is refused before the work starts. The rest are as for `scan`.
+    """
+    if baseline is not None and write_baseline is not None:
+        raise MobilediagError("give --baseline or --write-baseline, not both: a scan always passes its own baseline")
+    if fail_on not in (None, *get_args(FailOn)):
+        raise MobilediagError(f"unknown value {fail_on!r} of fail_on; the choices are {listed(get_args(FailOn))}")
+    project = load_config(config)
+    given = Settings(parse_sizes(shapes, dims), {find_rule(rule).name: v for rule, v in (thresholds or {}).items()})
+    models = find_models(([paths] if isinstance(paths, str | os.PathLike) else list(paths)) or _named_models(project))
+    compared = None if write_baseline is not None else project.baseline if baseline is None else baseline
+    guard_outputs([write_baseline, *outputs], [*models, project.path, compared, inputs])
+    accepted = _open_baseline(compared, write_baseline)
+
+    options = {"matrix": matrix, "measure": measure, "inputs": inputs, "timeout": timeout}
+    work = []
+    for path, problem in models.items():
+        settings = project.settings_for(path)
+        layers = [Layer(s.sizes, shared=not (s.models and s.models.names_one_file)) for s in settings]
+        layers.append(Layer(given.sizes, shared=len(models) > 1))
+        arguments = {**options, "thresholds": _merged_thresholds([*settings, given])}
+        work += [Job(path, *target, layers, arguments, problem) for target in _targets(settings, backend, mnn)]
+    outcomes = _run(work, jobs, progress)
+
+    run = ScanRun([outcome.result for outcome in outcomes])
+    run.notices += _unused_sizes(work, outcomes, project)
+    run.notices += [f"No file is {text}, which {project.path} names." for text in _missing_models(project)]
+    if accepted and write_baseline is not None:
+        run.notices.append(_rewrite(accepted, run))
+    _judge(run, project, accepted, fail_on or project.fail_on)
+    return run
+
+
+def _missing_models(project: Config) -> list[str]:
+    return [settings.models.text for settings in project.settings if settings.models and not settings.models.matches]
+
+
+def _named_models(project: Config) -> list[str]:
+    patterns = [settings.models for settings in project.settings if settings.models]
+    if not patterns:
+        raise MobilediagError("name a model or a folder to scan, as in `mobilediag scan model.onnx`")
+    folder = os.path.dirname(project.path)
+    return [path for pattern in patterns for path in pattern.matches or [os.path.join(folder, pattern.text)]]
+
+
+def _open_baseline(compared: PathArg | None, written: PathArg | None) -> "Baseline | None":
+    if (path := compared if written is None else written) is None:
+        return None
+    from mobilediag.gate.baseline_file import Baseline, read_baseline
+
+    fresh = written is not None and not (os.path.exists(path) and os.path.getsize(path))
+    return Baseline(os.fspath(path)) if fresh else read_baseline(os.fspath(path))
+
+
+def _merged_thresholds(settings: Iterable[Settings]) -> Thresholds:
+    merged: dict[str, dict[str, int]] = {}
+    for rule, values in (item for each in settings for item in each.thresholds.items()):
+        merged.setdefault(rule, {}).update(values)
+    return merged
+
+
+def _targets(settings: Sequence[Settings], backend: str | None, mnn: str | None) -> list[TargetOptions]:
+    """The configured targets as the options override them. A backend keeps the release that it is configured with."""
+    targets = next((list(each.targets) for each in reversed(settings) if each.targets), [("metal", None)])
+    if backend is not None:
+        name = parse_target(backend)[0].backend
+        targets = [target for target in targets if target[0] == name] or [(name, release) for _, release in targets]
+    targets = [(name, release if mnn is None else mnn) for name, release in targets]
+    return list({parse_target(*target)[0]: target for target in targets}.values())
+
+
+def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[Outcome]:
+    if len(work) == 1:
+        return [work[0].run(progress)]
+    outcomes = {}
+    if processes <= 1:
+        for index, job in enumerate(work):
+            progress(f"Scanning {index + 1} of {len(work)}: {job.path}")
+            outcomes[index] = job.run()
+    else:
+        from mobilediag.api.workers import run_in_parallel
+
+        progress(f"Scanning {len(work)} models")
+        with closing(run_in_parallel(work, processes)) as finished:
+            for index, outcomes[index] in finished:
+                progress(f"Scanned {len(outcomes)} of {len(work)}: {work[index].path}")
+    return [outcomes[index] for index in range(len(work))]
+
+
+def _unused_sizes(work: Sequence[Job], outcomes: Sequence[Outcome], project: Config) -> Iterator[str]:
+    """A name that no model has is a typing mistake, unless it is for a model that was not scanned."""
+    offered: dict[SizeName, bool] = {}
+    for job, outcome in zip(work, outcomes, strict=True):
+        for name in (name for layer in job.layers for name in layer.names if outcome.result.verdict != "error"):
+            offered[name] = offered.get(name, False) or name not in outcome.lacking
+    complete = all(outcome.result.verdict != "error" for outcome in outcomes)
+    for option, name in (name for name, used in offered.items() if not used):
+        typed = (option, name) in work[0].layers[-1].names
+        if typed and complete:
+            problem = f"names {name!r}, which none of the models has" if name else "needs an input's name"
+            raise MobilediagError(f"{option} {problem}")
+        kind = "an input" if option == "--shape" else "a free axis"
+        yield f"No scanned model has {kind} named {name!r}, which {option if typed else project.path} gives a size."
+
+
+def _rewrite(baseline: "Baseline", run: ScanRun) -> str:
+    if all(result.verdict == "error" for result in run.models):
+        return f"Did not write {baseline.path}: no model could be scanned."
+    baseline.accept(run.models)
+    baseline.write()
+    places = counted(sum(len(entry.accepted) for entry in baseline.entries.values()), "place")
+    return (
+        f"Wrote {baseline.path}, which accepts {places} in {counted(len({k.path for k in baseline.entries}), 'model')}."
+    )
+
+
+def _judge(run: ScanRun, project: Config, baseline: "Baseline | None", fail_on: FailOn) -> None:
+    ignores = Ignores(project.ignores)
+    scanned = {baseline.key_of(result).path for result in run.models} if baseline else set()
+    for result in run.models:
+        result.config = project.path
+        if result.verdict == "error":
+            continue
+        refused = None
+        if baseline:
+            from mobilediag.gate.baseline import compare
+
+            refused = compare(result, baseline, scanned)
+        judge(result, ignores, refused, fail_on)
+    run.notices += ignores.unused()

@@ -1,0 +1,67 @@
+"""Jobs in parallel. A worker that is killed, as for want of memory, fails only the job that it held."""
+
+import multiprocessing
+import signal
+import sys
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+from mobilediag.api.scan_job import Job, Outcome
+
+_GRACE_SECONDS = 5  # for a worker to end its own child and remove its temporary files
+
+
+def run_in_parallel(jobs: Sequence[Job], processes: int) -> Generator[tuple[int, Outcome], None, None]:
+    """Each job's index and outcome, as they finish. Closing the iterator ends the workers."""
+    waiting = deque(range(len(jobs)))
+    workers: dict[Connection, BaseProcess] = {}
+    idle: list[Connection] = []
+    held: dict[Connection, int] = {}
+    try:
+        while waiting or held:
+            while waiting and len(held) < processes:
+                line = idle.pop() if idle else _start(workers)
+                held[line] = waiting.popleft()
+                with suppress(OSError):  # its death shows when we read
+                    line.send(jobs[held[line]])
+            ready = wait(list(held))
+            for line in [line for line in held if line in ready]:
+                index = held.pop(line)
+                try:
+                    outcome = line.recv()
+                    idle.append(line)
+                except (EOFError, OSError):
+                    workers[line].join()
+                    outcome = jobs[index].failure(f"the scan's process died with status {workers[line].exitcode}")
+                yield index, outcome
+    finally:
+        for worker in workers.values():
+            worker.terminate()
+        for line, worker in workers.items():
+            worker.join(_GRACE_SECONDS)
+            worker.kill()
+            worker.join()
+            line.close()
+
+
+def _start(workers: dict[Connection, BaseProcess]) -> Connection:
+    ours, theirs = multiprocessing.Pipe()
+    worker = multiprocessing.Process(target=_serve, args=(theirs, [ours, *workers]), daemon=True)
+    worker.start()
+    workers[ours] = worker
+    theirs.close()
+    return ours
+
+
+def _serve(line: Connection, parents_ends: Sequence[Connection]) -> None:
+    # Ctrl-C reaches the whole process group. Acting only on the parent's word, a worker is interrupted just once.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    for end in parents_ends:
+        end.close()  # or the worker would wait for ever on a parent that was killed
+    with suppress(EOFError, OSError):
+        while True:
+            line.send(line.recv().run())

@@ -1,0 +1,108 @@
+"""A project's configuration, and where it is found."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from mobilediag.errors import MobilediagError
+from mobilediag.files import PathArg
+from mobilediag.results import FailOn
+from mobilediag.sizes import Sizes
+
+MODEL_SUFFIXES = (".onnx", ".mnn")
+TargetOptions = tuple[str, str | None]  # backend and release, as `scan` takes them
+
+
+@dataclass(frozen=True)
+class ModelPattern:
+    """A file, a folder or a glob, relative to the configuration."""
+
+    text: str
+    matches: tuple[str, ...]
+
+    @classmethod
+    def expand(cls, text: str, folder: str) -> "ModelPattern":
+        if os.path.exists(exact := os.path.normpath(os.path.join(folder, text))):
+            return cls(text, (exact,))
+        found = map(os.path.normpath, glob.glob(os.path.join(glob.escape(folder), text), recursive=True))
+        return cls(text, tuple(sorted(p for p in found if p.lower().endswith(MODEL_SUFFIXES) or os.path.isdir(p))))
+
+    @property
+    def names_one_file(self) -> bool:
+        return "*" not in self.text and len(self.matches) == 1 and os.path.isfile(self.matches[0])
+
+    def covers(self, path: str) -> bool:
+        model = Path(os.path.abspath(path))
+        places = {os.path.realpath(place) for place in (model, *model.parents)}
+        return not self._real_matches.isdisjoint(places)
+
+    @cached_property
+    def _real_matches(self) -> set[str]:
+        return set(map(os.path.realpath, self.matches))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What can be set for all models and for some."""
+
+    sizes: Sizes = field(default_factory=Sizes)
+    thresholds: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # budgets are those of `budget`
+    targets: tuple[TargetOptions, ...] = ()
+    models: ModelPattern | None = None  # None for all
+
+
+@dataclass(frozen=True, eq=False)
+class Ignore:
+    rule: str
+    reason: str
+    nodes: tuple[str, ...] = ()  # empty for all, as the next three
+    models: tuple[ModelPattern, ...] = ()
+    backend: str = ""
+    mnn: str = ""
+    up_to: int | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    path: str = ""
+    settings: tuple[Settings, ...] = ()  # a later one overrides an earlier
+    ignores: tuple[Ignore, ...] = ()
+    fail_on: FailOn = "error"
+    baseline: str | None = None
+
+    def settings_for(self, path: str) -> list[Settings]:
+        return [settings for settings in self.settings if not settings.models or settings.models.covers(path)]
+
+
+def project_folders() -> Iterator[Path]:
+    """The working folder and those above it, up to the root of the repository."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        yield folder
+        if (folder / ".git").exists():
+            return
+
+
+def load_config(config: PathArg | bool) -> Config:
+    """The named file, the nearest one if True, or none if False."""
+    paths = [os.fspath(config)] if not isinstance(config, bool) else _candidates() if config else []
+    for path in paths:
+        from mobilediag.gate.config_file import read_config
+
+        if found := read_config(path):
+            return found
+        if config is not True:
+            raise MobilediagError("has no [tool.mobilediag] table", path)
+    return Config()
+
+
+def _candidates() -> Iterator[str]:
+    for folder in project_folders():
+        own, shared = (os.path.relpath(folder / name) for name in ("mobilediag.toml", "pyproject.toml"))
+        if os.path.lexists(own):
+            yield own
+        # Another tool's settings are not ours to find fault with.
+        elif os.path.isfile(shared) and os.access(shared, os.R_OK) and b"mobilediag" in Path(shared).read_bytes():
+            yield shared

@@ -1,0 +1,137 @@
+"""`mobilediag.toml`, or `[tool.mobilediag]` in `pyproject.toml`, as a Config. docs/ci.md describes the keys."""
+
+import os
+import tomllib
+from functools import partial
+from typing import Any, cast, get_args
+
+from mobilediag import releases
+from mobilediag.errors import MobilediagError
+from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, TargetOptions
+from mobilediag.gate.stored import chosen, keyed, read_stored, typed
+from mobilediag.results import FailOn
+from mobilediag.rule_pages import all_rules, find_rule
+from mobilediag.sizes import Sizes, parse_sizes
+from mobilediag.target import parse_target
+
+_TARGET_KEYS = ("backend", "mnn")
+_MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "thresholds", "budgets")
+_KEYS = (*_MODEL_KEYS, "fail-on", "baseline", "models", "ignore")
+_IGNORE_KEYS = ("rule", "reason", "nodes", "models", "up-to", *_TARGET_KEYS)
+
+
+def read_config(path: str) -> Config | None:
+    """None for a pyproject.toml without our table."""
+    return read_stored(path, "configuration", tomllib.loads, partial(_config, path))
+
+
+def _config(path: str, document: dict[str, Any]) -> Config | None:
+    tools, folder, shared = document.get("tool"), os.path.dirname(path), os.path.basename(path) == "pyproject.toml"
+    if isinstance(tools, dict) and "mobilediag" in tools:
+        if not shared and (strays := [key for key in document if key in _KEYS]):
+            raise MobilediagError(f"{strays[0]} stands outside [tool.mobilediag], where the other keys are")
+        table = keyed(tools["mobilediag"], _KEYS, "[tool.mobilediag]")
+    elif shared:
+        return None
+    else:
+        table = keyed(document, _KEYS, "")
+    settings = [_settings(table, "", None)]
+    models = table.get("models", {})
+    if isinstance(models, list):
+        models = {pattern: {} for pattern in _strings(models, "models")}
+    for pattern, section in typed(models, dict, "models").items():
+        where = f'models."{pattern}"'
+        if {"onnx", "mnn"} & {key for key, value in typed(section, dict, where).items() if isinstance(value, dict)}:
+            raise MobilediagError('a model\'s path needs quotes, as in [models."model.onnx"]')
+        keyed(section, _MODEL_KEYS, where)
+        settings.append(_settings(section, f"{where}.", ModelPattern.expand(pattern, folder)))
+    entries = table.get("ignore", [])
+    entries = [entries] if isinstance(entries, dict) else typed(entries, list, "ignore")
+    return Config(
+        path,
+        tuple(settings),
+        tuple(_ignore(entry, f"ignore {number}", folder) for number, entry in enumerate(entries, 1)),
+        cast(FailOn, chosen(table.get("fail-on", "error"), get_args(FailOn), "value", "fail-on")),
+        os.path.join(folder, typed(table["baseline"], str, "baseline")) if "baseline" in table else None,
+    )
+
+
+def _settings(table: dict[str, Any], prefix: str, models: ModelPattern | None) -> Settings:
+    thresholds = {}
+    for rule, values in keyed(table.get("thresholds", {}), all_rules(), f"{prefix}thresholds").items():
+        thresholds[rule] = _limits(values, rule, f"{prefix}thresholds.{rule}")
+    if "budgets" in table:
+        thresholds["budget"] = _limits(table["budgets"], "budget", f"{prefix}budgets")
+    return Settings(_sizes(table, prefix), thresholds, _targets(table, prefix), models)
+
+
+def _limits(values: object, rule: str, where: str) -> dict[str, int]:
+    return {
+        key: _count(value, f"{where}.{key}")
+        for key, value in keyed(values, all_rules()[rule].thresholds, where).items()
+    }
+
+
+def _count(value: object, where: str) -> int:
+    if (count := typed(value, int, where)) < 1:
+        raise MobilediagError(f"{where} must be 1 or more")
+    return count
+
+
+def _sizes(table: dict[str, Any], prefix: str) -> Sizes:
+    shapes, dims = (typed(table.get(key, {}), dict, prefix + key) for key in ("shapes", "dims"))
+    for name, shape in shapes.items():
+        where = f"{prefix}shapes.{name}"
+        if isinstance(shape, dict):
+            raise MobilediagError(f'{where} is not a shape; a name with a dot needs quotes, as in "input.1"')
+        for size in () if isinstance(shape, str) else typed(shape, list, where):
+            typed(size, int, f"each size of {where}")
+    return parse_sizes(shapes, {name: typed(size, int, f"{prefix}dims.{name}") for name, size in dims.items()})
+
+
+def _targets(table: dict[str, Any], prefix: str) -> tuple[TargetOptions, ...]:
+    single = {key: table[key] for key in _TARGET_KEYS if key in table}
+    if "targets" not in table:
+        return (_target(single, prefix),) if single else ()
+    where = f"{prefix}targets"
+    if single:
+        raise MobilediagError(f"{prefix}{next(iter(single))} and {where} exclude each other")
+    entries = [
+        {"backend": entry} if isinstance(entry, str) else entry for entry in typed(table["targets"], list, where)
+    ]
+    if not entries:
+        raise MobilediagError(f"{where} is empty")
+    return tuple(_target(keyed(entry, _TARGET_KEYS, where), f"{where}.") for entry in entries)
+
+
+def _target(table: dict[str, Any], prefix: str) -> TargetOptions:
+    backend = typed(table.get("backend", "metal"), str, f"{prefix}backend")
+    mnn = typed(table["mnn"], str, f"{prefix}mnn") if "mnn" in table else None
+    return parse_target(backend, mnn)[0].backend, mnn
+
+
+def _strings(value: object, where: str) -> list[str]:
+    items = [value] if isinstance(value, str) else typed(value, list, where)
+    if not items:
+        raise MobilediagError(f"{where} is empty; leave it out to mean all")
+    return [typed(item, str, f"each of {where}") for item in items]
+
+
+def _ignore(entry: object, where: str, folder: str) -> Ignore:
+    table = keyed(entry, _IGNORE_KEYS, where, required=("rule", "reason"))
+    rule = find_rule(typed(table["rule"], str, f"the rule of {where}")).name
+    if rule == "budget":
+        raise MobilediagError(f"{where} names the rule budget; raise the budget instead")
+    if not (reason := " ".join(typed(table["reason"], str, f"the reason of {where}").split())):
+        raise MobilediagError(f"{where} needs a reason")
+    nodes, models = (_strings(table[key], f"{key} in {where}") if key in table else [] for key in ("nodes", "models"))
+    backend, mnn = _target(table, f"{where}: ")
+    return Ignore(
+        rule,
+        reason,
+        tuple(nodes),
+        tuple(ModelPattern.expand(pattern, folder) for pattern in models),
+        backend if "backend" in table else "",
+        releases.resolve(mnn)[0] if mnn else "",
+        _count(table["up-to"], f"up-to in {where}") if "up-to" in table else None,
+    )
