@@ -19,6 +19,10 @@ class Comparison(NamedTuple):
     from_mnn: list | None
     from_onnx: list | None
 
+    @property
+    def onnx_total_is_exact(self):
+        return self.from_onnx is not None and sum(self.from_onnx) == sum(self.measured)
+
 
 def predict(path, release, sizes=None):
     try:

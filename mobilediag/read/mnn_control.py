@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from mobilediag.ir.graph import Graph, Tensor
-from mobilediag.read.mnn_operands import MismatchError, Operands, UnknownShapeError
+from mobilediag.read.mnn_operands import DEPENDS_ON_DATA, MismatchError, Operands, UnknownShapeError
 
 _CHANGES_SHAPE = "its state changes shape between iterations, and only the first was analysed"
 
@@ -88,7 +88,7 @@ def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
         if steps is not None and result.shape is not None:
             output.shape = (max(steps, 0), *result.shape)
     if steps is None and len(o.op.outputs) > len(state):
-        raise UnknownShapeError("its shape depends on data")
+        raise UnknownShapeError(DEPENDS_ON_DATA)
 
 
 def _never_stops_early(o: Operands, body: Graph) -> bool:

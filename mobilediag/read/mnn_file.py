@@ -2,14 +2,14 @@
 
 import mmap
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from mobilediag.errors import MobilediagError
-from mobilediag.ir.graph import Graph, Tensor
+from mobilediag.ir.graph import Tensor
 from mobilediag.limits import MAX_NODES, MAX_RANK
 from mobilediag.phrases import listed
 from mobilediag.read.mnn_fold import Constants
 from mobilediag.read.mnn_graph import GraphReader, Listing, type_name
+from mobilediag.read.mnn_model import MnnModel
 from mobilediag.read.mnn_operands import Array, MismatchError
 from mobilediag.read.mnn_types import held_as, layout_named
 from mobilediag.read.mnn_wire import CorruptError, Decoder, Record, Span
@@ -17,15 +17,7 @@ from mobilediag.read.opening import open_model
 from mobilediag.sizes import DeclaredShape, FreeAxis, Sizes, bind
 
 
-class Contents(NamedTuple):
-    graph: Graph
-    free_axes: list[FreeAxis]
-    converter: str
-    source_format: str
-    constants: Constants
-
-
-def read_file(path: str, sizes: Sizes, observed: Mapping[str, Array]) -> Contents:
+def read_file(path: str, sizes: Sizes, observed: Mapping[str, Array]) -> MnnModel:
     with open_model(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
             return _read(Decoder(data), path, sizes, observed)
@@ -34,7 +26,7 @@ def read_file(path: str, sizes: Sizes, observed: Mapping[str, Array]) -> Content
             raise MobilediagError(f"not an MNN model, or a damaged or truncated one: {problem}", path) from None
 
 
-def _read(decoder: Decoder, path: str, sizes: Sizes, observed: Mapping[str, Array]) -> Contents:
+def _read(decoder: Decoder, path: str, sizes: Sizes, observed: Mapping[str, Array]) -> MnnModel:
     net = decoder.root("Net")
     listing = _main_listing(decoder, net)
     subgraphs = {
@@ -44,15 +36,17 @@ def _read(decoder: Decoder, path: str, sizes: Sizes, observed: Mapping[str, Arra
         for entry in _records(decoder, net.get("subgraphs"))
     }
     described = {entry["index"]: entry for entry in _records(decoder, net.get("extraTensorDescribe"))}
-    inputs, free_axes = _inputs(listing, sizes, path)
+    static = net["usage"] == "INFERENCE_STATIC"
+    inputs, free_axes = _inputs(listing, sizes, static, path)
     constants = Constants(path)
-    reader, static = GraphReader(decoder, constants, subgraphs, observed), net["usage"] == "INFERENCE_STATIC"
+    reader = GraphReader(decoder, constants, subgraphs, observed)
     try:
         graph = reader.graph(listing, inputs, described if static else {})
     except MismatchError as error:
         raise MobilediagError(f"{_blame(free_axes)}: {error}", path) from None
     graph.static = static
-    return Contents(graph, free_axes, net.get("extraInfo", {}).get("version", ""), str(net["sourceType"]), constants)
+    converter, source_format = net.get("extraInfo", {}).get("version", ""), str(net["sourceType"])
+    return MnnModel(path, graph, free_axes, converter, source_format, constants.chunks, reader.needed_values)
 
 
 def _blame(free_axes: list[FreeAxis]) -> str:
@@ -83,10 +77,10 @@ def _main_listing(decoder: Decoder, net: Record) -> Listing:
     return Listing(names, ops, inputs, outputs)
 
 
-def _inputs(listing: Listing, sizes: Sizes, path: str) -> tuple[list[Tensor], list[FreeAxis]]:
+def _inputs(listing: Listing, sizes: Sizes, static: bool, path: str) -> tuple[list[Tensor], list[FreeAxis]]:
     names = [listing.names[place] for place in listing.inputs]
     parameters = [op["main"] for op in listing.ops if type_name(op) == "Input"]
-    declared = {name: _declared(name, entry, sizes) for name, entry in zip(names, parameters, strict=True)}
+    declared = {name: _declared(name, entry, sizes, static) for name, entry in zip(names, parameters, strict=True)}
     shapes, free_axes = bind(declared, sizes, path, _channel_hints(listing))
     return [
         Tensor(name, shapes[name], held_as(entry["dtype"]), layout_named(entry["dformat"]))
@@ -94,15 +88,21 @@ def _inputs(listing: Listing, sizes: Sizes, path: str) -> tuple[list[Tensor], li
     ], free_axes
 
 
-def _declared(name: str, parameters: Record, sizes: Sizes) -> DeclaredShape | None:
+def _declared(name: str, parameters: Record, sizes: Sizes, static: bool) -> DeclaredShape | None:
     dims = parameters.get("dims", [])
     if len(dims) > MAX_RANK:
         raise CorruptError(f"the input {name!r} has an impossible shape")
-    if not dims and (name in sizes.shapes or "" in sizes.shapes):
+    shaped = name in sizes.shapes or "" in sizes.shapes
+    if shaped and not dims and not static:
         return None  # the file doesn't tell a scalar from an input of unknown rank
-    # The converter drops the names of free axes, but `--dim batch=2` can only mean the first.
-    first = "batch" if "batch" in sizes.dims else ""
-    return tuple(size if size > 0 else "" if axis else first for axis, size in enumerate(dims))
+    declared: list[int | str] = [size if size > 0 else "" for size in dims]
+    # The converter drops the names of free axes, and writes a free first axis as 1. So that 1 gives way to the user.
+    if dims and dims[0] <= 1 and not static:
+        if "batch" in sizes.dims and len(dims) > 1:
+            declared[0] = "batch"
+        elif shaped or f"{name}[0]" in sizes.dims:
+            declared[0] = ""
+    return tuple(declared)
 
 
 def _channel_hints(listing: Listing) -> dict[tuple[str, int], int]:

@@ -72,8 +72,8 @@ def _output_shape(o: Operands) -> tuple[int, ...]:
 
 def _binary(o: Operands) -> Any:
     operation = o["opType"]
-    if operation == "MOD" and o.op.inputs[0].dtype != "float32":  # integers take the divisor's sign
-        operation = "FLOORMOD"
+    if o.op.inputs[0].dtype != "float32":  # on integers, MNN has the two remainders the other way round
+        operation = {"MOD": "FLOORMOD", "FLOORMOD": "MOD"}.get(operation, operation)
     result = _BINARY[operation](*_values(o))
     return np.maximum(result, 0) if o["activationType"] else result
 

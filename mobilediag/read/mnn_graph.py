@@ -11,7 +11,7 @@ from mobilediag.phrases import shape_text
 from mobilediag.read import mnn_static
 from mobilediag.read.mnn_control import type_if, type_while
 from mobilediag.read.mnn_fold import Constants, contents_read
-from mobilediag.read.mnn_operands import Array, MismatchError, Operands, UnknownShapeError, require
+from mobilediag.read.mnn_operands import DEPENDS_ON_DATA, Array, MismatchError, Operands, UnknownShapeError, require
 from mobilediag.read.mnn_schema import OP_TYPES
 from mobilediag.read.mnn_sequences import Members, sequence_shape
 from mobilediag.read.mnn_shapes import SHAPE_RULES
@@ -63,6 +63,7 @@ class GraphReader:
         self._constants = constants
         self._subgraphs = subgraphs
         self._observed = observed
+        self.needed_values: list[Tensor] = []
         self._arrays: dict[Tensor, Members] = {}
         self._depth = self._op_count = 0
 
@@ -153,7 +154,12 @@ class GraphReader:
                     self._contents(tensor)
 
     def _contents(self, tensor: Tensor) -> Array | None:
-        tensor.data = self._constants.value(tensor)
+        if tensor.constant:
+            tensor.data = self._constants.value(tensor)
+        elif not self._depth:
+            self.needed_values.append(tensor)
+            seen = self._observed.get(tensor.name)
+            tensor.data = seen.astype(tensor.dtype) if seen is not None and seen.shape == tensor.shape else None
         return tensor.data
 
     def _infer(self, operands: Operands) -> None:
@@ -196,10 +202,14 @@ class GraphReader:
 
     def _use_observed(self, op: Op) -> None:
         """Where inference ends, go on from a real run."""
-        if op.unknown and all(output.shape is not None or output.name in self._observed for output in op.outputs):
+        if (
+            op.unknown
+            and not self._depth
+            and all(output.shape is not None or output.name in self._observed for output in op.outputs)
+        ):
             for output in op.outputs:
                 output.shape = self._observed[output.name].shape if output.shape is None else output.shape
-            if op.type in SHAPE_RULES:
+            if op.unknown == DEPENDS_ON_DATA:
                 op.unknown = ""
 
 

@@ -22,6 +22,7 @@ class MnnModel:
     source_format: str  # what it was converted from: ONNX, TENSORFLOW, TFLITE, CAFFE or TORCH
     # Streams a constant in flat pieces of bounded size; yields nothing if its file is missing or it can't be computed.
     chunks: Callable[[Tensor], Iterator[NDArray[Any]]]
+    needed_values: list[Tensor]  # not constant, yet some shape or branch depends on their contents
 
     @property
     def producer(self) -> str:
@@ -32,5 +33,4 @@ def read_mnn(path: str, sizes: Sizes | None = None, *, observed: Mapping[str, ND
     """`observed` holds tensors from a real run, by name. They settle the shapes that depend on data."""
     from mobilediag.read.mnn_file import read_file
 
-    graph, free_axes, converter, source_format, constants = read_file(path, sizes or Sizes(), observed or {})
-    return MnnModel(path, graph, free_axes, converter, source_format, constants.chunks)
+    return read_file(path, sizes or Sizes(), observed or {})

@@ -166,6 +166,7 @@ def _gather_nd(o: Operands) -> Shape:
 
 def _pad(o: Operands) -> Shape:
     amounts = o.ints(1)
+    require(len(amounts) >= 2 * o.rank, "it needs two amounts for every axis")
     return tuple(size + amounts[2 * axis] + amounts[2 * axis + 1] for axis, size in enumerate(o.shape()))
 
 

@@ -10,6 +10,7 @@ from mobilediag.ir.graph import Op, Tensor
 from mobilediag.sizes import Shape
 
 Array = NDArray[Any]
+DEPENDS_ON_DATA = "its shape depends on data"
 
 
 class MismatchError(Exception):
@@ -52,7 +53,7 @@ class Operands:
         if data is None and tensor.constant:
             raise UnknownShapeError(f"its shape needs {tensor.name!r}, which is in a missing file or was not computed")
         if data is None:
-            raise UnknownShapeError("its shape depends on data")
+            raise UnknownShapeError(DEPENDS_ON_DATA)
         return data
 
     def ints(self, index: int) -> list[int]:

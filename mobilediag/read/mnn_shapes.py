@@ -6,6 +6,7 @@ import numpy as np
 
 from mobilediag.read.mnn_movement import MOVEMENT_SHAPES
 from mobilediag.read.mnn_operands import (
+    DEPENDS_ON_DATA,
     Operands,
     ShapeRule,
     UnknownShapeError,
@@ -18,6 +19,7 @@ from mobilediag.read.mnn_operands import (
 from mobilediag.read.mnn_windows import WINDOW_SHAPES
 from mobilediag.sizes import Shape
 
+SIZED_BY_DATA = frozenset({"Where", "NonMaxSuppressionV2", "Unique", "Segment", "SetDiff1D"})
 _SAME_SHAPE = """AbsVal BatchNorm Bnll Cast CastLike Copy CumProd CumSum Dequantize Dropout ELU Eltwise EltwiseInt8 Exp
     EyeLike FloatToInt8 Fmhca GroupNorm InstanceNorm Int8ToFloat LRN LayerNorm Log MatrixBandPart MoE Normalize PReLU
     Power QuantizedAdd QuantizedLogistic QuantizedSoftmax ReLU ReLU6 Reverse ReverseSequence Scale ScatterElements Selu
@@ -103,12 +105,13 @@ def _stft(o: Operands) -> Shape:
 
 
 def _non_zero(o: Operands) -> Shape:
-    # Old files have no parameters here, and get room for every element.
-    return int(np.count_nonzero(o.value(0) > 0)) if o.op.params else prod(o.shape()), o.rank
+    if not o.op.params:  # old files have none, and get room for every element
+        return prod(o.shape()), o.rank
+    return (int(np.count_nonzero(o.value(0) > 0)), o.rank) if o.op.inputs[0].constant else _depends_on_data(o)
 
 
 def _depends_on_data(_: Operands) -> Shape:
-    raise UnknownShapeError("its shape depends on data")
+    raise UnknownShapeError(DEPENDS_ON_DATA)
 
 
 SHAPE_RULES: dict[str, ShapeRule] = {
@@ -141,6 +144,6 @@ SHAPE_RULES: dict[str, ShapeRule] = {
     "RoPE": _rotary,
     "FmhaV2": lambda o: spliced(o.shape(), 2, o.shape()[2] // 3),
     "SplitGeLU": lambda o: spliced(o.shape(), 2, o.shape()[2] // 2),
+    **dict.fromkeys(SIZED_BY_DATA, _depends_on_data),
     "Where": _non_zero,
-    **dict.fromkeys(("NonMaxSuppressionV2", "Unique", "Segment", "SetDiff1D"), _depends_on_data),
 }

@@ -9,6 +9,8 @@ import numpy as np
 from mobilediag.read.mnn_operands import Operands, ShapeRule, ceil_div, require
 from mobilediag.sizes import Shape
 
+_NO_STRIDE = "it has no stride"
+
 
 class _Image(NamedTuple):
     batch: int
@@ -50,7 +52,7 @@ def _windows(common: Mapping[str, Any], kernels: Sequence[int] | None = None) ->
     else:
         own, strides, dilations, pads = common["kernels"], common["strides"], common.get("dilates") or [1] * 3, []
     paddings, extras = _both_ends(common.get("pads") or pads, len(own)), common.get("outPads") or [0] * len(own)
-    require(min(strides) > 0, "a stride is not positive")
+    require(min(strides) > 0, _NO_STRIDE)
     return [
         _Window((kernel - 1) * dilations[axis] + 1, strides[axis], paddings[axis], extras[axis])
         for axis, kernel in enumerate(kernels or own)
@@ -104,6 +106,7 @@ def _pool(o: Operands) -> Shape:
     _, channels, sides = _image(o)
     if o["isGlobal"]:
         return _shaped(o, channels, (1, 1))
+    require(min(o["strideX"], o["strideY"]) > 0, _NO_STRIDE)
     pads = o.get("pads") or [o["padY"], o["padX"]] * 2
     paddings = [sum(pads), 0] if len(pads) == 2 else _both_ends(pads, 2) if len(pads) == 4 else [0, 0]
     pooled = [
@@ -117,6 +120,7 @@ def _pool_3d(o: Operands) -> Shape:
     _, channels, sides = _image(o)
     if o["isGlobal"]:
         return _shaped(o, channels, [1] * len(sides))
+    require(min(o.get("strides", [0])) > 0, _NO_STRIDE)
     # Only the leading pads count, and at both ends.
     pads = o.get("pads") or [0] * len(sides)
     windows = [_Window(o["kernels"][axis], o["strides"][axis], 2 * pads[axis]) for axis in range(o.rank - 2)]
