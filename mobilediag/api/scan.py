@@ -8,6 +8,7 @@ from mobilediag.checks.matrix import cost_matrix
 from mobilediag.files import PathArg
 from mobilediag.progress import Progress, silent
 from mobilediag.results import ModelResult
+from mobilediag.rewrites import advise
 from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
 from mobilediag.target import parse_target
 
@@ -47,7 +48,9 @@ def scan(
         # Sets `analysis.measured`, and may add to the notices.
         measurement, failures = trace(analysis, notices, inputs=inputs, timeout=timeout, progress=progress)
     with collector_paused():
-        result = summarise(analysis, failures + run_checks(analysis))
+        findings = failures + run_checks(analysis)
+        advise(analysis, findings)
+        result = summarise(analysis, findings)
         result.notices, result.measurement = notices, measurement
         result.matrix = cost_matrix(analysis) if matrix else []
     return result

@@ -1,0 +1,1 @@
+"""The parts of `fix` that touch files and runtimes."""

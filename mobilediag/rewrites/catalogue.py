@@ -1,0 +1,44 @@
+"""Which rewrites answer which rule. Of two that cost the same, the earlier one wins."""
+
+from mobilediag.rewrites import (
+    drop_repeat,
+    explicit_padding,
+    fold_matmul,
+    lower_rank,
+    multiply_sum,
+    pixel_shuffle,
+    plain_ops,
+    plain_pool,
+    positive_indices,
+    slice_bounds,
+    split_broadcast,
+    split_pad,
+    split_repeat,
+    split_slice,
+    split_transpose,
+    transposed_gemm,
+    upsample,
+    where_broadcast,
+)
+from mobilediag.rewrites.draft import Rewrite
+
+_FOR_REGIONS = (
+    drop_repeat, upsample, pixel_shuffle, split_repeat, split_transpose, split_slice, split_pad, split_broadcast,
+    where_broadcast, fold_matmul,
+)  # fmt: skip
+REWRITES: dict[str, tuple[Rewrite, ...]] = {
+    "region-explosion": tuple(module.REWRITE for module in _FOR_REGIONS),
+    "broadcast-loop": (split_broadcast.REWRITE,),
+    "high-rank-matmul": (fold_matmul.REWRITE, multiply_sum.REWRITE),
+    "rank-limit": (lower_rank.REWRITE,),
+    "where-broadcast": (where_broadcast.REWRITE,),
+    "reverse-slice": (split_slice.REWRITE,),
+    "slice-bounds": (slice_bounds.REWRITE,),
+    "mirror-pad": (split_pad.REWRITE,),
+    "constant-pad": (split_pad.REWRITE,),
+    "matmul-operands": (fold_matmul.REWRITE, transposed_gemm.REWRITE),
+    "conv-transpose-output-shape": (explicit_padding.REWRITE,),
+    "sliding-window": (explicit_padding.REWRITE, plain_pool.REWRITE),
+    "negative-index": (positive_indices.REWRITE,),
+    "ignored-attribute": (plain_ops.REWRITE,),
+}

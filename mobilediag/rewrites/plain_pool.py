@@ -1,0 +1,97 @@
+"""A pool with no padding, rounding, dilation or 3-D batch of its own: other nodes do those, and MNN gets them right."""
+
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from mobilediag.checks._windows import Window, windows
+from mobilediag.rewrites.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
+from mobilediag.rewrites.draft import Draft, Rewrite, View, literal
+from mobilediag.rewrites.explicit_padding import forward_pads
+from mobilediag.rewrites.split_slice import Cut, sliced
+
+
+def _placed(draft: Draft) -> list[Window]:
+    """The windows with their padding explicit, and as many of them as runtimes make."""
+    axes, pads = windows(draft.node), forward_pads(draft)
+    placed = []
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        # Under ceil_mode ONNX's shape inference also counts a window that starts in the padding.
+        count = min(axis.result, -(-(before + axis.length) // axis.stride))
+        placed.append(axis._replace(before=before, after=after, result=count))
+    return placed
+
+
+def _padded(draft: Draft, x: View, axes: list[Window], mode: str) -> View:
+    """With room for the extra window of ceil_mode. Copies of the edge never change a window's maximum."""
+    ends = [max(axis.after, axis.overhang - axis.before) for axis in axes]
+    if not any(ends) and not any(axis.before for axis in axes):
+        return x
+    grown = zip(x.shape[2:], axes, ends, strict=True)
+    shape = (*x.shape[:2], *(sampled(n + axis.before + end for n in size.samples) for size, axis, end in grown))
+    pads = fixed(0, 0, *(axis.before for axis in axes), 0, 0, *ends)
+    return draft.add("Pad", [x], shape, {"mode": mode}, pads=pads)
+
+
+def _by_slices(draft: Draft, x: View, axes: list[Window], op_type: str) -> View:
+    """One axis at a time: a shifted Slice for each position of the window."""
+    for place, axis in enumerate(axes, 2):
+        starts = range(0, axis.span, axis.dilation)
+        bounds = [fixed(start, start + (axis.result - 1) * axis.stride + 1, axis.result) for start in starts]
+        x, *others = (sliced(draft, x, [Cut(place, start, end, axis.stride, length)]) for start, end, length in bounds)
+        for other in others:
+            x = draft.add(op_type, [x, other], x.shape)
+    return x
+
+
+def _counts(axis: Window, with_padding: bool) -> list[int]:
+    """How many of each window's positions an average counts."""
+    low, high = (-axis.before, axis.length + axis.after) if with_padding else (0, axis.length)
+    starts = (index * axis.stride - axis.before for index in range(axis.result))
+    return [max(sum(low <= at < high for at in range(s, s + axis.span, axis.dilation)), 1) for s in starts]
+
+
+def _pooled(draft: Draft, x: View) -> View:
+    node, axes, spatial = draft.node, _placed(draft), x.shape[2:]
+    averages, dilated = node.op_type == "AveragePool", any(axis.span != axis.kernel for axis in axes)
+    if dilated and not averages and any(axis.before or axis.overhang > 0 for axis in axes):
+        raise DeclinedError("a dilated window can skip the edge that stands in for its padding")
+    if dilated or node.attrs.get("ceil_mode"):
+        settled(spatial)
+    output: Dims = (
+        *x.shape[:2],
+        *(s if s.free else fixed(a.result)[0] for s, a in zip(draft.expected()[2:], axes, strict=True)),
+    )
+    x = _padded(draft, x, axes, "constant" if averages else "edge")
+    kernel, strides = [axis.kernel for axis in axes], [axis.stride for axis in axes]
+    if dilated:
+        x = _by_slices(draft, x, axes, "Add" if averages else "Max")
+    else:
+        x = draft.add(
+            node.op_type, [x], output, {"kernel_shape": kernel, "strides": strides, "pads": [0, 0] * len(axes)}
+        )
+    if averages:
+        draft.exact = False
+        counts = [np.array(_counts(axis, bool(node.attrs.get("count_include_pad")))) for axis in axes]
+        factors = (1 if dilated else prod(kernel)) / reduce(np.multiply.outer, counts)
+        if (factors != 1).any() or (not node.attrs.get("count_include_pad") and any(axis.after for axis in axes)):
+            settled(spatial)
+            x = draft.add("Mul", [x, literal(factors, node.outputs[0].dtype)], x.shape)
+    return x
+
+
+def _write(draft: Draft) -> None:
+    x, node = draft.operand(), draft.node
+    if any(value.name for value in node.outputs[1:]):
+        raise DeclinedError("its indices are used too")
+    lead, folds = x.shape[:2], len(x.shape) == 5
+    if folds:
+        x = x.reshaped((ONE, lead[0] * lead[1], *x.shape[2:]))
+    result = draft.again([x], (*x.shape[:2], ONE, ONE, ONE)) if node.op_type.startswith("Global") else _pooled(draft, x)
+    draft.give(result.reshaped((*lead, *result.shape[2:])))
+    how = "Fold the batch into the channels, and pool" if folds and lead[0] != ONE else "Pool"
+    draft.summary = f"{how} with explicit attributes and no padding; other nodes do the rest."
+
+
+REWRITE = Rewrite("plain-pool", frozenset({"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"}), _write)

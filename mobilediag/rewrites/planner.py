@@ -1,0 +1,45 @@
+"""What `fix` would do at each place of a model's findings, or why it would leave the place alone."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from mobilediag.analysis import Analysis
+from mobilediag.ir.source import Node, SourceModel
+from mobilediag.results import Finding
+from mobilediag.rewrites.choose import Choice, Chooser
+from mobilediag.rewrites.samples import other_sizes
+
+NEEDS_STATIC = "the rewrite holds only at these input shapes, so it needs --static"
+IN_BODY = "it is inside an If, Loop or Scan, where the proof can't be sure to run it"
+
+
+class Verdict(NamedTuple):
+    choice: Choice | None  # worth suggesting, even where there is an obstacle
+    obstacle: str = ""  # why `fix` leaves the place
+
+
+class Planner:
+    def __init__(self, analysis: Analysis, model: SourceModel, static: bool = False) -> None:
+        self.analysis, self.model, self.static = analysis, model, static
+        self._top = set(model.graph.nodes)
+        self._at_these_sizes = Chooser(analysis, model)
+
+    @cached_property
+    def _at_any_size(self) -> Chooser:
+        others = [] if self.static else other_sizes(self.analysis)
+        return Chooser(self.analysis, self.model, others) if others else self._at_these_sizes
+
+    def verdict(self, node: Node | None, finding: Finding, also_on: Iterable[str] = ()) -> Verdict:
+        if node is None:
+            return Verdict(None, "no single node causes it")
+        if not Chooser.rewrites(node, finding.rule):
+            return Verdict(None, f"there is no rewrite for this {node.op_type}")
+        chooser = self._at_any_size if node in self._top else self._at_these_sizes
+        choice = chooser.choose(node, finding, also_on)
+        if isinstance(choice, Choice):
+            return Verdict(choice, "" if node in self._top else IN_BODY)
+        if chooser is not self._at_these_sizes:
+            pinned = self._at_these_sizes.choose(node, finding, also_on)
+            return Verdict(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Verdict(None, pinned)
+        return Verdict(None, choice)

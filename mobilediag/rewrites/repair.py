@@ -1,0 +1,141 @@
+"""Rewrite a model in rounds: apply what the extracts chose, scan the whole result, and keep it only if it is better."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from mobilediag.analysis import Analysis, Thresholds
+from mobilediag.checks import run_checks
+from mobilediag.errors import MobilediagError
+from mobilediag.ir.source import Node, SourceModel
+from mobilediag.phrases import counted
+from mobilediag.progress import Progress
+from mobilediag.read.onnx_core import pb
+from mobilediag.read.onnx_model import read_onnx
+from mobilediag.results import Finding, Place
+from mobilediag.rewrites import CORRECTNESS_RULES, actionable
+from mobilediag.rewrites.choose import Choice, shown_release
+from mobilediag.rewrites.cost import burden
+from mobilediag.rewrites.edit import edited
+from mobilediag.rewrites.planner import Planner
+from mobilediag.sizes import Sizes
+from mobilediag.target import Target
+
+_MOST_SCANS = 40  # a model usually takes one to three; the rest are for finding a rewrite that backfires
+_BACKFIRES = "its rewrite makes the model as a whole no better"
+
+
+class Applied(NamedTuple):
+    finding: Finding
+    place: Place
+    choice: Choice
+    origin: Node  # in the model as it was given
+
+
+@dataclass
+class Stage:
+    """The model after some rounds."""
+
+    analysis: Analysis
+    model: SourceModel
+    findings: list[Finding]
+    origins: dict[str, Node] = field(default_factory=dict)  # for each new tensor, the given model's node
+    applied: list[Applied] = field(default_factory=list)
+    rounded: set[Node] = field(default_factory=set)  # the given model's nodes whose arithmetic changed
+    obstacles: dict[tuple[str, str], str] = field(default_factory=dict)  # by rule and node, why a place was left
+
+    def standing(self, releases: set[str]) -> tuple[float, ...]:
+        def places(wanted: Callable[[Finding], bool]) -> int:
+            return sum(len(finding.places) or 1 for finding in self.findings if wanted(finding))
+
+        return (
+            places(lambda finding: finding.rule in CORRECTNESS_RULES),
+            places(lambda finding: finding.severity == "error"),
+            places(lambda finding: finding.severity == "warning"),
+            sum(burden(self.analysis, release).cost for release in releases),
+        )
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Scans weightless models whose tensors point into the file at `path`."""
+
+    path: str
+    sizes: Sizes
+    target: Target
+    thresholds: Thresholds
+
+    def scan(self, proto: "pb.ModelProto") -> Stage:
+        read = partial(read_onnx, self.path, proto=proto)
+        model = read(self.sizes)
+        analysis = Analysis(model, self.target, read, self.thresholds)
+        return Stage(analysis, model, run_checks(analysis))
+
+
+class Repair:
+    def __init__(self, scanner: Scanner, start: Stage, static: bool, progress: Progress) -> None:
+        self.scanner, self.start, self.static, self.progress = scanner, start, static, progress
+        self._scans = 0
+        self._releases = {start.analysis.target.mnn}  # those on which some finding showed
+        self._backfired: set[str] = set()
+
+    def run(self) -> Stage:
+        stage: Stage = self.start
+        while (proposals := list(self._proposals(stage))) and self._scans < _MOST_SCANS:
+            stage = self._round(stage, proposals)
+        return stage
+
+    def _proposals(self, stage: Stage) -> Iterator[Applied]:
+        """Two rewrites that touch one node don't go into one round: the second is chosen again in the next."""
+        planner, taken = Planner(stage.analysis, stage.model, self.static), set[Node]()
+        findings = actionable(stage.findings)
+        self._releases |= {shown_release(finding, stage.analysis) for finding in findings}
+        for finding in findings:
+            for place in finding.places:
+                node = stage.model.nodes.get(place.node)
+                if node in taken:
+                    continue
+                choice, obstacle = planner.verdict(node, finding, sorted(self._releases))
+                obstacle = _BACKFIRES if place.node in self._backfired else obstacle
+                if obstacle:
+                    stage.obstacles[finding.rule, place.node] = obstacle
+                elif node and choice and taken.isdisjoint(choice.draft.covers):
+                    taken.update(choice.draft.covers)
+                    yield Applied(finding, place, choice, self._origin(stage, node))
+
+    def _origin(self, stage: Stage, node: Node) -> Node:
+        return stage.origins.get(node.outputs[0].name) or self.start.model.nodes.get(node.name, node)
+
+    def _round(self, stage: Stage, proposals: list[Applied]) -> Stage:
+        """The next stage, or the same one after learning what to propose differently."""
+        batches = [proposals]
+        while batches and self._scans < _MOST_SCANS:
+            batch = batches.pop()
+            self._scans += 1
+            self.progress(f"Scanning the model with {counted(len(stage.applied) + len(batch), 'rewrite')}")
+            after = self._applied(stage, batch)
+            if after and after.standing(self._releases) < stage.standing(self._releases):
+                return after
+            hit = {shown_release(finding, after.analysis) for finding in actionable(after.findings)} if after else set()
+            if not hit <= self._releases:
+                self._releases |= hit
+                break
+            if len(batch) == 1:
+                self._backfired.add(batch[0].place.node)
+            else:
+                batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        return stage
+
+    def _applied(self, stage: Stage, batch: list[Applied]) -> Stage | None:
+        drafts = [item.choice.draft for item in batch]
+        proto, owners = edited(stage.model, drafts)
+        try:
+            after = self.scanner.scan(proto)
+        except MobilediagError:
+            return None
+        after.origins = stage.origins | {name: self._origin(stage, node) for name, node in owners.items()}
+        after.applied = stage.applied + batch
+        owners_of_rounded = (step.owner for draft in drafts if not draft.exact for step in draft.steps)
+        after.rounded = stage.rounded | {self._origin(stage, node) for node in owners_of_rounded}
+        return after
