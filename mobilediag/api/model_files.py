@@ -1,11 +1,11 @@
 """The model files that paths stand for, and the guard that keeps an output from replacing one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
-from mobilediag.gate.config import MODEL_SUFFIXES
+from mobilediag.gate.config import MODEL_SUFFIXES, ModelPattern
 
 _PACKAGE_FOLDERS = ("site-packages", "node_modules")  # onnx alone installs over a thousand test models
 
@@ -13,11 +13,16 @@ _PACKAGE_FOLDERS = ("site-packages", "node_modules")  # onnx alone installs over
 def find_models(paths: Iterable[PathArg]) -> dict[str, str]:
     """Each model once, in the order given, with "" or the reason why that path gives no model."""
     found: dict[str, tuple[str, str]] = {}
-    for path in map(os.fspath, paths):
+    # A pattern gets here unexpanded from the action, and from the shells of Windows.
+    for path in (match for given in paths for match in _expanded(os.fspath(given))):
         entries = list(_inside(path)) if os.path.isdir(path) else [(path, "")]
         for entry in entries or [(path, "the folder holds no .onnx or .mnn file")]:
             found.setdefault(os.path.abspath(entry[0]), entry)
     return dict(found.values())
+
+
+def _expanded(path: str) -> Sequence[str]:
+    return ("*" in path and ModelPattern.expand(path, "").matches) or [path]
 
 
 def _inside(top: str) -> Iterator[tuple[str, str]]:

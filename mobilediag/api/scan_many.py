@@ -140,10 +140,10 @@ def _unused_sizes(work: Sequence[Job], outcomes: Sequence[Outcome], project: Con
     """A name that no model has is a typing mistake, unless it is for a model that was not scanned."""
     offered: dict[SizeName, bool] = {}
     for job, outcome in zip(work, outcomes, strict=True):
-        for name in (name for layer in job.layers for name in layer.names if outcome.result.verdict != "error"):
-            offered[name] = offered.get(name, False) or name not in outcome.lacking
+        for key in (key for layer in job.layers for key in layer.names if outcome.result.verdict != "error"):
+            offered[key] = offered.get(key, False) or key not in outcome.lacking
     complete = all(outcome.result.verdict != "error" for outcome in outcomes)
-    for option, name in (name for name, used in offered.items() if not used):
+    for option, name in (key for key, used in offered.items() if not used):
         typed = (option, name) in work[0].layers[-1].names
         if typed and complete:
             problem = f"names {name!r}, which none of the models has" if name else "needs an input's name"

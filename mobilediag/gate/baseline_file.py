@@ -18,7 +18,8 @@ VERSION = 1
 _MARK = "mobilediag-baseline"
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Record:
     """One place of one finding. The fields are in the order that the file is sorted by: the name is late."""
 
     rule: str = ""
@@ -97,7 +98,7 @@ def records(result: ModelResult) -> Iterator[tuple[Finding, Place | None, Record
 
 
 def _filled_fields(record: Record) -> dict[str, object]:
-    return {name: value for name, value in record._asdict().items() if value}
+    return {name: value for name, value in vars(record).items() if value}
 
 
 def read_baseline(path: str) -> Baseline:
@@ -133,7 +134,7 @@ def _baseline(path: str, document: Any) -> Baseline:
 
 
 def _record(stored: object, where: str) -> Record:
-    fields = keyed(stored, Record._fields, where, required=("rule", "severity"))
+    blank = vars(Record())
+    fields = keyed(stored, blank, where, required=("rule", "severity"))
     chosen(fields["severity"], SEVERITIES, "severity", where)
-    kinds = Record._field_defaults
-    return Record(**{name: typed(value, type(kinds[name]), f"{name} in {where}") for name, value in fields.items()})
+    return Record(**{name: typed(value, type(blank[name]), f"{name} in {where}") for name, value in fields.items()})

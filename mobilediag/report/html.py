@@ -1,5 +1,6 @@
 """A scan as one HTML file. This module arranges the data; templates/scan.html.j2 shows it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
@@ -23,13 +24,14 @@ class Step(NamedTuple):
     level: str = "note"
     anchor: str = ""
     command: str = ""
+    cost: str = ""
 
 
 class CommandRow(NamedTuple):
     kind: str  # "Raster" or "Loop"
     node: str
     op_type: str
-    count: int  # a Raster's regions, a Loop's iterations
+    repeats: int  # a Raster's regions, a Loop's iterations
     launches: int
     detail: str
     mnn_name: str
@@ -99,8 +101,9 @@ def _steps(result: ModelResult, findings: Sequence[tuple[str, Finding]]) -> list
         else:
             action = finding.suggestion.summary if finding.suggestion else finding.message
         if finding.upgrade:
-            action = f"Upgrade MNN to {finding.upgrade} or later. Or: {action[0].lower()}{action[1:]}"
-        steps[finding.rule] = Step(wording.title(finding), action, finding.severity, anchor, command)
+            action = f"Upgrade MNN to {finding.upgrade} or later. Or {action[0].lower()}{action[1:]}"
+        cost = "".join(re.split(r"(?<=\.) ", finding.cost)[:1])
+        steps[finding.rule] = Step(wording.title(finding), action, finding.severity, anchor, command, cost)
     further = []
     if wording.assumed(result):
         further.append(
@@ -129,7 +132,7 @@ def _commands(result: ModelResult) -> list[CommandRow]:
         detail = f"{loop.kind}, {counted(loop.commands, 'command')}" + (", on the CPU" if loop.on_cpu else "")
         node = "".join(loop.nodes[:1])
         rows.append(CommandRow("Loop", node, loop.op_type, loop.iterations, loop.launches, detail, loop.mnn_name))
-    return sorted(rows, key=lambda row: (-row.launches, -row.count))
+    return sorted(rows, key=lambda row: (-max(row.launches, row.repeats), -row.launches))
 
 
 def _matrix(cells: Sequence[MatrixCell]) -> list[MatrixRow]:

@@ -1,11 +1,12 @@
 """What every HTML report shares: one self-contained page, in which text from a model stays text."""
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from mobilediag import releases
 from mobilediag.files import TEMPLATES
@@ -35,6 +36,16 @@ def _number(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
 
 
+def _sentence(text: str) -> Markup:
+    """Prose in which an option, such as --mnn, stays in one piece."""
+    return Markup(re.sub(r"(?<!\S)--[a-z][a-z-]*", r'<code class="option">\g<0></code>', escape(printable(text))))
+
+
+def _path(text: str) -> Markup:
+    """A name that may break after a slash or a dot."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/\\.])(?!onnx$|mnn$)", printable(text)))
+
+
 def _rule_page(markdown: str) -> Markup:
     from markdown_it import MarkdownIt
 
@@ -61,6 +72,8 @@ def _environment() -> Environment:
         "listed": listed,
         "releases": releases.describe,
         "backend": BACKENDS.__getitem__,
+        "sentence": _sentence,
+        "path": _path,
         "rule_page": _rule_page,
     }
     style, script = ((TEMPLATES / name).read_text(encoding="utf-8") for name in ("style.css", "script.js"))

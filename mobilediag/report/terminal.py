@@ -1,5 +1,6 @@
 """Lines for a terminal. Styles are plain escape codes, which `typer.echo` strips when the output is no terminal."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Sequence
@@ -10,6 +11,11 @@ from mobilediag.phrases import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "fail": "red", "pass": "green"}
 _LABEL = 9
+
+
+def inert(report: str) -> str:
+    """The report with nothing that a CI runner would take for a command to itself, as GitHub takes `::error::`."""
+    return re.sub(r"(?m)^(?: |\x1b\[\d+m)*(?=::)", r"\g<0>> ", report).replace("##[", "##\\[")
 
 
 def styled(text: str, level: str = "") -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mobilediag import releases
 from mobilediag.phrases import listed, shape_text
 from mobilediag.report import wording
-from mobilediag.report.terminal import labelled, labelled_lines, styled, table, wrapped
+from mobilediag.report.terminal import inert, labelled, labelled_lines, styled, table, wrapped
 from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo, Totals
 from mobilediag.target import BACKENDS
 
@@ -19,7 +19,7 @@ def render(run: ScanRun, with_matrix: bool = True) -> str:
     blocks = [list(_model(result, with_matrix)) for result in run.models if several or result.verdict != "error"]
     blocks.append([f"{styled('notice', 'warning')} {wrapped(notice, 7)}" for notice in run.notices])
     blocks.append([styled(wording.run_tally(run), run.verdict)] if several else [])
-    return "\n".join("\n".join(block) + "\n" for block in blocks if block)
+    return inert("\n".join("\n".join(block) + "\n" for block in blocks if block))
 
 
 def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
@@ -48,7 +48,7 @@ def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
         yield from _measurement(result.measurement)
     for finding in result.findings:
         yield ""
-        yield from finding_lines(finding, result.fix_command)
+        yield from _finding(finding, result.fix_command)
     if result.matrix and with_matrix:
         yield ""
         yield from table(
@@ -74,7 +74,7 @@ def _comparison(comparison: Comparison, totals: Totals) -> Iterator[str]:
     yield from labelled_lines("improved", _at_most(wording.improvements(comparison), "and {:,} more"))
 
 
-def finding_lines(finding: Finding, fix_command: str = "") -> Iterator[str]:
+def _finding(finding: Finding, fix_command: str) -> Iterator[str]:
     yield f"{styled(finding.severity, finding.severity)} {styled(finding.rule)}"
     yield f"  {wrapped(finding.message, 2)}"
     # A note needs no action, so it stays short.
@@ -116,7 +116,11 @@ def _measurement(measurement: Measurement) -> Iterator[str]:
         yield from table(
             ("predicted", "measured", "node", "in MNN's log"),
             [
-                (row.predicted or 0, row.measured or 0, "".join(row.nodes[:1]), row.mnn_name)
+                (_regions(row.predicted), _regions(row.measured), "".join(row.nodes[:1]), row.mnn_name)
                 for row in differing[:_MOST_ROWS] or rows[:3]
             ],
         )
+
+
+def _regions(count: int | None) -> int | str:
+    return "no Raster" if count is None else count

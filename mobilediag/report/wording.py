@@ -84,7 +84,7 @@ def remarks(result: ModelResult) -> list[str]:
 
 def measured_text(measurement: Measurement) -> str:
     if measurement.measured_regions is None:
-        return f"nothing: MNN {measurement.mnn} failed"
+        return f"nothing on MNN {measurement.mnn}; the finding engine-failure says why"
     differing = sum(row.predicted != row.measured for row in measurement.rasters)
     agreement = counted(differing, "Raster differs", "Rasters differ") if differing else "every Raster agrees"
     counts = f"{counted(measurement.measured_regions, 'region')}, {measurement.predicted_regions:,} predicted"
@@ -139,11 +139,16 @@ def source_text(source: SourceLine) -> str:
 
 
 def after_fix(finding: Finding) -> str:
-    """`1,597,440 regions -> 0`, over the places that `fix` rewrites."""
+    """`532,480 regions -> 0 at all 3 places`, by the largest of the places that `fix` rewrites."""
     fixed = [place for place in finding.places if place.count_after_fix is not None]
-    before, after = sum(place.count for place in fixed), sum(place.count_after_fix or 0 for place in fixed)
-    effect = f"{before:,} {finding.unit} -> {after:,}" if before and finding.unit else "rewrites it"
-    return effect + (f" at {len(fixed):,} of {len(finding.places):,} places" if fixed != finding.places else "")
+    before, after = {place.count for place in fixed}, {place.count_after_fix or 0 for place in fixed}
+    effect = "repaired"
+    if max(before) and finding.unit:
+        old, new = (f"{'up to ' if len(counts) > 1 else ''}{max(counts):,}" for counts in (before, after))
+        effect = f"{old} {finding.unit} -> {new}"
+    if len(fixed) < len(finding.places):
+        return f"{effect} at {len(fixed):,} of {len(finding.places):,} places"
+    return effect + (f" at all {len(fixed):,} places" if len(fixed) > 2 else " at both places" * (len(fixed) - 1))
 
 
 def signature(place: Place) -> str:

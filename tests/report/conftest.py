@@ -1,0 +1,45 @@
+import os
+import shutil
+
+import pytest
+
+import mobilediag
+from mobilediag.report import html
+from tests.gate.conftest import scan  # noqa: F401
+
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium")
+    if not path:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("the browser tests need `chromium` on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=_QUIET)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Open the report of a run or a model. No page may make a request, log an error or open a dialog."""
+    mishaps, contexts = [], []
+
+    def open_report(subject, width=1200, **options):
+        run = subject if hasattr(subject, "models") else mobilediag.scan_many(subject, matrix=True, config=False)
+        path = tmp_path / "report.html"
+        path.write_text(html.render(run), encoding="utf-8")
+        contexts.append(browser.new_context(viewport={"width": width, "height": 844}, **options))
+        page = contexts[-1].new_page()
+        page.on("request", lambda request: request.url == path.as_uri() or mishaps.append(request.url))
+        for event in ("console", "pageerror"):
+            page.on(event, lambda message: mishaps.append(str(message)))
+        page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    for context in contexts:
+        context.close()
+    assert not mishaps
