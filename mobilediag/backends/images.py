@@ -39,11 +39,15 @@ def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
     yield from (_tensor_image(each) for each in tensors if traits.images == "every-tensor" or each.layout == "NC4HW4")
     if not isinstance(command, Kernel):
         return
-    if traits.images == "every-tensor" and command.type == "Convolution":
+    if command.type == "Convolution":
         common = command.params.get("common", {})
         window = common.get("kernelY", 1), common.get("kernelX", 1)
         inputs, outputs = extent(command.inputs[0]).channel, extent(command.outputs[0]).channel
-        yield Image("weights", (outputs, inputs, *window), _packs(inputs) * PACK, _packs(outputs) * prod(window))
+        width, height, weights = _packs(inputs) * PACK, _packs(outputs), (outputs, inputs, *window)
+        if traits.images == "every-tensor":
+            yield Image("weights", weights, width, height * prod(window))
+        elif window != (3, 3):  # which Winograd's method takes in another form
+            yield Image("weights", weights, width * prod(window), height)
     elif traits.images == "packed-tensors" and command.type == "MatMul":  # one pixel for each element
         yield from (Image("tensor", each.shape, each.shape[-1], each.shape[0]) for each in tensors if each.shape)
 

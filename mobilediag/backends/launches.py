@@ -53,12 +53,14 @@ def loop_launches(loop: Loop, traits: BackendTraits) -> int:
     indexed = loop.kind in ("copy", "matmul", "scatter")
     if "staged-loops" in traits.extra_launches:
         launches += len(loop.inputs) + 2 * len(loop.outputs)  # outputs are read into buffers too
-    elif indexed and "staged-indexed-loops" in traits.extra_launches:
+    elif ("staged-indexed-loops" if indexed else "staged-broadcasts") in traits.extra_launches:
         launches += len(loop.inputs) + len(loop.outputs)
     return launches + loop.init
 
 
 def kernel_launches(kernel: Kernel, traits: BackendTraits) -> int:
+    if f"staged-{kernel.type}" in traits.extra_launches:
+        return len(kernel.inputs) + 2 if kernel.type == "MatMul" else _THREE_STAGES
     if kernel.type == "Convolution":
         return _convolution_launches(kernel, traits.extra_launches)
     if kernel.type == "Eltwise":
@@ -73,11 +75,14 @@ def _convolution_launches(kernel: Kernel, methods: frozenset[str]) -> int:
     source, result = kernel.inputs[0].shape or (), kernel.outputs[0].shape or ()
     if not methods or len(source) < 3 or len(result) < 3 or len(kernel.inputs) > 1:
         return 1
-    if any(common.get(key, 1) != 1 for key in ("strideX", "strideY", "dilateX", "dilateY")):
-        return 1
+    dense = all(common.get(key, 1) == 1 for key in ("strideX", "strideY", "dilateX", "dilateY"))
     batch, inputs, height, width = (*source, 1)[:4]
     outputs, pixels = result[1], prod(result[2:])
     window = common.get("kernelY", 1), common.get("kernelX", 1)
+    if "unfolded-windows" in methods:
+        return 1 if dense and window == (1, 1) and source[2:] == result[2:] else _THREE_STAGES
+    if not dense:
+        return 1
     if window == (1, 1):
         rows = batch * pixels
         large = inputs > 32 and outputs > 64 and rows >= 128 and rows * inputs * outputs >= 2**26

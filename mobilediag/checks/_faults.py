@@ -1,7 +1,7 @@
 """What the wrong-result rules share: the releases that a fault hits, and faults that a batch of 1 hides."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mobilediag import releases
 from mobilediag.analysis import Analysis
@@ -42,6 +42,7 @@ class WrongResults:
 
     rule: str
     detectors: Mapping[str, Detector]  # by ONNX op type or MNN op type; they may rely on known shapes
+    judged: Callable[[Analysis], Iterator[Subject]] = field(default=subjects, kw_only=True)
     may_start_with_batch: Callable[[Subject], bool] = lambda _: False  # a cheap test that spares reading twice
 
     def fault(self, subject: Subject, release: str) -> Fault | None:
@@ -52,14 +53,14 @@ class WrongResults:
 
     def check(self, analysis: Analysis) -> Iterator[Finding]:
         sound = set()
-        for subject in filter(self._judges, subjects(analysis)):
+        for subject in filter(self._judges, self.judged(analysis)):
             if fault := self.fault(subject, analysis.target.mnn):
                 yield self._finding(analysis, subject, fault)
             elif self.may_start_with_batch(subject):
                 sound.add(subject.name)
         for axis in analysis.model.free_axes:
             larger = analysis.with_size(axis, 2) if sound and axis.assumed and axis.size == 1 else None
-            for subject in subjects(larger) if larger else ():
+            for subject in self.judged(larger) if larger else ():
                 if larger and subject.name in sound and (fault := self.fault(subject, analysis.target.mnn)):
                     sound.remove(subject.name)
                     finding = self._finding(larger, subject, fault)

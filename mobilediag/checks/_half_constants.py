@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks._subjects import Operand, Subject, operation, subjects
+from mobilediag.checks._subjects import Operand, Subject, operand, operands, operation, subjects
 from mobilediag.ir.graph import Tensor
+from mobilediag.ir.source import Value
 from mobilediag.read.mnn_model import MnnModel
+from mobilediag.read.onnx_fold import SHAPE_READERS
 from mobilediag.results import Finding, Severity, Suggestion
 
 RULE = "fp16-range"
@@ -23,7 +25,8 @@ _MOST_STEPS_TO_SOFTMAX = 256
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mod", "MatMul", "Gemm"})
 # These read their constants on the CPU, or are not harmed by an infinite one.
 _UNHARMED = frozenset({"Resize", "Upsample", "Interp", "Clip", "Min", "Max", "BatchNormalization", "NonMaxSuppression"})
-_MAKE_NUMBERS = frozenset({"Range", "Cast", "ConstantOfShape"})
+_SIZE_PRODUCTS = ("Mul", "ReduceProd", "Size")
+_KEEP_VALUES = frozenset({"Where", "Select", "Concat", "Expand", "BroadcastTo", "Tile", "Reshape", "Unsqueeze", "Cast"})
 _MIX_VALUES = frozenset({"MatMul", "BatchMatMul", "Gemm", "Conv", "Convolution", "Einsum"})
 Readers = Mapping[Operand, Sequence[Subject]]
 
@@ -33,21 +36,25 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
     nodes = list(subjects(analysis))
     readers: dict[Operand, list[Subject]] = {}
     for node in nodes:
-        for value in filter(None, node.inputs):
+        for value in operands(node):
             readers.setdefault(value, []).append(node)
-    # Folding is slow, so a computed constant is folded only where something large went into it.
-    suspects = {value for value in readers if _is_large(_stored(analysis, value, most))}
+    # Folding is slow, so a computed constant is folded only where something large went into it and may have changed.
+    large = {
+        value: data for value in readers if (data := _stored(analysis, value, most)) is not None and _is_large(data)
+    }
+    suspects = set(large)
     for node in nodes:
-        given = [value for value in node.inputs if value in suspects]
+        given = [value for value in operands(node) if value in suspects]
         if node.outputs and node.outputs[0].constant:
-            if given or _makes_large_numbers(node):
+            if (given and operation(node) not in SHAPE_READERS) or _makes_large_numbers(node):
                 suspects.update(node.outputs)
+            if len(given) == 1 and given[0] in large and operation(node) in _KEEP_VALUES:
+                large[node.outputs[0]] = large[given[0]]
         elif operation(node) not in _UNHARMED:
-            for value in filter(None, given):
-                data = (
-                    _stored(analysis, value, most) if isinstance(value, Tensor) and value.data is None else value.data
-                )
-                if data is not None and data.dtype.kind == "f" and (finding := _judge(analysis, node, data, readers)):
+            for value in (each for each in given if each.dtype.startswith("float")):
+                if (data := large.get(value)) is None:
+                    data = value.data
+                if data is not None and (finding := _judge(analysis, node, data, readers)):
                     yield finding
 
 
@@ -64,17 +71,18 @@ def _stored(analysis: Analysis, value: Operand, most: int) -> NDArray[Any] | Non
 
 
 def _is_large(data: NDArray[Any] | None) -> bool:
-    return data is not None and data.size > 0 and bool(np.abs(data).max() > LAST_EXACT)
+    """A lone number, such as an angle's period, may lose its last digits. A list of positions may not."""
+    return data is not None and data.size > 0 and bool(np.abs(data).max() > (LAST_EXACT if data.size > 1 else LARGEST))
 
 
 def _makes_large_numbers(node: Subject) -> bool:
-    result = node.outputs[0]
-    if operation(node) not in _MAKE_NUMBERS or not result.dtype.startswith("float"):
-        return False
-    if operation(node) == "Cast":  # of sizes or positions; what follows from floats is known already
-        source = node.inputs[0]
-        return bool(source and source.dtype.startswith("int") and source.dtype != "int8" and _is_large(source.data))
-    return _is_large(result.data)
+    """Whether a node on constants counts positions, fills a tensor, or turns a product of sizes into a float."""
+    result, source = node.outputs[0], operand(node, 0)
+    if operation(node) == "Cast" and isinstance(source, Value) and result.dtype.startswith("float"):
+        counted = source.stored is not None or (source.producer and source.producer.op_type in _SIZE_PRODUCTS)
+        return bool(counted and source.dtype in ("int32", "int64") and _is_large(source.data))
+    fills = operation(node) == "ConstantOfShape" and result.dtype.startswith("float")
+    return (fills or operation(node) == "Range") and _is_large(result.data)
 
 
 def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Readers) -> Finding | None:

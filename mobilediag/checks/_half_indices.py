@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks._half_constants import HIGH_PRECISION, LAST_EXACT, RULE
-from mobilediag.checks._subjects import Operand, Subject, input_shape, operand, operation, subjects
+from mobilediag.checks._subjects import Operand, Subject, input_shape, operand, operands, operation, subjects
 from mobilediag.checks._upgrades import limit, reach
 from mobilediag.ir.source import Node
 from mobilediag.results import Finding, Suggestion
@@ -66,7 +66,7 @@ def index_findings(analysis: Analysis) -> Iterator[Finding]:
         elif kind == "Cast" and _is_float(first):
             casts[node.outputs[0]] = node
         elif kind in _PASSING or kind in _COMBINING:
-            for value in filter(None, node.inputs if kind in _COMBINING else node.inputs[:1]):
+            for value in operands(node)[: None if kind in _COMBINING else 1]:
                 for output in node.outputs if value in counts or value in casts else ():
                     counts[output] = max(counts.get(output, 0), counts.get(value, 0))
                     casts.update({output: casts[value]} if value in casts else {})

@@ -37,6 +37,10 @@ def operand(subject: Subject, index: int) -> Operand | None:
     return subject.inputs[index] if index < len(subject.inputs) else None
 
 
+def operands(subject: Subject) -> list[Operand]:
+    return [value for value in subject.inputs if value]
+
+
 def has_shapes(subject: Subject) -> bool:
     """Whether every shape is known and there is something to compute."""
     result = subject.outputs[0].shape if subject.outputs and operand(subject, 0) else None

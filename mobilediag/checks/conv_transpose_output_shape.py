@@ -50,10 +50,10 @@ def _mnn_faults(op: Subject) -> Iterator[Fault]:
     if asked is None or asked.size != 4 or asked.flat[0] != 1 or asked.flat[3] != 1:
         return
     extras = [*common.get("outPads", ()), 0, 0]
-    axes = [
-        Window(length, result, *(common.get(key + side, 1) for key in ("kernel", "stride", "dilate")), 0, 0, extra)
-        for length, result, side, extra in zip(input_shape(op)[2:], output_shape(op)[2:], "YX", extras, strict=False)
-    ]
+    axes = []
+    for length, result, side, extra in zip(input_shape(op)[2:], output_shape(op)[2:], "YX", extras, strict=False):
+        kernel, stride, dilation = (common.get(key + side, 1) for key in ("kernel", "stride", "dilate"))
+        axes.append(Window(length, result, kernel, stride, dilation, 0, 0, extra))
     pads = split_padding([max(axis.uncropped - axis.result, 0) for axis in axes], "NOTSET")
     suggestion = _spelled_out(pads, extras[: len(axes)])
     if type_of(op) == "DeconvolutionDepthwise":

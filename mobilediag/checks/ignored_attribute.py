@@ -59,14 +59,15 @@ def _softmax(node: Node) -> Iterator[Fault]:
         return
     used = -1 if axis is None else axis
     flattens = node.op_type == "Softmax" and axis is not None
-    if not flattens and prod(shape[first:]) != shape[used]:
+    if first < -1 if flattens else prod(shape[first:]) != shape[used]:
         rows = shape_text((prod(shape[:first]), prod(shape[first:])))
         remedy = Suggestion(
             "Flatten first, as these opsets define it.",
             f"y = Reshape({node.op_type}<axis=1>(Reshape(x, {rows})), {shape_text(shape)})",
         )
-        detail = f"normalised over {shape[used]:,} values, not over {prod(shape[first:]):,}"
-        yield _dropped("softmax-one-axis", node, "the flattening, before opset 13,", detail, remedy)
+        kind = "softmax-negative-axis" if flattens else "softmax-one-axis"
+        detail = f"each {prod(shape[first:]):,} values from axis {first} on should be normalised together"
+        yield _dropped(kind, node, "the flattening, before opset 13,", detail, remedy)
 
 
 def _arg_extreme(node: Node) -> Iterator[Fault]:

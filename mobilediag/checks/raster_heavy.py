@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks.counting import severity_of
+from mobilediag.checks.layer_norm_axis import inner_axes
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Raster
 from mobilediag.phrases import counted, shape_text
@@ -12,8 +13,8 @@ from mobilediag.results import Finding, Severity, Suggestion
 
 RULE = "raster-heavy"
 Readers = Mapping[Tensor, Sequence[Op]]
-_NORMALISING = ("Reduction", "BinaryOp", "UnaryOp", "Eltwise", "ConvertTensor")
-_MOST_NORMALISING_OPS = 24
+_NORMALISING = ("Reduction", "BinaryOp", "UnaryOp", "Eltwise", "ConvertTensor", "LayerNorm")
+_MOST_OPS = 24  # in one normalisation
 
 
 class Cause(NamedTuple):
@@ -30,9 +31,17 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         for tensor in op.inputs:
             readers.setdefault(tensor, []).append(op)
     rasters = analysis.plan.rasters
-    for message, causes in (
-        ("A normalisation written out by hand needs Rasters around each of its steps.", _normalisations(ops, readers)),
-        ("A grouped convolution is split into one convolution per group, each with its Raster.", _splits(ops, readers)),
+    for least, message, causes in (
+        (
+            "per_normalisation",
+            "A normalisation written out by hand needs Rasters around its steps.",
+            _normalisations(ops, readers),
+        ),
+        (
+            "per_convolution",
+            "A grouped convolution is split into one convolution per group, each with its Raster.",
+            _splits(ops, readers),
+        ),
     ):
         owner = {op: index for index, cause in enumerate(causes) for op in cause.ops}
         owned: dict[int, list[Raster]] = {}
@@ -40,7 +49,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             if (index := owner.get(raster.op, owner.get(raster.trigger))) is not None:
                 owned.setdefault(index, []).append(raster)
         rasters = [raster for raster in rasters if raster.op not in owner and raster.trigger not in owner]
-        heavy = [(causes[index], made) for index, made in owned.items() if len(made) >= thresholds["per_place"]]
+        heavy = [(causes[index], made) for index, made in owned.items() if len(made) >= thresholds[least]]
         if severity := severity_of(sum(len(made) for _, made in heavy), thresholds):
             yield _finding(analysis, severity, message, heavy)
     yield from _layout_changes(analysis, rasters)
@@ -66,31 +75,55 @@ def _finding(analysis: Analysis, severity: Severity, message: str, heavy: list[t
 
 def _normalisations(ops: list[Op], readers: Readers) -> list[Cause]:
     causes, claimed = [], set[Op]()
+    conversions = {op.outputs[0]: op for op in ops if op.type == "ConvertTensor"}
     for op in ops:
-        if op.type == "Reduction" and op.params.get("operation") == "MEAN" and op not in claimed:
-            members = _through_division(op, readers)
-            shape, reduced = op.inputs[0].shape or (), op.outputs[0].shape or ()
-            if members and len(shape) == len(reduced):
-                claimed.update(members)
-                axes = [axis for axis, size in enumerate(shape) if size != reduced[axis]]
-                causes.append(Cause(op, members, f"over axes {shape_text(axes)}", _as_layer_norm(len(shape), axes)))
+        axes = [] if op in claimed else _normalised_axes(op)
+        members = _through_division(op, readers) if axes else []
+        if members:
+            claimed.update(members)
+            around = [conversions[tensor] for tensor in op.inputs if tensor in conversions]
+            around += _way_back(members[-1], readers)
+            suggestion = _as_layer_norm(len(op.inputs[0].shape or ()), axes)
+            causes.append(Cause(op, members + around, f"over axes {shape_text(axes)}", suggestion))
     return causes
 
 
-def _through_division(mean: Op, readers: Readers) -> list[Op]:
-    """The ops from a mean, by way of a root, to the division by it. Empty where no such ops follow closely."""
-    members, rooted = [mean], set[Op]()
+def _normalised_axes(op: Op) -> list[int]:
+    """Of a mean that keeps its axes, or of a LayerNorm that the converter made from one over inner axes."""
+    if op.type not in ("Reduction", "LayerNorm"):
+        return []
+    shape, result = op.inputs[0].shape or (), op.outputs[0].shape or ()
+    if op.type == "LayerNorm":
+        return inner_axes(op)
+    keeps = op.params.get("operation") == "MEAN" and len(shape) == len(result)
+    return [axis for axis, size in enumerate(shape) if size != result[axis]] if keeps else []
+
+
+def _through_division(first: Op, readers: Readers) -> list[Op]:
+    """The ops from a mean, by way of a root, to the division by it, which comes last. Empty if there is none nearby."""
+    members, rooted = [first], set[Op]()
     for op in members:  # grows, breadth first
-        if op.params.get("opType") in ("SQRT", "RSQRT"):
-            rooted.add(op)
-        elif op in rooted and op.params.get("opType") in ("REALDIV", "DIV", "MUL"):
-            return members
-        following = [each for each in readers.get(op.outputs[0], ()) if each.type in _NORMALISING]
-        if op in rooted:
+        following = [each for each in readers.get(op.outputs[0], ())[:_MOST_OPS] if each.type in _NORMALISING]
+        if op in rooted or op.params.get("opType") in ("SQRT", "RSQRT"):
             rooted.update(following)
+        for last in (op, *following):
+            if last.type == "LayerNorm" or (last in rooted and last.params.get("opType") in ("REALDIV", "DIV", "MUL")):
+                return [*members, last]
         members += [each for each in dict.fromkeys(following) if each not in members]
-        if len(members) > _MOST_NORMALISING_OPS:
+        if len(members) > _MOST_OPS:
             break
+    return []
+
+
+def _way_back(op: Op, readers: Readers) -> list[Op]:
+    """The layout change before the next convolution, past any scale, shift and activation."""
+    for _ in range(4):
+        following = readers.get(op.outputs[0], ())
+        if len(following) != 1 or following[0].type not in ("BinaryOp", "UnaryOp", "ReLU", "ReLU6", "ConvertTensor"):
+            break
+        op = following[0]
+        if op.type == "ConvertTensor":
+            return [op]
     return []
 
 
@@ -102,7 +135,7 @@ def _as_layer_norm(rank: int, axes: list[int]) -> Suggestion:
     if order == back == sorted(order):
         return Suggestion("Use one LayerNormalization.", f"y = {norm}(x, scale, bias)", f"y = {call.format('x')}")
     return Suggestion(
-        "Move those axes last, and use one LayerNormalization.",
+        "Use BatchNorm, which folds into the convolution, or one LayerNormalization with those axes moved last.",
         f"x = Transpose<perm={shape_text(order)}>(x)\ny = Transpose<perm={shape_text(back)}>({norm}(x, scale, bias))",
         f"x = x.permute{tuple(order)}\ny = {call.format('x')}.permute{tuple(back)}",
     )
