@@ -6,10 +6,14 @@ from typing import Any, Protocol
 from mobilediag.ir.graph import Graph, Tensor
 from mobilediag.read.mnn_operands import DEPENDS_ON_DATA, MismatchError, Operands, UnknownShapeError
 
-_CHANGES_SHAPE = "its state changes shape between iterations, and only the first was analysed"
+_CHANGES_SHAPE = "its state changes shape between iterations, and only the start was analysed"
 
 
 class Bodies(Protocol):
+    stepwise: set[Tensor]  # not constant, but known for the step of a loop that is being read
+
+    def counter(self, step: int) -> Tensor: ...
+
     def subgraph_ports(self, name: str) -> tuple[list[str], list[str]]:
         """The names of a subgraph's inputs and outputs."""
 
@@ -19,8 +23,8 @@ class Bodies(Protocol):
     def copy(self, target: Tensor, source: Tensor, with_value: bool) -> None: ...
 
 
-def _scalar(o: Operands, tensor: Tensor) -> int | None:
-    data = o.value_of(tensor)
+def _scalar(o: Operands, bodies: Bodies, tensor: Tensor) -> int | None:
+    data = None if tensor in bodies.stepwise else o.value_of(tensor)
     return int(data.flat[0]) if data is not None and data.size else None
 
 
@@ -38,7 +42,7 @@ def _results(bodies: Bodies, name: str, body: Graph) -> dict[str, Tensor]:
 
 
 def type_if(o: Operands, bodies: Bodies) -> None:
-    condition = _scalar(o, o.op.inputs[0])
+    condition = _scalar(o, bodies, o.op.inputs[0])
     aliases = _names(o.get("aliases_outputs", []))
     branches: dict[Graph, list[Tensor]] = {}
     failure = None
@@ -69,9 +73,25 @@ def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
     inputs, outputs = bodies.subgraph_ports(o["body_graph"])
     # The converter passes what the body only reads as state that comes back unchanged.
     unchanged = {name for name, result in zip(inputs[2:], outputs[1:], strict=False) if name == result}
-    feeds = dict(zip(inputs, [Tensor("", (), "int32"), proceed, *state], strict=False))
-    body = bodies.subgraph(o["body_graph"], feeds, unchanged.__contains__)
+
+    def body_at(step: int) -> Graph:
+        feeds = dict(zip(inputs, [bodies.counter(step), proceed, *state], strict=False))
+        return bodies.subgraph(o["body_graph"], feeds, lambda name: name == inputs[0] or name in unchanged)
+
+    body, most_steps = body_at(0), _scalar(o, bodies, limit)
     o.op.bodies = [body]
+    first_results = body.outputs[1 : len(state) + 1]
+    if any(after.shape not in (None, before.shape) for before, after in zip(state, first_results, strict=True)):
+        # An initial state may only broadcast to its lasting shape, which the second step then has.
+        state = first_results
+        try:
+            o.op.bodies = [body := body_at(0)]
+        except MismatchError:
+            raise UnknownShapeError(_CHANGES_SHAPE) from None
+    # A recurrent layer slices its input at the counter. That is fine as long as only the place changes.
+    reads_counter = any(t in bodies.stepwise and t.data is not None for op in body.walk() for t in op.inputs)
+    if reads_counter and most_steps != 1 and not _same_shapes(body, lambda: body_at(1)):
+        raise UnknownShapeError("its shapes change with the loop's counter, and only the first step was analysed")
     results = body.outputs[1:]
     steady = True
     for output, before, after in zip(o.op.outputs, state, results, strict=False):
@@ -82,7 +102,7 @@ def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
             steady = False
     if not steady:
         raise UnknownShapeError(_CHANGES_SHAPE)
-    steps = _scalar(o, limit) if _scalar(o, proceed) and _never_stops_early(o, body) else None
+    steps = most_steps if _scalar(o, bodies, proceed) and _never_stops_early(o, bodies, body) else None
     for output, result in zip(o.op.outputs[len(state) :], results[len(state) :], strict=False):
         output.dtype, output.layout = result.dtype, result.layout
         if steps is not None and result.shape is not None:
@@ -91,12 +111,20 @@ def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
         raise UnknownShapeError(DEPENDS_ON_DATA)
 
 
-def _never_stops_early(o: Operands, body: Graph) -> bool:
+def _same_shapes(first: Graph, read_second: Callable[[], Graph]) -> bool:
+    try:
+        ours, theirs = ([t.shape for op in body.walk() for t in op.outputs] for body in (first, read_second()))
+    except MismatchError:
+        return False
+    return ours == theirs
+
+
+def _never_stops_early(o: Operands, bodies: Bodies, body: Graph) -> bool:
     condition = body.outputs[0]
     for op in reversed(body.ops):
         if op.type in ("Identity", "Cast") and condition in op.outputs:
             condition = op.inputs[0]
-    return condition in body.inputs[1:2] or bool(_scalar(o, condition))
+    return condition in body.inputs[1:2] or bool(_scalar(o, bodies, condition))
 
 
 def _type_conditional_loop(o: Operands, bodies: Bodies) -> None:

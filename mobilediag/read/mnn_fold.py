@@ -178,8 +178,7 @@ class Constants:
         self._stored[tensor] = _Stored(self._model, span.start, dtype)
 
     def derive(self, tensor: Tensor, recipe: Operands | Tensor) -> None:
-        """Make a tensor constant: the result of an op, or another name for a constant."""
-        tensor.constant = True
+        """Note how to compute a tensor: as the result of an op, or as another name for a known one."""
         self._recipes[tensor] = recipe
 
     def supply(self, tensor: Tensor, data: Array) -> None:

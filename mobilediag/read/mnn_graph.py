@@ -64,6 +64,7 @@ class GraphReader:
         self._subgraphs = subgraphs
         self._observed = observed
         self.needed_values: list[Tensor] = []
+        self.stepwise: set[Tensor] = set()
         self._arrays: dict[Tensor, Members] = {}
         self._depth = self._op_count = 0
 
@@ -116,8 +117,20 @@ class GraphReader:
         target.shape, target.dtype, target.layout = source.shape, source.dtype, source.layout
         if source in self._arrays:
             self._arrays[target] = self._arrays[source]
-        if with_value and source.constant:
-            self._constants.derive(target, source)
+        if with_value and (source.constant or source in self.stepwise):
+            self._derive(target, source, source.constant)
+
+    def counter(self, step: int) -> Tensor:
+        tensor = Tensor("", (), "int32")
+        self.stepwise.add(tensor)
+        self._constants.supply(tensor, np.array(step, np.int32))
+        return tensor
+
+    def _derive(self, tensor: Tensor, recipe: Operands | Tensor, constant: bool) -> None:
+        self._constants.derive(tensor, recipe)
+        tensor.constant = constant
+        if not constant:
+            self.stepwise.add(tensor)
 
     def _constant(self, tensor: Tensor, record: Record) -> None:
         _describe(tensor, record["main"])
@@ -154,7 +167,7 @@ class GraphReader:
                     self._contents(tensor)
 
     def _contents(self, tensor: Tensor) -> Array | None:
-        if tensor.constant:
+        if tensor.constant or tensor in self.stepwise:
             tensor.data = self._constants.value(tensor)
         elif not self._depth:
             self.needed_values.append(tensor)
@@ -174,12 +187,12 @@ class GraphReader:
             raise UnknownShapeError("mobilediag has no shape rule for this op")
         shapes = result if isinstance(result, list) else [result] * len(op.outputs)
         require(len(shapes) >= len(op.outputs), "it has too many outputs")
-        constant = op.type == "TensorArraySize" or all(tensor.constant for tensor in contents_read(operands))
+        variable = [] if op.type == "TensorArraySize" else [t for t in contents_read(operands) if not t.constant]
         for output, shape in zip(op.outputs, shapes, strict=False):
             require(_is_possible(shape), f"its output would be {shape_text(shape[:MAX_RANK])}")
             output.shape = shape
-            if constant:
-                self._constants.derive(output, operands)
+            if self.stepwise.issuperset(variable):
+                self._derive(output, operands, constant=not variable)
         if op.type == "TensorArraySize":
             self._constants.supply(op.outputs[0], np.array([len(self._arrays[op.inputs[-1]].shapes)], np.int32))
 

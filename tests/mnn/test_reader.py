@@ -169,6 +169,37 @@ def test_a_loop_stacks_its_results_when_the_count_is_known(converted, trips, sta
     assert ("unanalysed-ops" in [finding.rule for finding in result.findings]) == (stacked is None)
 
 
+@pytest.mark.parametrize("directions", [1, 2])
+@pytest.mark.parametrize(("layer", "gates", "states"), [("LSTM", 4, "hc"), ("GRU", 3, "h")])
+def test_recurrent_layers_that_the_converter_writes_as_loops(engine, tmp_path, layer, gates, states, directions):
+    direction = "bidirectional" if directions == 2 else "forward"
+    model = parse(f"""g (float[7,1,5] x) => (float[1,7,?,3] y) {{
+        a, {", ".join(f"last_{state}" for state in states)} = {layer} <hidden_size = 3, direction = "{direction}">
+            (x, w, r, b, "", {", ".join(states)})
+        y = Transpose <perm = [2,0,1,3]> (a) }}""")
+    shapes = {"w": (3 * gates, 5), "r": (3 * gates, 3), "b": (6 * gates,), **dict.fromkeys(states, (1, 3))}
+    for name, shape in shapes.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((directions, *shape), "f"), name))
+    path = convert_model(engine, tmp_path, model)
+    result = mobilediag.scan(path)
+    assert result.totals.unanalysed == 0
+    assert result.outputs[0].shape == engine.run_mnn(path, {"x": np.ones((7, 1, 5), "f")}).outputs["y"].shape
+
+
+def test_state_that_settles_after_one_step(converted):
+    text = LOOP.replace("TRIPS, yes, x", "five, yes, start").replace("yes = {1}", "yes = {1}, float[1,1] start = {0}")
+    graph = read_mnn(converted(text.replace("float[2,3] v", "float[?,?] v"))).graph
+    assert {tensor.name: tensor.shape for tensor in graph.outputs} == {"z": (2, 3), "s": (5, 3, 2)}
+
+
+def test_a_loop_whose_shapes_follow_its_counter_is_unanalysed(converted):
+    text = """g (float[9] x) => (float[1] z) <int64 five = {5}, bool yes = {1}, float[1] start = {0}> {
+        z = Loop <body = b (int64 i, bool go, float[1] v) => (bool on, float[1] w) <int64[1] zero = {0}> {
+            on = Identity (go)  from = Unsqueeze (i, zero)  nine = Shape (x)  rest = Slice (x, from, nine)
+            sum = ReduceSum (rest)  w = Add (v, sum) }> (five, yes, start) }"""
+    assert "counter" in read_mnn(converted(text)).graph.ops[-1].unknown
+
+
 @pytest.mark.parametrize(("repeats", "shape"), [([1, 1], (2, 3)), ([2, 1], None)])
 def test_tensorflows_while(engine, repeats, shape):
     test = oracle.subgraph("test", ["u"], ["go"], ("Size", ["u"], ["go"]))
