@@ -13,6 +13,7 @@ ProblemKind = Literal[
     "does-not-run",
     "crash",
     "hang",
+    "tie",
     "fp16-overflow",
     "fp16-integers",
     "batch-leak",
@@ -29,7 +30,7 @@ class Comparison:
     shape: Shape
     actual_shape: Shape | None  # None when the tensor is missing
     max_abs_error: float | None = None
-    max_rel_error: float | None = None  # relative to the element plus the tensor's typical magnitude
+    max_rel_error: float | None = None  # relative to the tensor's scale; docs/verify.md defines it
     cosine: float | None = None
     differing: int = 0  # elements beyond the tolerance
     nans: tuple[int, int] = (0, 0)

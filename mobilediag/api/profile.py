@@ -6,7 +6,18 @@ from collections.abc import Callable, Sequence
 
 from mobilediag.analysis import Analysis
 from mobilediag.api.alignment import align
-from mobilediag.api.subject import InputsArg, check_repeats, choose_device, given_inputs, prepare, with_inputs_hint
+from mobilediag.api.loading import analyse
+from mobilediag.api.observe import observe
+from mobilediag.api.subject import (
+    InputsArg,
+    Subject,
+    check_repeats,
+    choose_device,
+    given_inputs,
+    prepare,
+    with_inputs_hint,
+)
+from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.progress import Progress, silent
@@ -14,8 +25,9 @@ from mobilediag.run_results import CommandTime, ProfileResult, Share
 from mobilediag.runtime import timing_calls
 from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
+from mobilediag.runtime.inputs import save_inputs
 from mobilediag.runtime.runs import TracedCommand
-from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
+from mobilediag.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 
 _MOST_COMMAND_RUNS = 10
 
@@ -65,7 +77,7 @@ def profile(
         except MnnRunError as error:
             result.notices.append(f"There are no times by op: {error.message or error.cause}.")
         else:
-            result.commands = _attributed(subject.analysis, timed)
+            result.commands = _attributed(_with_every_shape(subject), timed)
             result.by_type = _shares(result.commands, lambda command: command.type)
             result.by_node = _shares(result.commands, lambda command: (*command.nodes, command.mnn_name)[0])
             if mnn.api == "Module":
@@ -81,6 +93,18 @@ def profile(
             else:
                 result.onnxruntime_startup_ms, result.onnxruntime = reference.startup_ms, reference.steady["total"]
     return result
+
+
+def _with_every_shape(subject: Subject) -> Analysis:
+    """The analysis, carried past the shapes that depend on data where a run can settle them."""
+    if not subject.analysis.plan.skipped:
+        return subject.analysis
+    save_inputs(inputs := subject.engine.scratch(".npz"), subject.feeds)
+    try:
+        sizes, observed = observe(subject.file, Sizes(), inputs, timeout=subject.engine.timeout)
+        return analyse(subject.file, subject.analysis.target, sizes, observed=observed)
+    except MobilediagError:
+        return subject.analysis  # the commands are still named, from their neighbours
 
 
 def _attributed(analysis: Analysis, timed: Sequence[tuple[TracedCommand, float]]) -> list[CommandTime]:

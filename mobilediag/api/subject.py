@@ -114,7 +114,9 @@ def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int
 def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:
     """For a runtime that refused to run the model, where made-up inputs may be the reason."""
     if seeded and error.outcome == "failed" and error.stage.startswith("running"):
-        return MobilediagError(f"{error.cause} (the inputs were seeded; give real ones with --inputs)", error.path)
+        return MobilediagError(
+            f"{error.cause} (the inputs were seeded; give --shape, or real ones with --inputs)", error.path
+        )
     return error
 
 

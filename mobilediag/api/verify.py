@@ -140,9 +140,8 @@ def _check_agreement(subject: Subject, divergence: Divergence, result: VerifyRes
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs
     if attempt.run:
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
-    if attempt.failed:
-        result.problems += divergence.problems(subject, attempt)
-    elif all(output.max_abs_error is None for output in attempt.outputs):
+    result.problems += divergence.problems(subject, attempt)
+    if not attempt.failed and all(output.max_abs_error is None for output in attempt.outputs):
         cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"
         raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
     if spoilt := [output.name for output in attempt.outputs if output.nans[0]]:

@@ -40,11 +40,12 @@ def _headline(result: VerifyResult) -> str:
     if problem := next((problem for problem in result.problems if problem.severity == "error"), None):
         return _HEADLINES[problem.kind] + (f" at {problem.place.node}." if problem.place else ".")
     checks = {check.check for check in result.consistency}
+    kinds = {problem.kind for problem in result.problems}
     holds = [
-        "MNN agrees with onnxruntime",
+        "MNN agrees with onnxruntime" + (" but for its picks among equal values" if "tie" in kinds else ""),
         *(["each row of a batch matches its own run"] if "batch" in checks else []),
         *(["padding changes nothing"] if "padding" in checks else []),
-        *(["the values fit half precision"] if result.ranges and not result.problems else []),
+        *(["the values fit half precision"] if result.ranges and "fp16-overflow" not in kinds else []),
     ]
     return f"{listed(holds)}."
 

@@ -42,6 +42,7 @@ def serve() -> None:
             return
         # MNN holds the GIL while it hangs. This timer doesn't need it, so it ends an orphan on any system.
         faulthandler.dump_traceback_later(timeout + _GRACE_SECONDS, exit=True)
+        reply: tuple[str | None, object]
         try:
             reply = None, function(*arguments)
         except Exception as error:  # MNN raises bare Exception

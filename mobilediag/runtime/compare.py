@@ -9,6 +9,7 @@ from mobilediag.runtime.runs import Array
 
 _SMALLEST_SCALE = 1e-4  # below this a tensor is rounding noise
 _SENTINEL, _SENTINEL_GAP = 1e4, 100
+_OUTLIER = 10
 
 
 def compare_all(expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: float) -> list[Comparison]:
@@ -16,7 +17,7 @@ def compare_all(expected: Mapping[str, Array], actual: Mapping[str, Array], tole
 
 
 def compare(name: str, expected: Array, actual: Array | None, tolerance: float) -> Comparison:
-    """Integers must be equal. A float may be off by `tolerance` times its own and the tensor's typical magnitude."""
+    """Integers must be equal. A float may be off by `tolerance` times the tensor's scale, or itself if larger."""
     result = Comparison(name, False, expected.shape, None if actual is None else actual.shape)
     # MNN gives some scalars one axis.
     if actual is None or (expected.shape != actual.shape and {expected.shape, actual.shape} != {(), (1,)}):
@@ -30,7 +31,7 @@ def compare(name: str, expected: Array, actual: Array | None, tolerance: float) 
         want, got = want[finite], got[finite]
     if want.size:
         error, magnitude = np.abs(got - want), np.abs(want)
-        relative = error / (magnitude + _typical(magnitude))
+        relative = error / np.maximum(magnitude, _scale(magnitude))
         result.max_abs_error, result.max_rel_error = float(error.max()), float(relative.max())
         result.differing += int((relative > (tolerance if expected.dtype.kind == "f" else 0)).sum())
         lengths = float(np.linalg.norm(want) * np.linalg.norm(got))
@@ -39,9 +40,10 @@ def compare(name: str, expected: Array, actual: Array | None, tolerance: float) 
     return result
 
 
-def _typical(magnitude: Array) -> float:
-    """The root mean square, without a mask's fill value: beside -1e9, any error would look small."""
+def _scale(magnitude: Array) -> float:
+    """The largest magnitude, without outliers or a mask's fill value: beside -1e9, any error would look small."""
     huge = magnitude >= _SENTINEL
     if 0 < huge.sum() < huge.size and magnitude[huge].min() > _SENTINEL_GAP * magnitude[~huge].max():
         magnitude = magnitude[~huge]
-    return max(float(np.linalg.norm(magnitude) / np.sqrt(magnitude.size)), _SMALLEST_SCALE)
+    root_mean_square = float(np.linalg.norm(magnitude) / np.sqrt(magnitude.size))
+    return max(min(float(magnitude.max()), _OUTLIER * root_mean_square), _SMALLEST_SCALE)

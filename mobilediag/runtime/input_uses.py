@@ -55,7 +55,8 @@ def _steps(graph: SourceGraph | Graph) -> Iterable[_Step]:
 
 
 def _mnn_type(op: Op) -> str:
-    return str(op.params.get("opType")) if op.type == "UnaryOp" else op.type
+    kind = str(op.params.get("opType"))
+    return kind if op.type == "UnaryOp" or (op.type, kind) == ("BinaryOp", "MOD") else op.type
 
 
 def _mnn_axis(op: Op) -> int:
@@ -80,10 +81,11 @@ def _follow(start: Operand, readers: Callable[[Operand], list[_Step]]) -> Uses:
                 uses.length = table[step.axis]
             uses.positive |= unchanged and _NEED_POSITIVE.get(step.type) in places
             moved = (step.type in _MOVERS and 0 in places) or step.type in _MIXERS
-            if moved or (step.type in _ARITHMETIC and "int" in operand.dtype):
+            wrapped = step.type == "MOD" and 0 in places  # the converter wraps indices into their table
+            if moved or wrapped or (step.type in _ARITHMETIC and "int" in operand.dtype):
                 fresh = [output for output in step.outputs if output not in seen]
                 seen.update(fresh)
-                pending += [(output, unchanged and moved) for output in fresh]
+                pending += [(output, wrapped or (unchanged and moved)) for output in fresh]
     return uses
 
 

@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from mobilediag.api.subject import Subject
 from mobilediag.api.verifying.attempts import Attempt
 from mobilediag.api.verifying.origins import origin
 from mobilediag.api.verifying.pieces import Cutter
-from mobilediag.api.verifying.search import FEW_NODES, MOST_FAULTS, Fault, Search
+from mobilediag.api.verifying.search import FEW_NODES, Fault, Search
 from mobilediag.checks import run_checks
 from mobilediag.files import PathArg
 from mobilediag.ir.source import Node
 from mobilediag.phrases import listed
 from mobilediag.progress import Progress
+from mobilediag.results import Finding
 from mobilediag.rule_pages import all_rules
 from mobilediag.run_results import Problem
 from mobilediag.runtime import mnn_calls
@@ -24,10 +27,16 @@ from mobilediag.runtime.inputs import save_inputs
 from mobilediag.runtime.runs import Feeds
 from mobilediag.runtime.weights import move_model
 
+_MOST_FAULTS = 5
+_NOT_ABOUT_RESULTS = frozenset(
+    {"region-explosion", "broadcast-loop", "high-rank-matmul", "raster-heavy", "cpu-fallback", "image-limit"}
+    | {"fp16-range", "needs-module-api", "unanalysed-ops"}
+)
+
 
 def repro_files(folder: PathArg) -> list[tuple[Path, Path]]:
     """The model and the inputs for each fault."""
-    suffixes = ["", *(f"-{number}" for number in range(2, MOST_FAULTS + 1))]
+    suffixes = ["", *(f"-{number}" for number in range(2, _MOST_FAULTS + 1))]
     return [(Path(folder, f"repro{suffix}.onnx"), Path(folder, f"inputs{suffix}.npz")) for suffix in suffixes]
 
 
@@ -39,6 +48,7 @@ class Divergence:
     repro: PathArg | None
     progress: Progress
     file: str | None = None  # the .mnn file under test, once there is one
+    written: int = 0  # repro graphs
 
     def attempt(self, subject: Subject, expected: Feeds) -> Attempt:
         try:
@@ -52,22 +62,44 @@ class Divergence:
         return Attempt(compare_all(expected, run.outputs, self.tolerance), run)
 
     def problems(self, subject: Subject, attempt: Attempt) -> list[Problem]:
+        # A .mnn file that agrees may well come from a repaired copy of the graph.
+        if self.given_file and not attempt.failed:
+            return []
+        findings = _predicted_faults(subject)
+        if not attempt.failed and not findings:
+            return []
         subject.engine.restart()
         cutter = Cutter(subject, self.seed)
-        faults = list(Search(cutter, self.tolerance, self.progress).faults([output.name for output in attempt.wrong]))
-        problems = [_problem(subject, fault) for fault in faults]
+        search = Search(cutter, attempt, self.tolerance, self.progress)
+        # A write out of bounds may leave no trace in one run, so the nodes that a scan suspects are tried alone.
+        suspects = filter(None, map(search.alone, list(findings)[:_MOST_FAULTS]))
+        faults = list(islice(search.faults() if attempt.failed else suspects, _MOST_FAULTS))
+        problems = [_problem(subject, fault, findings.get(fault.node)) for fault in faults]
         if self.repro is not None:
-            for problem, fault, files in zip(problems, faults, repro_files(self.repro), strict=False):
+            for problem, fault, files in zip(problems, faults, repro_files(self.repro)[self.written :], strict=False):
                 piece = cutter.cut(fault.steps, fault.fold_constants)
                 move_model(piece.file, files[0])
                 save_inputs(files[1], piece.feeds)
-                problem.repro = str(files[0])
+                problem.repro, self.written = str(files[0]), self.written + 1
+        if not attempt.failed:
+            return [
+                replace(p, message=f"The whole model's outputs agree this time, but alone, {p.message}")
+                for p in problems
+            ]
         if problems and attempt.error and all(problem.kind != attempt.kind for problem in problems):
-            # An op that writes out of bounds may only give wrong values alone, and crash in company.
             problems[0].kind, problems[0].message = attempt.kind, f"{attempt.message}. Alone, {problems[0].message}"
         if not problems and self.repro is not None:
             subject.notices.append("--repro wrote nothing, since no freshly converted part of the model fails.")
-        return problems or [self._problem_in_file(subject, attempt)]
+        return (
+            problems or [self._tie(subject, node) for node in search.ties] or [self._problem_in_file(subject, attempt)]
+        )
+
+    def _tie(self, subject: Subject, node: Node) -> Problem:
+        message = "The two runtimes pick different ones among equal values here, so the outputs differ"
+        advice = "With the same picks, a fresh conversion agrees throughout. Real weights and inputs seldom tie."
+        # The user's file can't be run with the same picks, so it stays unproved.
+        severity: Literal["error", "warning"] = "error" if self.given_file else "warning"
+        return Problem("tie", message, subject.analysis.place(node), advice, severity, (node.name,))
 
     def _problem_in_file(self, subject: Subject, attempt: Attempt) -> Problem:
         """No part of the graph fails when converted here, so look inside the .mnn file itself."""
@@ -112,14 +144,18 @@ class Divergence:
         return origin(subject.source.graph, differs, wrong)
 
 
-def _problem(subject: Subject, fault: Fault) -> Problem:
+def _predicted_faults(subject: Subject) -> dict[Node, Finding]:
+    findings = run_checks(subject.analysis, [rule for rule in all_rules() if rule not in _NOT_ABOUT_RESULTS])
+    nodes = subject.source.nodes
+    return {nodes[name]: f for f in findings if f.severity == "error" for name in f.nodes if name in nodes}
+
+
+def _problem(subject: Subject, fault: Fault, finding: Finding | None) -> Problem:
     others = [step.name for step in fault.steps if step is not fault.node]
-    faulty = [name for name, rule in all_rules().items() if not rule.thresholds]  # the others count costs
-    findings = [f for f in run_checks(subject.analysis, faulty) if f.severity == "error" and fault.node.name in f.nodes]
     advice = ""
-    if findings:
-        remedy = f" {findings[0].suggestion.summary}" if findings[0].suggestion else ""
-        advice = f"`mobilediag scan` reports this node as {findings[0].rule}.{remedy}"
+    if finding:
+        remedy = f" {finding.suggestion.summary}" if finding.suggestion else ""
+        advice = f"`mobilediag scan` reports this node as {finding.rule}.{remedy}"
     elif len(fault.steps) > FEW_NODES:
         advice = (
             f"This node is right on its own: the error builds up over {len(fault.steps):,} nodes and passes the "

@@ -31,11 +31,11 @@ def check_half_precision(subject: Subject, progress: Progress) -> tuple[list[Ten
     made += [(node, value) for node in graph.nodes for value in node.outputs]
     measured = [(node, value, ranges[value.name]) for node, value in made if value.name in ranges]
     overflows = [(node, value, span) for node, value, span in measured if span.overflows]
-    masks = _mask_fills(overflows)
+    masks, too_large = _mask_fills(overflows), {value for _, value, _ in overflows}
     first = {
         "overflow": next((item for item in overflows if item[1] not in masks), None),
         "integers": next((item for item in measured if item[2].loses_integers), None),
-        "mask": next((item for item in overflows if item[1] in masks), None),
+        "mask": next((item for item in overflows if item[1] in masks and too_large.isdisjoint(item[0].inputs)), None),
     }
     return list(ranges.values()), [_problem(subject, kind, item[0], item[2]) for kind, item in first.items() if item]
 

@@ -14,6 +14,7 @@ from mobilediag.runtime.runs import Array
 from mobilediag.runtime.weights import save_with_weights
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+_QUANTISED = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "MatMulInteger", "ConvInteger")
 
 
 @dataclass
@@ -28,8 +29,9 @@ class Cutter:
         self.seed = seed
         graph, proto = subject.source.graph, subject.source.proto.graph
         live = [node for node in graph.nodes if node.live]
-        # A piece is made of these. The nodes that compute constants and sequences come along where they are needed.
-        self.steps = [node for node in live if any(map(is_computed, node.outputs))]
+        self.final = set(graph.outputs)
+        # A piece is made of these. The other nodes come along where they are needed.
+        self.steps = [node for node in live if any(map(self._can_cut_at, node.outputs))]
         self.reads = {node: names_read(node.proto) for node in live}
         self.position = {node: index for index, node in enumerate(live)}
         self.values = {value.name: value for node in live for value in node.outputs}
@@ -37,6 +39,11 @@ class Cutter:
         self.stored |= {n.output[0]: t for n in proto.node if n.op_type == "Constant" and (t := constant_tensor(n))}
         self.stored |= {value.name: value.stored for node in live for value in node.inputs if value and value.stored}
         self.sparse = {sparse.values.name: sparse for sparse in proto.sparse_initializer}
+
+    def _can_cut_at(self, value: Value) -> bool:
+        """Not within a quantised pattern: the converter only knows those whole, and holds their tensors its own way."""
+        quantised = value.producer is not None and value.producer.op_type.startswith(_QUANTISED)
+        return is_computed(value) and (not quantised or value in self.final)
 
     def ancestors(self, names: Sequence[str]) -> set[Node]:
         found: set[Node] = set()
@@ -89,7 +96,7 @@ class Cutter:
         while pending:
             for name in self.reads[pending.pop()]:
                 value = self.values.get(name)
-                if value is None or value.producer is None or is_computed(value) or value.producer in nodes:
+                if value is None or value.producer is None or self._can_cut_at(value) or value.producer in nodes:
                     continue
                 if fold_constants and (data := value.data) is not None:
                     folded[name] = data
@@ -100,14 +107,15 @@ class Cutter:
 
     def _outputs(self, steps: Sequence[Node], inside: set[Node]) -> list[Value]:
         """What the rest of the model needs. Other tensors stay inner ones, so that MNN still fuses them."""
-        final = set(self.subject.source.graph.outputs)
         return [
             value
             for step in steps
             for value in step.outputs
-            if is_computed(value)
-            and (value in final or any(user in self.position and user not in inside for user in value.consumers))
+            if self._can_cut_at(value) and (value in self.final or self._is_read_outside(value, inside))
         ]
+
+    def _is_read_outside(self, value: Value, inside: set[Node]) -> bool:
+        return any(user in self.position and user not in inside for user in value.consumers)
 
 
 def _info(name: str, dtype: str, shape: Sequence[int] | None) -> "pb.ValueInfoProto":

@@ -86,9 +86,9 @@ def plan_padding(subject: Subject, pads: Sequence[str], masks: Sequence[str]) ->
         for name, axis in free[place].places:  # every input with the same named axis has to grow too
             axes.setdefault(name, set()).add(axis)
     if along := [name for name in axes if name not in dict(named)]:
-        subject.notices.append(f"{listed(along)} shares the padded axis, and is padded too.")
+        subject.notices.append(f"Padded too, for sharing that axis: {listed(along)}.")
     if unnamed := [name for name in axes if is_mask(name) and name not in marks]:
-        subject.notices.append(f"{listed(unnamed)} is taken as a mask in which 1 marks real data.")
+        subject.notices.append(f"Taken as a mask in which 1 marks real data: {listed(unnamed)}.")
     return Padding(axes, dict.fromkeys(unnamed, 1) | marks, lengths[0])
 
 

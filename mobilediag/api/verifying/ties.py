@@ -1,0 +1,32 @@
+"""TopK, ArgMax and ArgMin may pick different ones among equal values, and everything after them then differs."""
+
+import numpy as np
+
+from mobilediag.ir.source import Node
+from mobilediag.runtime.compare import compare
+from mobilediag.runtime.runs import Array
+
+_EQUAL = 1e-3  # closer than the rounding that two runtimes gather on the way
+
+
+def index_output(node: Node) -> str:
+    """The output that holds the node's picks; empty for any other node, and for one that asks for a tie's last."""
+    if node.op_type == "TopK":
+        return node.outputs[-1].name
+    picks = node.op_type in ("ArgMax", "ArgMin") and not node.attrs.get("select_last_index")
+    return node.outputs[0].name if picks else ""
+
+
+def only_ties_differ(node: Node, scores: Array, expected: Array, actual: Array) -> bool:
+    if expected.shape != actual.shape:
+        return False
+    axis = node.attrs.get("axis", -1 if node.op_type == "TopK" else 0)
+    if expected.ndim < scores.ndim:
+        expected, actual = np.expand_dims(expected, axis), np.expand_dims(actual, axis)
+    in_range = ((actual >= 0) & (actual < scores.shape[axis])).all()
+    if not in_range or (np.diff(np.sort(actual, axis), axis=axis) == 0).any():
+        return False
+    picked = [np.take_along_axis(scores, indices, axis) for indices in (expected, actual)]
+    if not node.attrs.get("sorted", 1):
+        picked = [np.sort(values, axis) for values in picked]
+    return compare(node.name, picked[0], picked[1], _EQUAL).passed
