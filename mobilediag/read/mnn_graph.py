@@ -199,6 +199,7 @@ class GraphReader:
     def _take_lowered(self, op: Op, descriptions: list[Record]) -> None:
         """An op whose outputs the file describes itself."""
         parameters = dict(op.params)
+        require(op.inputs or op.type == "Raster", "it has nothing to work on")
         for output, description in zip(
             op.outputs, descriptions or parameters.get("extraTensorInfos", []), strict=False
         ):

@@ -84,6 +84,13 @@ def test_a_well_formed_file_with_a_senseless_graph(engine, tmp_path, change, pro
     assert problem in refusal(tmp_path, Path(oracle.from_json(engine, net)).read_bytes())
 
 
+def test_a_static_op_without_inputs(engine, tmp_path):
+    described = [{"index": index, "blob": {"dims": [1, 4, 2, 2]}} for index in (0, 1)]
+    ops = oracle.placeholder("x", (1, 4, 2, 2)), ("Convolution", [], ["y"], ("Convolution2D", {"common": {}}))
+    net = oracle.net(*ops, usage="INFERENCE_STATIC", extraTensorDescribe=described)
+    assert "nothing to work on" in refusal(tmp_path, Path(oracle.from_json(engine, net)).read_bytes())
+
+
 def test_a_subgraph_that_calls_itself(engine, tmp_path):
     parameters = "IfParam", {"then_graph": "g", "else_graph": "g", "aliases_inputs": [{"data": ["x"]}]}
     branch = "If", ["x"], ["y"], parameters

@@ -173,17 +173,18 @@ def test_a_loop_stacks_its_results_when_the_count_is_known(converted, trips, sta
 @pytest.mark.parametrize(("layer", "gates", "states"), [("LSTM", 4, "hc"), ("GRU", 3, "h")])
 def test_recurrent_layers_that_the_converter_writes_as_loops(engine, tmp_path, layer, gates, states, directions):
     direction = "bidirectional" if directions == 2 else "forward"
-    model = parse(f"""g (float[7,1,5] x) => (float[1,7,?,3] y) {{
-        a, {", ".join(f"last_{state}" for state in states)} = {layer} <hidden_size = 3, direction = "{direction}">
-            (x, w, r, b, "", {", ".join(states)})
+    reset = ", linear_before_reset = 1" if layer == "GRU" else ""  # as PyTorch exports it
+    model = parse(f"""g (float[7,2,5] x) => (float[2,7,?,3] y) {{
+        a, {", ".join(f"last_{state}" for state in states)} = {layer} <hidden_size = 3,
+            direction = "{direction}"{reset}> (x, w, r, b, "", {", ".join(states)})
         y = Transpose <perm = [2,0,1,3]> (a) }}""")
-    shapes = {"w": (3 * gates, 5), "r": (3 * gates, 3), "b": (6 * gates,), **dict.fromkeys(states, (1, 3))}
+    shapes = {"w": (3 * gates, 5), "r": (3 * gates, 3), "b": (6 * gates,), **dict.fromkeys(states, (2, 3))}
     for name, shape in shapes.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((directions, *shape), "f"), name))
     path = convert_model(engine, tmp_path, model)
     result = mobilediag.scan(path)
     assert result.totals.unanalysed == 0
-    assert result.outputs[0].shape == engine.run_mnn(path, {"x": np.ones((7, 1, 5), "f")}).outputs["y"].shape
+    assert result.outputs[0].shape == engine.run_mnn(path, {"x": np.ones((7, 2, 5), "f")}).outputs["y"].shape
 
 
 def test_state_that_settles_after_one_step(converted):
