@@ -9,6 +9,7 @@ write past the end of a tensor is a crash; without them such a graph often passe
 import argparse
 import sys
 from collections import Counter
+from collections.abc import Container
 from pathlib import Path
 
 import onnx
@@ -23,21 +24,22 @@ from tests.checks.hazard_graphs import MAKERS, sweep
 COLUMNS = ("Rule", "Failing", "Missed", "Correct", "False alarms", ".mnn: missed", ".mnn: false alarms")
 
 
-def fires(path: str, release: str) -> bool:
+def fires(path: str, release: str, rules: Container[str]) -> bool:
     try:
         findings = scan(path, mnn=release).findings
     except MobilediagError:  # some faults leave a .mnn file whose shapes don't fit, which is no pass either
         return True
-    # Another wrong-result rule may be the one that applies: a 3-D ConvTranspose can have two faults.
-    return any(finding.rule in MAKERS for finding in findings)
+    return any(finding.rule in rules for finding in findings)
 
 
 def measure(engine: Engine, rule: str, count: int, seed: int, verbose: bool) -> list[int]:
     tally: Counter[str] = Counter()
     for case in sweep(engine, rule, count, seed):
         tally["Correct" if case.correct else "Failing"] += 1
+        # A failing graph may have another rule's fault, as a 3-D ConvTranspose with a bias does.
+        rules = (rule,) if case.correct else tuple(MAKERS)
         for prefix, path in (("", case.path), (".mnn: ", case.converted)):
-            if path and fires(path, engine.version) == case.correct:
+            if path and fires(path, engine.version, rules) == case.correct:
                 column = prefix + ("false alarms" if case.correct else "missed")
                 tally[column.capitalize()] += 1
                 if verbose:

@@ -30,7 +30,8 @@ def count_runs(families: Sequence[Family]) -> int:
 def _turns(families: Sequence[Family]) -> Iterator[list[Family]]:
     """Families that MNN lists together: one member of each, then the next member of each."""
     for (in_turns, _, _), group in groupby(families, key=lambda family: (family.in_turns, family.outer, family.makers)):
-        yield from [list(group)] if in_turns else ([family] for family in group)
+        members = list(group)
+        yield from [members] if in_turns else ([family] for family in members)
 
 
 def _move(one: Family, other: Family) -> Move:

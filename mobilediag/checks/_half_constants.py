@@ -76,11 +76,15 @@ def _is_large(data: NDArray[Any] | None) -> bool:
 
 
 def _makes_large_numbers(node: Subject) -> bool:
-    """Whether a node on constants counts positions, fills a tensor, or turns a product of sizes into a float."""
+    """Whether a node on constants counts positions, fills a tensor, or multiplies numbers or sizes to a large one."""
     result, source = node.outputs[0], operand(node, 0)
     if operation(node) == "Cast" and isinstance(source, Value) and result.dtype.startswith("float"):
         counted = source.stored is not None or (source.producer and source.producer.op_type in _SIZE_PRODUCTS)
         return bool(counted and source.dtype in ("int32", "int64") and _is_large(source.data))
+    if operation(node) in ("Mul", "Div", "Pow") and result.dtype.startswith("float") and prod(result.shape or ()) == 1:
+        return all(isinstance(each, Value) and each.stored is not None for each in operands(node)) and _is_large(
+            result.data
+        )
     fills = operation(node) == "ConstantOfShape" and result.dtype.startswith("float")
     return (fills or operation(node) == "Range") and _is_large(result.data)
 
@@ -106,6 +110,10 @@ def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Reade
         remedy = Suggestion(
             "Mask with -10,000, which does the same.", "y = Where(mask, -10000, scores)", "x.masked_fill(mask, -1e4)"
         )
+    elif operation(node) == "Div" and data.size == 1 and (divisor := operand(node, 1)) and divisor.constant:
+        message = f"A divisor is beyond half precision's {LARGEST:,}."
+        detail, cost = f"{extreme:g}", "The converter multiplies by its inverse, which keeps few digits or becomes 0."
+        remedy = Suggestion(f"Rescale, so that the values divided stay below {LARGEST:,}, {HIGH_PRECISION}.")
     else:
         is_quantity = operation(node) in _ARITHMETIC and (0 < extreme < _SENTINEL or operation(node) == "Div")
         severity = "error" if is_quantity else "warning"
@@ -114,9 +122,9 @@ def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Reade
         remedy = Suggestion(
             f"Rescale, so that the constant and the values around it stay below {LARGEST:,}, {HIGH_PRECISION}."
         )
-        if operation(node) in ("Mul", "Div") and data.size == 1 and is_quantity:
+        if operation(node) == "Mul" and data.size == 1 and is_quantity:
             root = f"{abs(extreme) ** 0.5:.6g}"
-            remedy = Suggestion(remedy.summary, f"y = {operation(node)}({operation(node)}(x, {root}), {root})")
+            remedy = Suggestion(remedy.summary, f"y = Mul(Mul(x, {root}), {root})")
     places = [analysis.place(node, detail=detail)]
     hit = analysis.target.judged_releases
     return Finding(RULE, severity, message, places, cost=cost, releases=hit, suggestion=remedy)

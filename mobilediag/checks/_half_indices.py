@@ -13,7 +13,7 @@ from mobilediag.results import Finding, Suggestion
 _PASSING = frozenset(
     {"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Identity", "Transpose", "Permute", "ConvertTensor"}
     | {"Slice", "StridedSlice", "SliceTf", "Split", "Tile", "Expand", "BroadcastTo", "Clip", "ReLU6", "Cast"}
-    | {"Gather", "GatherV2", "GatherND", "GatherElements", "Min", "Max"}
+    | {"Gather", "GatherV2", "GatherND", "GatherElements", "Min", "Max", "Mod", "Floormod"}
 )
 _COMBINING = frozenset({"Concat", "Add", "Where", "Select"})
 _LOOKUPS = frozenset({"Gather", "GatherV2", "GatherElements", "ScatterElements"})

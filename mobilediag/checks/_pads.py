@@ -116,6 +116,6 @@ def _crop_faults(subject: Subject, sides: list[Side], padded: list[int]) -> Iter
         yield Fault("crop-only-pad", message, detail, suggestion, CORRUPTS)
     elif any(side.before + side.after == 0 for side in cropped):
         yield Fault("shifting-pad", "MNN ignores a Pad's amounts on an axis where they cancel out.", detail, suggestion)
-    elif len({*axes, *padded}) > 1 and not _fills_with_zeros(subject):
+    elif len({*axes, *padded}) > 1 and {*axes} - {*_outer_axes(sides)} and not _fills_with_zeros(subject):
         message = "MNN misplaces the border of a Pad that also crops."
         yield Fault("cropping-border", message, detail, suggestion, CORRUPTS)

@@ -21,12 +21,37 @@ _COMPOSITE_REDUCTIONS = {
     "ReduceLogSumExp": "Log(ReduceSum(Exp(x), {axes}))",
     "ReduceSumSquare": "ReduceSum(Mul(x, x), {axes})",
 }
+_SEQUENCE_FIRST = {"direction": ("forward", "bidirectional"), "layout": (0,)}
+# Attributes that the converter never reads, with the values for which that makes no difference.
+_UNREAD: dict[str, dict[str, tuple[object, ...]]] = {
+    "LSTM": _SEQUENCE_FIRST,
+    "RNN": _SEQUENCE_FIRST,
+    "Unique": {"axis": ()},
+    "Resize": {
+        "exclude_outside": (0,),
+        "keep_aspect_ratio_policy": ("stretch",),
+        "coordinate_transformation_mode": (
+            "half_pixel",
+            "pytorch_half_pixel",
+            "tf_half_pixel_for_nn",
+            "align_corners",
+            "asymmetric",
+        ),
+    },
+}
 _PIXELS_TRIED = 4096
 _PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 
 
 def _dropped(kind: str, node: Node, what: str, detail: str, remedy: Suggestion, severity: Severity = "error") -> Fault:
     return Fault(kind, f"MNN ignores {what} of {node.op_type}.", detail, remedy, severity=severity)
+
+
+def _unread_attributes(node: Node) -> Iterator[Fault]:
+    for name, harmless in _UNREAD.get(node.op_type, {}).items():
+        if name in node.attrs and node.attrs[name] not in harmless:
+            remedy = Suggestion("Do without it, or build what it does from other ops.")
+            yield _dropped("unread-attribute", node, f"the {name}", f"{name} is {node.attrs[name]}", remedy)
 
 
 def _reduction(node: Node) -> Iterator[Fault]:
@@ -138,6 +163,14 @@ def _resize(node: Node) -> Iterator[Fault]:
     if mode == "nearest" and rounding in ("ceil", "round_prefer_ceil") and _rounding_matters(node):
         remedy = Suggestion("Use floor or round_prefer_floor, or pick the pixels with a Gather of constant indices.")
         yield _dropped("nearest-mode", node, "the nearest_mode", f"{rounding} becomes round_prefer_floor", remedy)
+    shrinks = any(after < before for before, after in zip(input_shape(node), output_shape(node), strict=False))
+    if node.attrs.get("antialias") and shrinks and mode != "nearest":
+        remedy = Suggestion("Blur with an AveragePool first.", pytorch="F.interpolate(x, ..., antialias=False)")
+        yield _dropped("unread-attribute", node, "the antialias", "it samples without filtering", remedy)
+    rank = len(input_shape(node))
+    if [axis % max(rank, 1) for axis in node.attrs.get("axes", range(rank))] != list(range(rank)):
+        remedy = Suggestion("Give sizes for every axis.", f"y = Resize(x, , , {shape_text(output_shape(node))})")
+        yield _dropped("unread-attribute", node, "the axes", f"axes {shape_text(node.attrs['axes'])}", remedy)
     centred = "half_pixel" in node.attrs.get("coordinate_transformation_mode", "half_pixel")
     grows = any(after > before for before, after in zip(input_shape(node), output_shape(node), strict=False))
     if mode == "cubic" and centred and grows:
@@ -182,9 +215,11 @@ def _recurrent(node: Node) -> Iterator[Fault]:
         remedy = Suggestion("Train the layer in the form that PyTorch uses, which is reset_after=True in Keras.")
         message = "MNN computes a GRU wrongly unless linear_before_reset is 1."
         yield Fault("reset-order", message, "linear_before_reset is 0", remedy)
-    if node.op_type == "LSTM" and len(node.proto.output) == 1:
+    if node.op_type == "LSTM" and len(node.proto.output) < 3:
         remedy = Suggestion("Name all three outputs, even if nothing reads them.", "y, h, c = LSTM(...)")
-        yield Fault("short-lstm", "MNN's converter crashes on an LSTM with one output.", "no Y_h or Y_c", remedy, FAILS)
+        yield Fault(
+            "short-lstm", "MNN's converter crashes on an LSTM without its third output.", "no Y_c", remedy, FAILS
+        )
 
 
 _DETECTORS: dict[str, Callable[[Node], Iterator[Fault]]] = {
@@ -200,9 +235,17 @@ _DETECTORS: dict[str, Callable[[Node], Iterator[Fault]]] = {
     "PRelu": _prelu,
     "Split": _split,
 }
+
+
+def _faults(node: Node) -> Iterator[Fault]:
+    yield from _unread_attributes(node)
+    if node.op_type in _DETECTORS:
+        yield from _DETECTORS[node.op_type](node)
+
+
 RULE = WrongResults(
     "ignored-attribute",
-    {op_type: on_nodes(detect) for op_type, detect in _DETECTORS.items()},
+    dict.fromkeys((*_DETECTORS, *_UNREAD), on_nodes(_faults)),
     lambda subject: isinstance(subject, Node) and bool(subject.attrs.get("batch_dims")),
 )
 check = RULE.check

@@ -57,7 +57,8 @@ def _data_dependent(analysis: Analysis) -> Iterator[tuple[Subject, str]]:
     if isinstance(model, MnnModel):
         needed = set(model.needed_values)
         for op in model.graph.ops:
-            if op.type in _FINDS_ITS_OWN_SIZE and op.params and not op.inputs[0].constant:
+            pads_result = op.type == "Where" and not op.params  # in old files, to every element
+            if op.type in _FINDS_ITS_OWN_SIZE and not pads_result and not op.inputs[0].constant:
                 yield op, "the size of its result"
             elif op.type not in ("If", "While") and (names := [each.name for each in op.inputs if each in needed]):
                 yield op, f"it reads {names[0]}"

@@ -23,14 +23,10 @@ def _faults(subject: Subject) -> Iterator[Fault]:
     sizes = list(input_shape(subject))
     for bounds in slice_bounds(subject):
         sizes[bounds.axis] = len(bounds.indices)
-    leading, last = sizes[:-_REGION_AXES], backward[-1].axis
+    leading = sizes[:-_REGION_AXES]
     details = []
     if prod(leading) > 1:
-        details.append(
-            f"the axes before the last three are {shape_text(leading)}, so {prod(leading):,} times too much is copied"
-        )
-    if last < len(leading):
-        details.append(f"axis {last} is reversed, and a region holds only the last three")
+        details.append(f"the axes before the last three are {shape_text(leading)}, not all 1")
     for bounds in backward:
         # MNN limits a backward end to the tensor's rank, where it means the axis's length.
         stop = bounds.indices.stop

@@ -58,7 +58,13 @@ def _depth_dilation_faults(node: Node) -> Iterator[Fault]:
 
 def _bias_faults(node: Node) -> Iterator[Fault]:
     axes, bias = windows(node), node.input(2)
-    if len(axes) != 3 or bias is None or not bias.constant or (bias.data is not None and not bias.data.any()):
+    if len(axes) != 3:
+        return
+    if bias is None or not bias.constant or (bias.data is not None and not bias.data.any()):
+        if (groups := node.attrs.get("group", 1)) > 1:
+            message = "MNN's converter reads stray memory as the bias of a grouped 3-D ConvTranspose."
+            apart = Suggestion("Split the channels, and use one ConvTranspose for each group.")
+            yield Fault("stray-bias-3d", message, f"{groups} groups", apart, severity="warning")
         return
     apart = Suggestion(
         "Add the bias with a node of its own.",
@@ -124,7 +130,16 @@ def _pool_faults(node: Node) -> Iterator[Fault]:
             f"dilations {shape_text([axis.dilation for axis in axes])}",
             Suggestion("Take a shifted Slice for each position of the window, and combine them with Max or Mean."),
         )
-    if len(axes) == 3:
+    if missing := [name for name in ("strides", "pads")[: 1 + (len(axes) == 3)] if name not in node.attrs]:
+        spelled = f"pads={shape_text(pads)}, strides={shape_text([axis.stride for axis in axes])}"
+        yield Fault(
+            "bare-pool",
+            "MNN crashes on a pool that leaves out its strides, or in 3-D its pads.",
+            f"no {' or '.join(missing)} attribute",
+            Suggestion("Give both attributes.", f"y = {node.op_type}<{spelled}, ...>(x)"),
+            FAILS,
+        )
+    elif len(axes) == 3:
         yield from _3d_pool_faults(node, axes, pad_first)
     elif node.attrs.get("ceil_mode") and any(_rounds_differently(axis, node.attrs.get("auto_pad")) for axis in axes):
         message = "MNN gives this pool with ceil_mode another number of windows than onnxruntime and PyTorch do."
@@ -151,19 +166,7 @@ def _rounds_differently(axis: Window, auto_pad: str | None) -> bool:
 
 
 def _3d_pool_faults(node: Node, axes: list[Window], pad_first: Suggestion) -> Iterator[Fault]:
-    if missing := [name for name in ("pads", "strides") if name not in node.attrs]:
-        yield Fault(
-            "bare-3d-pool",
-            "MNN crashes on a 3-D pool that doesn't spell out its pads and strides.",
-            f"no {' or '.join(missing)} attribute",
-            Suggestion(
-                "Give both attributes.",
-                f"y = {node.op_type}<pads={shape_text(_forward_pads(node, axes))}, "
-                f"strides={shape_text([axis.stride for axis in axes])}, ...>(x)",
-            ),
-            FAILS,
-        )
-    elif any((axis.length + 2 * axis.before - axis.kernel) // axis.stride + 1 != axis.result for axis in axes):
+    if any((axis.length + 2 * axis.before - axis.kernel) // axis.stride + 1 != axis.result for axis in axes):
         message = "MNN's converter drops the ceil_mode and the end padding of a 3-D pool."
         yield Fault("uneven-3d-pool", message, f"pads {shape_text(node.attrs['pads'])}", pad_first)
     elif node.op_type == "AveragePool":
@@ -178,6 +181,7 @@ RULE = WrongResults(
     "sliding-window",
     {
         **dict.fromkeys(_POOLS, _batched_3d_faults),
+        "LpPool": on_nodes(_pool_faults),
         "Conv": on_nodes(_convolution_faults),
         "ConvTranspose": on_nodes(_transposed_faults),
         "MaxPool": on_nodes(_pool_faults),

@@ -88,10 +88,14 @@ def _unsupported_form(node: Node) -> tuple[str, str, Suggestion] | None:
         case "Pad" if node.attrs.get("mode") == "wrap":
             joined = Suggestion("Join slices of the far ends.", "y = Concat(Slice(x, ...), x, Slice(x, ...))")
             return "Pad in wrap mode", _NO_FILE, joined
+        case "Max" | "Min" | "Sum" | "Mean" if len(node.inputs) == 1:
+            return f"{node.op_type} of one input", "MNN crashes.", Suggestion("Remove the node, which does nothing.")
+        case "LSTM" if node.input(7):
+            return "an LSTM with peepholes", _NO_FILE, Suggestion("Write the cell out in a Loop.")
         case "Einsum":
             return _unsupported_einsum(node)
-        case "Mean" if len(node.inputs) > 1:
-            return "Mean", _NO_SESSION, Suggestion("Sum and divide.", f"y = Div(Sum(...), {len(node.inputs)})")
+        case "Mean" if len(node.inputs) == 2:
+            return "Mean of two inputs", _NO_SESSION, Suggestion("Sum and divide.", "y = Div(Add(a, b), 2)")
         case "Conv" | "ConvTranspose" if len(input_shape(node)) == 5 and (w := node.input(1)) and not w.constant:
             return f"a 3-D {node.op_type} with computed weights", _NO_FILE, Suggestion("Sum 2-D ones over the depth.")
         case "Resize" | "Upsample" if node.attrs.get("mode", "nearest") != "nearest":

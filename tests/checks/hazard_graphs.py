@@ -83,7 +83,8 @@ def forward_slice(d):
 
 def where(d):
     shape = d.shape(1, 5, 6)
-    condition = Fed(d.integers(d.choice([shape, d.broadcastable(shape)]), 0, 2).astype(bool))
+    condition = Fed(np.array(d.integers(d.choice([shape, d.broadcastable(shape)]), 0, 2), bool))
+    condition.array.flat[-1] = False  # or the last operand may never be read
     return one_node("Where", condition, d.fed(d.choice([shape, d.broadcastable(shape)])), d.fed(d.broadcastable(shape)))
 
 
@@ -126,7 +127,8 @@ def output_shape(d):
     operands, attributes = _convolution(d, transposed=True)
     columns = (operands[0].array.shape[2:], *(attributes[key] for key in ("strides", "kernel_shape", "dilations")))
     full = [(n - 1) * stride + (k - 1) * dilation + 1 for n, stride, k, dilation in zip(*columns, strict=True)]
-    asked = [size - d.choice([0, 0, 0, 1, 2, 2, 3]) for size in full]
+    # ONNX's shape inference rejects a result smaller than the input.
+    asked = [max(size - d.choice([0, 0, 0, 1, 2, 2, 3]), n) for size, n in zip(full, columns[0], strict=True)]
     auto_pad = d.choice([None, None, None, "SAME_UPPER"])
     return one_node("ConvTranspose", *operands[:2], **attributes, output_shape=asked, auto_pad=auto_pad)
 
@@ -141,6 +143,7 @@ def pool(d):
     window = _window(d, d.choice([1, 2, 2, 2, 3]))
     image = d.fed([d.randint(1, 2), d.randint(1, 5), *(d.randint(7, 10) for _ in window["strides"])])
     window |= _padding(d, window["kernel_shape"]) | {"ceil_mode": d.choice([0, 0, 1])}
+    window |= {"strides": None} if d.random() < 0.1 else {}
     if d.random() < 0.5:
         return one_node("MaxPool", image, **window)
     return one_node("AveragePool", image, **window | {"dilations": None}, count_include_pad=d.randint(0, 1))
