@@ -32,6 +32,7 @@ from mobilediag.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 from mobilediag.target import parse_target
 
 
+@collector_paused()
 def fix(
     path: PathArg,
     output: PathArg | None = None,
@@ -62,20 +63,19 @@ def fix(
     target, notices = parse_target(backend, mnn)
     given, sizes = given_inputs(inputs), parse_sizes(shapes, dims)
     sizes = Sizes({name: array.shape for name, array in given.items()} | dict(sizes.shapes), sizes.dims)
-    with collector_paused():
-        progress("Scanning the model")
-        analysis = analyse(path, target, sizes, thresholds)
-        assert analysis.source
-        original = analysis.source
-        if output is not None:
-            _check_output(output, original.proto, path, inputs)
-        scanner = Scanner(path, sizes, target, analysis.overrides)
-        if original.proto.functions:
-            start = scanner.scan(inline_functions(original.proto, path)[0])
-        else:
-            start = Stage(analysis, original, run_checks(analysis))
-        end = Repair(scanner, start, static, progress).run()
-        result = _result(start, end, notices)
+    progress("Scanning the model")
+    analysis = analyse(path, target, sizes, thresholds)
+    assert analysis.source
+    original = analysis.source
+    if output is not None:
+        _check_output(output, original.proto, path, inputs)
+    scanner = Scanner(path, sizes, target, analysis.overrides)
+    if original.proto.functions:
+        start = scanner.scan(inline_functions(original.proto, path)[0])
+    else:
+        start = Stage(analysis, original, run_checks(analysis))
+    end = Repair(scanner, start, static, progress).run()
+    result = _result(start, end, notices)
     proto = _finished(original, end, static, notices)
     missing = listed([file.name for file in missing_data_files(original.proto, path)])
     if missing and end.applied and not dry_run:

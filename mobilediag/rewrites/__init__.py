@@ -8,7 +8,8 @@ from mobilediag.results import Finding
 COST_RULES = ("region-explosion", "broadcast-loop", "high-rank-matmul")
 CORRECTNESS_RULES = (
     "rank-limit", "where-broadcast", "reverse-slice", "slice-bounds", "mirror-pad", "constant-pad", "matmul-operands",
-    "conv-transpose-output-shape", "sliding-window", "negative-index", "ignored-attribute",
+    "conv-transpose-output-shape", "sliding-window", "negative-index", "ignored-attribute", "grid-sample-5d",
+    "layer-norm-axis",
 )  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """The rewrites as advice in a scan."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from mobilediag.analysis import Analysis
 from mobilediag.phrases import shape_text
@@ -39,7 +38,9 @@ def give_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
                 advised, advice = True, suggestion(choice.draft)
                 caveat = f" `mobilediag fix` leaves it: {obstacle}." if obstacle and analysis.source else ""
                 where = "" if place is finding.places[0] else f" (Shown for {place.node}.)"
-                finding.suggestion = replace(advice, summary=advice.summary + where + caveat)
+                general = finding.suggestion
+                hint = f"# or: {general.summary}\n{general.pytorch}" if general and general.pytorch else ""
+                finding.suggestion = Suggestion(advice.summary + where + caveat, advice.onnx, advice.pytorch or hint)
             elif not advised and place is finding.places[-1] and finding.rule in COST_RULES:
                 finding.suggestion = _general(finding, obstacle)
 

@@ -4,6 +4,7 @@ from mobilediag.rewrites import (
     drop_repeat,
     explicit_padding,
     fold_matmul,
+    grid_sample_5d,
     lower_rank,
     multiply_sum,
     pixel_shuffle,
@@ -17,6 +18,7 @@ from mobilediag.rewrites import (
     split_slice,
     split_transpose,
     transposed_gemm,
+    unfused_norm,
     upsample,
     where_broadcast,
 )
@@ -40,5 +42,7 @@ REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "conv-transpose-output-shape": (explicit_padding.REWRITE,),
     "sliding-window": (explicit_padding.REWRITE, plain_pool.REWRITE),
     "negative-index": (positive_indices.REWRITE,),
+    "grid-sample-5d": (grid_sample_5d.REWRITE,),
+    "layer-norm-axis": (unfused_norm.REWRITE,),
     "ignored-attribute": (plain_ops.REWRITE,),
 }

@@ -1,8 +1,10 @@
 """A draft as text for a person: ONNX ops, and the PyTorch that exports to them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, count
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,10 @@ from mobilediag.rewrites.dims import Dims, Size, current
 from mobilediag.rewrites.draft import Draft, Ref, Step
 from mobilediag.rewrites.spelling import Operand, spell
 
-_MOST_STEPS = 16
+_MOST_STEPS = 20
 _MOST_NUMBERS = 12
 _LINE = 80
+_PLAIN_NAME = re.compile(r"(?![ty]\d*$|torch$|F$)[A-Za-z]\w{0,15}", re.ASCII)  # stands in code as it is
 _FAR = 2**31 - 2  # exporters write "to the end" as a bound at least this large
 
 _OPERATORS = {
@@ -47,15 +50,23 @@ class _Text:
         self.steps = draft.steps[:_MOST_STEPS]
         self.rest = [f"# and {len(draft.steps) - _MOST_STEPS:,} more steps"] * (len(draft.steps) > _MOST_STEPS)
         self.sources = list(dict.fromkeys(r for step in self.steps for r in step.inputs if isinstance(r, Value)))
-        letters = "x" if len(self.sources) == 1 else chain("abcdefgh", (f"x{n}" for n in range(len(self.sources))))
-        self.names: dict[Value | Step, str] = dict(zip(self.sources, letters, strict=False))
+        own = {
+            value: value.name
+            for value in self.sources
+            if _PLAIN_NAME.fullmatch(value.name) and not iskeyword(value.name)
+        }
+        letters = chain("x" if len(self.sources) == 1 else "abcdefgh", map("x{}".format, count()))
+        spare = (letter for letter in letters if letter not in own.values())
+        self.names: dict[Value | Step, str] = {value: own.get(value) or next(spare) for value in self.sources}
         inner = [step for step in self.steps if step not in draft.results]
         self.names |= {step: f"t{number}" for number, step in enumerate(inner, 1)}
         self.names |= {step: f"y{n}" if len(draft.results) > 1 else "y" for n, step in enumerate(draft.results, 1)}
 
     def name(self, ref: Ref | None) -> str:
         if isinstance(ref, np.ndarray):
-            return _short(ref.ravel().tolist()) if ref.ndim else str(ref.item())
+            return (
+                str(ref.tolist()).replace(" ", "") if ref.size <= _MOST_NUMBERS else f"constant{shape_text(ref.shape)}"
+            )
         return '""' if ref is None else self.names[ref]
 
     def onnx(self) -> str:
@@ -66,7 +77,11 @@ class _Text:
                               for k, v in attrs.items())  # fmt: skip
             head = f"{op_type}<{given}>".replace("'", '"') if given else op_type
             lines.append(f"{self.names[step]} = {head}({', '.join(map(self._operand, operands))})")
-        sources = [f"# {self.names[value]}: {value.name} {shape_text(value.shape)}" for value in self.sources]
+        sources = [
+            f"# {name} is {'' if name == value.name else value.name + ' '}{shape_text(value.shape)}"
+            for value in self.sources
+            for name in [self.names[value]]
+        ]
         return "\n".join(sources + lines + self.rest)
 
     def _operand(self, operand: Operand) -> str:
@@ -110,12 +125,14 @@ class _Text:
 
     def _call(self, step: Step, inputs: list[str]) -> str:
         op_type, attrs, lists, x = step.op_type, step.attrs, step.lists, inputs[0]
+        if any(isinstance(ref, np.ndarray) and ref.ndim for ref in step.inputs):
+            return ""
         if op_type in _OPERATORS:
             return f" {_OPERATORS[op_type]} ".join(inputs)
         if op_type in _FUNCTIONS:
             return f"{_FUNCTIONS[op_type]}({', '.join(inputs)})"
-        if op_type in _REDUCTIONS:
-            return f"{x}.{_REDUCTIONS[op_type]}([{self._sizes(lists['axes'])}], keepdim=True)"
+        if op_type in _REDUCTIONS and (axes := current(lists.get("axes", ())) or attrs.get("axes")):
+            return f"{x}.{_REDUCTIONS[op_type]}({list(axes)}, keepdim={bool(attrs.get('keepdims', 1))})"
         forms: dict[str, Callable[[], str]] = {
             "Identity": lambda: x,
             "Reshape": lambda: f"{x}.reshape({self._reshaped(lists['to'])})",
@@ -131,8 +148,9 @@ class _Text:
         if "scales" in lists:
             return f'F.interpolate({x}, scale_factor={current(lists["scales"][2:])}, mode="nearest")'
         if "indices" in lists:
-            first, second, *_, last = current(lists["indices"] * 3)[: max(len(lists["indices"]), 3)]
-            stride = second - first or -1
+            indices = current(lists["indices"])
+            first, last = indices[0], indices[-1]
+            stride = indices[1] - first if len(indices) > 1 else -1
             return f"{x}.index_select({attrs['axis']}, torch.arange({first}, {last + stride}, {stride}))"
         if "pads" in lists:
             return self._padded(step, inputs)

@@ -59,6 +59,7 @@ class Draft:
         self.summary = ""
         self.exact = True  # it only moves data
         self.views: dict[Value, View] = {}  # tensors that are read from a step and no longer from the model
+        self._reshapes: dict[tuple[int, Dims], Ref] = {}
 
     def read(self, value: Value) -> View:
         if value in self.views:
@@ -128,7 +129,10 @@ class Draft:
                 view = View(earlier, self.samples.shape(earlier), view.shape)
                 if view.stored == view.shape:
                     return earlier
-        return self.add("Reshape", [view.reshaped(view.stored)], view.shape, to=view.shape).ref
+        key = (id(view.ref), view.shape)
+        if key not in self._reshapes:
+            self._reshapes[key] = self.add("Reshape", [view.reshaped(view.stored)], view.shape, to=view.shape).ref
+        return self._reshapes[key]
 
     def _only_reshapes(self, node: Node) -> bool:
         source = node.input(0)

@@ -31,7 +31,10 @@ def _padded(draft: Draft, x: View, axes: list[Window], mode: str) -> View:
     grown = zip(x.shape[2:], axes, ends, strict=True)
     shape = (*x.shape[:2], *(sampled(n + axis.before + end for n in size.samples) for size, axis, end in grown))
     pads = fixed(0, 0, *(axis.before for axis in axes), 0, 0, *ends)
-    return draft.add("Pad", [x], shape, {"mode": mode}, pads=pads)
+    skips_edge = mode == "constant" and draft.node.op_type == "MaxPool"  # as a dilated window can
+    return draft.add(
+        "Pad", [x, *[literal(-np.inf, draft.node.outputs[0].dtype)] * skips_edge], shape, {"mode": mode}, pads=pads
+    )
 
 
 def _by_slices(draft: Draft, x: View, axes: list[Window], op_type: str) -> View:
@@ -55,15 +58,13 @@ def _counts(axis: Window, with_padding: bool) -> list[int]:
 def _pooled(draft: Draft, x: View) -> View:
     node, axes, spatial = draft.node, _placed(draft), x.shape[2:]
     averages, dilated = node.op_type == "AveragePool", any(axis.span != axis.kernel for axis in axes)
-    if dilated and not averages and any(axis.before or axis.overhang > 0 for axis in axes):
-        raise DeclinedError("a dilated window can skip the edge that stands in for its padding")
     if dilated or node.attrs.get("ceil_mode"):
         settled(spatial)
     output: Dims = (
         *x.shape[:2],
         *(s if s.free else fixed(a.result)[0] for s, a in zip(draft.expected()[2:], axes, strict=True)),
     )
-    x = _padded(draft, x, axes, "constant" if averages else "edge")
+    x = _padded(draft, x, axes, "constant" if averages or dilated else "edge")
     kernel, strides = [axis.kernel for axis in axes], [axis.stride for axis in axes]
     if dilated:
         x = _by_slices(draft, x, axes, "Add" if averages else "Max")
@@ -85,6 +86,8 @@ def _write(draft: Draft) -> None:
     x, node = draft.operand(), draft.node
     if any(value.name for value in node.outputs[1:]):
         raise DeclinedError("its indices are used too")
+    if node.outputs[0].dtype not in ("float16", "float32", "float64"):
+        raise DeclinedError("it pools integers")
     lead, folds = x.shape[:2], len(x.shape) == 5
     if folds:
         x = x.reshaped((ONE, lead[0] * lead[1], *x.shape[2:]))

@@ -1,7 +1,7 @@
 """The model at several input sizes, which tells the sizes that are fixed from those that follow a free axis."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.errors import MobilediagError
@@ -9,35 +9,39 @@ from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.rewrites.dims import DeclinedError, Dims, fixed, sampled
 from mobilediag.sizes import Sizes
 
-# Each row moves all the free axes at once, by the first of its changes that the model takes. The very large and very
-# small sizes expose what only looks fixed nearby, such as the number of windows of 512 or a length cut off at 512.
-_TOGETHER: tuple[tuple[Callable[[int], int], ...], ...] = (
-    (lambda n: n + 1, lambda n: n * 2, lambda n: n + 32),
-    (lambda n: n * 101 + 3, lambda n: n * 96, lambda n: n * 3),
-    (lambda n: 1, lambda n: min(n, 32), lambda n: max(n // 2, 1)),
-)
-_ALONE: tuple[Callable[[int], int], ...] = (lambda n: max(n * 2, 1), lambda n: n + 1, lambda n: n // 2 or 3)
+Change = Callable[[int], int]
+Places = set[tuple[str, int]]
+
+# Of each row, the first change that the model takes is used.
+_ALONE: tuple[Change, ...] = (lambda n: max(n * 2, 1), lambda n: n + 1, lambda n: n // 2 or 3)
+_NEAR: tuple[Change, ...] = (lambda n: n + 1, lambda n: n * 2, lambda n: n + 32)
+# The extremes expose what only looks fixed nearby, such as the number of windows of 512 or a length cut off at 512.
+_LARGE: tuple[Change, ...] = (lambda n: n * 101 + 3, lambda n: n * 96, lambda n: n * 3)
+_SMALL: tuple[Change, ...] = (*(partial(min, most) for most in (1, 2, 3, 4, 8, 16, 32)), lambda n: max(n // 2, 1))
 
 
 def other_sizes(analysis: Analysis) -> list[SourceModel]:
     """The model at other sizes of its free axes, the modest ones first."""
     axes = analysis.model.free_axes
-    if not axes:
-        return []
     alone = [_first(analysis.with_size(axis, change(axis.size)) for change in _ALONE) for axis in axes]
     # An axis that can't move alone may be tied to others, or be fixed by the weights, as a channel count is.
-    choices = [{place for axis in axes for place in axis.places}]
-    choices += [{place for axis, moved in zip(axes, alone, strict=True) if moved for place in axis.places}]
-    choices = choices[: 1 if all(alone) else 2]
-    near, *far = (_first(_moved(analysis, places, change) for places in choices for change in row) for row in _TOGETHER)
-    return [other.source for other in (near, *alone, *far) if other and other.source and other is not analysis]
+    movable = [set(axis.places) for axis, moved in zip(axes, alone, strict=True) if moved]
+    groups = [{place for axis in axes for place in axis.places}] + [Places().union(*movable)] * (not all(alone))
+    near, large, small = (
+        _first(_moved(analysis, places, change) for places in groups for change in row)
+        for row in (_NEAR, _LARGE, _SMALL)
+    )
+    found = [near, *alone, large, small]
+    if len(movable) > 1 and not (small and all(axis.size == 1 for axis in small.model.free_axes)):
+        found += [_first(_moved(analysis, places, change) for change in _SMALL) for places in movable]
+    return [other.source for other in found if other and other.source and other is not analysis]
 
 
 def _first(attempts: Iterable[Analysis | None]) -> Analysis | None:
     return next(filter(None, attempts), None)
 
 
-def _moved(analysis: Analysis, places: set[tuple[str, int]], change: Callable[[int], int]) -> Analysis | None:
+def _moved(analysis: Analysis, places: Places, change: Change) -> Analysis | None:
     shapes = {
         name: tuple(change(size) if (name, axis) in places else size for axis, size in enumerate(shape))
         for name, shape in analysis.input_shapes.items()

@@ -11,6 +11,7 @@ from mobilediag.rewrites.split_transpose import transposed
 
 # MNN makes a region for every position before a reversed axis, so that axis goes first, or becomes a Gather.
 Flip = Literal["in place", "in front", "gather"]
+_REGION_AXES = 3
 _MOST_INDICES = 1 << 16
 
 
@@ -45,12 +46,19 @@ def _after(shape: Dims, cuts: Sequence[Cut]) -> Dims:
 
 def _fits(shape: Dims, cuts: Sequence[Cut], budget: int) -> bool:
     groups, _ = isolating(shape, [cut.axis for cut in cuts])
-    return len(groups) <= SAFE_RANK and prod(planned(merged(_after(shape, cuts), groups))[:-3]) <= budget
+    return len(groups) <= SAFE_RANK and prod(planned(merged(_after(shape, cuts), groups))[:-_REGION_AXES]) <= budget
 
 
 def _cut(draft: Draft, x: View, cuts: Sequence[Cut]) -> View:
     cuts = sorted(cuts, key=lambda cut: cut.axis)
     groups, places = isolating(x.shape, [cut.axis for cut in cuts])
+    if (
+        x.shape == x.stored
+        and len(x.shape) <= _REGION_AXES + 1
+        and product(x.shape[:-_REGION_AXES]) == ONE
+        and cuts[0].step > 0
+    ):
+        groups, places = [[axis] for axis in range(len(x.shape))], [cut.axis for cut in cuts]  # it fits as it is
     result = draft.add(
         "Slice",
         [x.reshaped(merged(x.shape, groups))],
