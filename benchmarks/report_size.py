@@ -31,7 +31,7 @@ def fastest(work: Callable[[], object]) -> str:
 
 
 def row(label: str, model: Path, report: Path, page: Page) -> str:
-    scan = partial(mobilediag.scan_many, model, config=False, matrix=True)
+    scan = partial(mobilediag.scan_many, model, config=False, matrix="if-quick")
     run = scan()
     size, totals = report.write_bytes(html.render(run).encode()), run.models[0].totals
     steps = scan, partial(html.render, run), partial(page.goto, report.as_uri()), partial(page.evaluate, SORT)
@@ -41,7 +41,7 @@ def row(label: str, model: Path, report: Path, page: Page) -> str:
 
 
 def main() -> None:
-    print("| Model | Rasters and Loops | Report | Scan with the matrix | Write | Open | Sort |")
+    print("| Model | Rasters and Loops | Report | Scan | Write | Open | Sort |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -190,6 +190,8 @@ class Breakdown:
     mnn: str
     regions: int
     launches: int
+    buffers: int
+    on_cpu: int
     nodes: list[Share]
     modules: list[Share]
 

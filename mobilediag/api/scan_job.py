@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from mobilediag.api.loading import read_model
+from mobilediag.api.loading import analyse, collector_paused, read_model
 from mobilediag.api.scan import scan
+from mobilediag.checks.matrix import cost_matrix
 from mobilediag.errors import MobilediagError
 from mobilediag.progress import Progress, silent
 from mobilediag.results import ModelResult
 from mobilediag.sizes import Sizes, resized
 from mobilediag.target import parse_target
 
+MatrixArg = bool | Literal["if-quick"]
+QUICK_MATRIX_NODES = 10_000  # the matrix lowers a model for every release, which takes about ten scans
 SizeName = tuple[str, str]  # "--shape" or "--dim", and the name of the input or axis
 
 
@@ -37,6 +40,7 @@ class Job:
     backend: str
     mnn: str | None
     layers: Sequence[Layer]  # a later one overrides an earlier
+    matrix: MatrixArg
     options: Mapping[str, Any]  # further arguments of `scan`
     problem: str = ""  # why there is no file to scan
 
@@ -61,8 +65,7 @@ class Job:
         # Sizes are bound before a graph is read, so a refused name costs little.
         while True:
             try:
-                arguments = {"backend": self.backend, "mnn": self.mnn, "shapes": shapes, "dims": dims, **self.options}
-                return Outcome(scan(self.path, progress=progress, **arguments), frozenset(lacking))
+                return Outcome(self._scan_at(Sizes(shapes, dims), progress), frozenset(lacking))
             except MobilediagError as error:
                 absent = next((name for name in source if error.cause.startswith(_refusal(*name))), None)
                 clash = next((name for name in dims if error.cause.startswith(f"--shape gives {name} the size")), None)
@@ -76,6 +79,23 @@ class Job:
                         shapes = self._with_axis(shapes, clash, dims[clash])
                 else:
                     raise
+
+    def _scan_at(self, sizes: Sizes, progress: Progress) -> ModelResult:
+        arguments = {
+            "backend": self.backend,
+            "mnn": self.mnn,
+            "shapes": sizes.shapes,
+            "dims": sizes.dims,
+            **self.options,
+        }
+        # A scan that runs the model is slow already, and its matrix must show what the run settled.
+        deferred = self.matrix == "if-quick" and not self.options["measure"] and self.options["inputs"] is None
+        result = scan(self.path, matrix=bool(self.matrix) and not deferred, progress=progress, **arguments)
+        if deferred and result.totals.nodes <= QUICK_MATRIX_NODES:
+            progress("costing every backend and release")
+            with collector_paused():
+                result.matrix = cost_matrix(analyse(self.path, result.target, sizes, self.options["thresholds"]))
+        return result
 
     def _with_axis(self, shapes: dict[str, tuple[int, ...]], name: str, size: int) -> dict[str, tuple[int, ...]]:
         axis = next(axis for axis in read_model(self.path, Sizes(shapes)).free_axes if axis.name == name)

@@ -53,22 +53,24 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
                     cost.launches, bool(cost.refusal), module,
                 )
             )  # fmt: skip
+    shares = origins.shares(costs)
+    total = origins.breakdown(target.mnn, costs, shares)
     result.totals = Totals(
-        regions=sum(row.regions for row in result.rasters),
+        regions=total.regions,
         rasters=len(result.rasters),
-        launches=sum(cost.launches for cost in costs.values()),
+        launches=total.launches,
         loops=len(result.loops),
-        buffers=sum(cost.buffers for cost in costs.values()),
-        on_cpu=sum(bool(cost.refusal) for cost in costs.values()),
+        buffers=total.buffers,
+        on_cpu=total.on_cpu,
         nodes=nodes,
         unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in analysis.plan.skipped}),
     )
-
-    shares = origins.shares(costs)
-    result.breakdowns = [origins.breakdown(target.mnn, shares)]
-    # A finding that spares the target's release doesn't show in that release's totals.
-    if other := next((f.releases[-1] for f in findings if f.releases and target.mnn not in f.releases), None):
-        result.breakdowns.append(origins.breakdown(other, origins.shares(analysis.costs_on(other, target.backend))))
+    result.breakdowns = [total]
+    # Regions that only older releases make don't show in the target's totals.
+    explosions = (finding.releases for finding in findings if finding.unit == "regions" and finding.releases)
+    if other := next((hit[-1] for hit in explosions if target.mnn not in hit), None):
+        costs = analysis.costs_on(other, target.backend)
+        result.breakdowns.append(origins.breakdown(other, costs, origins.shares(costs)))
     for place in (place for finding in findings for place in finding.places if place.node in shares):
         place.launches = shares[place.node].launches
     attach_surroundings(analysis, findings)
@@ -114,7 +116,7 @@ class _Origins:
             share.launches += cost.launches
         return shares
 
-    def breakdown(self, release: str, nodes: Mapping[str, Share]) -> Breakdown:
+    def breakdown(self, release: str, costs: Mapping[Command, Cost], nodes: Mapping[str, Share]) -> Breakdown:
         modules: dict[str, Share] = {}
         for node in nodes.values():
             name = _LAYER_NUMBER.sub("*", self._known[node.name][1])
@@ -127,4 +129,7 @@ class _Origins:
             costly = (share for share in shares if share.regions or share.launches)
             return nlargest(_MOST_SHARES, costly, lambda s: s.regions / (regions or 1) + s.launches / (launches or 1))
 
-        return Breakdown(release, regions, launches, largest(nodes.values()), largest(modules.values()))
+        buffers, on_cpu = sum(c.buffers for c in costs.values()), sum(bool(c.refusal) for c in costs.values())
+        return Breakdown(
+            release, regions, launches, buffers, on_cpu, largest(nodes.values()), largest(modules.values())
+        )

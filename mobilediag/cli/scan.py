@@ -75,7 +75,8 @@ def command(
             models or (), backend=backend, mnn=mnn, shapes=shape, dims=dim,
             thresholds={"image-limit": {"max_size": image_limit}} if image_limit else None,
             config=not no_config if config is None else config, fail_on=fail_on.value if fail_on else None,
-            baseline=baseline, write_baseline=write_baseline, matrix=matrix or html is not None, measure=measure,
+            baseline=baseline, write_baseline=write_baseline, measure=measure,
+            matrix=matrix or (html is not None and "if-quick"),
             inputs=inputs, timeout=timeout, jobs=jobs or min(os.cpu_count() or 1, _MOST_JOBS), outputs=files.values(),
             progress=progress,
         )  # fmt: skip

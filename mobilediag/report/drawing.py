@@ -113,14 +113,17 @@ def _neighbour_box(neighbour: Neighbour, x: int, y: int, width: int) -> Box:
 
 def _box(title: str, name: str, x: int, y: int, width: int, role: str) -> Box:
     letters = int((width - 10) / _LETTER)
-    return Box(x, y, width, _tail(title, letters * 6 // 7), _tail(name, letters), name, role)
+    return Box(x, y, width, _cut(printable(title), letters * 9 // 10), _tail(name, letters), name, role)
 
 
-def _tail(text: str, room: int) -> str:
-    """The end of a name, which is what tells it from its siblings."""
-    text = printable(text)
-    for kept, char in enumerate(reversed(text)):
+def _cut(text: str, room: int) -> str:
+    for kept, char in enumerate(text):
         room -= 2 if east_asian_width(char) in "WF" else 1
         if room < 0:
-            return "…" + text[len(text) - kept + 1 :]
+            return text[: kept - 1] + "…"
     return text
+
+
+def _tail(name: str, room: int) -> str:
+    """The end of a name, which is what tells it from its siblings."""
+    return _cut(printable(name)[::-1], room)[::-1]

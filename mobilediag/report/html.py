@@ -24,7 +24,7 @@ class Step(NamedTuple):
     level: str = "note"
     anchor: str = ""
     command: str = ""
-    cost: str = ""
+    why: str = ""
 
 
 class CommandRow(NamedTuple):
@@ -99,11 +99,11 @@ def _steps(result: ModelResult, findings: Sequence[tuple[str, Finding]]) -> list
             command = "" if shown else result.fix_command
             action = "The same command repairs it." if shown else "Run this to write a repaired copy of the model."
         else:
-            action = finding.suggestion.summary if finding.suggestion else finding.message
+            action = finding.suggestion.summary if finding.suggestion else "See the finding for what happens."
         if finding.upgrade:
             action = f"Upgrade MNN to {finding.upgrade} or later. Or {action[0].lower()}{action[1:]}"
-        cost = "".join(re.split(r"(?<=\.) ", finding.cost)[:1])
-        steps[finding.rule] = Step(wording.title(finding), action, finding.severity, anchor, command, cost)
+        why = " ".join(re.split(r"(?<=\.) ", text)[0] for text in (finding.message, finding.cost))
+        steps[finding.rule] = Step(wording.title(finding), action, finding.severity, anchor, command, why)
     further = []
     if wording.assumed(result):
         further.append(

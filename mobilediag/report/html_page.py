@@ -38,7 +38,7 @@ def _number(value: float | None) -> str:
 
 def _sentence(text: str) -> Markup:
     """Prose in which an option, such as --mnn, stays in one piece."""
-    return Markup(re.sub(r"(?<!\S)--[a-z][a-z-]*", r'<code class="option">\g<0></code>', escape(printable(text))))
+    return Markup(re.sub(r"(?<!\S)--[a-z][a-z-]*", r'<code class="option">\g<0></code>', str(escape(printable(text)))))
 
 
 def _path(text: str) -> Markup:

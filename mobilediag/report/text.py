@@ -9,7 +9,7 @@ from mobilediag.report.terminal import inert, labelled, labelled_lines, styled, 
 from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo, Totals
 from mobilediag.target import BACKENDS
 
-_MOST_PLACES = 4
+_MOST_PLACES = 5
 _MOST_ROWS = 10
 
 

@@ -52,6 +52,11 @@ def run_tally(run: ScanRun) -> str:
     return f"{subject}: {', '.join(f'{count:,} {word}' for word, count in counts.items() if count)}"
 
 
+def amount(count: int, unit: str) -> str:
+    """`unit` is a plural."""
+    return counted(count, {"axes": "axis", "launches": "launch"}.get(unit, unit.removesuffix("s")), unit)
+
+
 def totals_text(totals: Totals) -> str:
     rasters = f"{counted(totals.regions, 'region')} in {counted(totals.rasters, 'Raster')}"
     return f"{rasters}, {counted(totals.loops, 'Loop')}, {counted(totals.launches, 'launch', 'launches')}"
@@ -120,8 +125,8 @@ def improvements(comparison: Comparison) -> list[str]:
 
 def accepted_text(finding: Finding) -> str:
     most = max((place.count for place in finding.places), default=0)
-    size = f", {most:,} {finding.unit}" if most and finding.unit else ""
-    where = f" at {listed(finding.nodes, 3)}" if finding.places else ""
+    size = f", {amount(most, finding.unit)}" if most and finding.unit else ""
+    where = f" at {listed(finding.nodes, 5)}" if finding.places else ""
     why = f"ignored: {finding.reason}" if finding.accepted_by == "ignore" else "in the baseline"
     return f"{finding.rule} ({finding.severity}{size}){where}; {why}"
 
@@ -163,7 +168,7 @@ def place_size(place: Place, finding: Finding) -> str:
     if place.detail and place.detail not in finding.message:
         return place.detail
     if place.count and finding.unit and f"{place.count:,}" not in finding.message:
-        return f"{place.count:,} {finding.unit}"
+        return amount(place.count, finding.unit)
     return ""
 
 

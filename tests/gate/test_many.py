@@ -52,6 +52,13 @@ def test_a_pattern_that_no_shell_expanded(scan, folder):
     assert [model["path"] for model in scan("models/a*", "--format", "json").models] == ["models/a.onnx"]
 
 
+@pytest.mark.parametrize(("limit", "options", "shown"), [(8, (), True), (7, (), False), (7, ("--matrix",), True)])
+def test_html_brings_the_matrix_unless_the_model_is_huge(scan, monkeypatch, limit, options, shown):
+    monkeypatch.setattr(scan_job, "QUICK_MATRIX_NODES", limit)
+    scan(SAMPLES / "healthy.onnx", "--html", "r.html", *options)
+    assert ('class="matrix"' in Path("r.html").read_text(encoding="utf-8")) == shown
+
+
 def test_nothing_to_scan_is_no_pass(scan):
     Path("empty").mkdir()
     assert scan("empty")[::2] == (2, "error: empty: the folder holds no .onnx or .mnn file\n")

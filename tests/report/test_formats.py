@@ -58,6 +58,12 @@ def test_a_name_stays_text_in_a_terminal(scan, name):
     assert not commands(out) and "\x1b" not in out and "##[" not in out
 
 
+@pytest.mark.parametrize("output_format", ["text", "github", "markdown"])
+def test_five_such_names_in_one_model_all_show(scan, output_format):
+    out = scan(named_model(NAMES), "--format", output_format).out
+    assert [name for name in NAMES if spelled(name) not in out] == []
+
+
 @each_name
 def test_a_name_stays_exact_in_json_and_sarif(scan, name):
     assert scan(named_model([name]), "--format", "json").models[0]["findings"][0]["nodes"] == [name]

@@ -47,6 +47,7 @@ def test_a_finding_reads_in_full_without_javascript(show):
     card = page.locator("#region-explosion-1")
     assert card.locator(".culprit .op").text_content() == "Tile"
     assert "[1,64,104,80,2,2]" in card.locator("svg .shape").all_text_contents()
+    assert "Give --mnn to judge" in card.locator("header").inner_text()
     text = card.inner_text()
     for words in (
         "64 \u00d7 104 \u00d7 80 = 532,480",
@@ -131,7 +132,7 @@ def luminance(colour):
 def test_all_text_has_enough_contrast(show, scheme, media, dark):
     page = show([WARP, SAMPLES / "healthy.onnx"], color_scheme=scheme)
     page.emulate_media(media=media)
-    pairs = page.evaluate("""() => [...document.querySelectorAll("body :not(svg, svg *, script, option)")].map(element => {
+    pairs = page.evaluate("""[...document.querySelectorAll("body :not(svg, svg *, script, option)")].map(element => {
         const ground = e => !e ? "rgb(255, 255, 255)" : getComputedStyle(e).backgroundColor.startsWith("rgba")
             ? ground(e.parentElement) : getComputedStyle(e).backgroundColor;
         return element.textContent.trim() ? [getComputedStyle(element).color, ground(element)] : null;
