@@ -54,7 +54,7 @@ def _card(problem: Problem) -> Card:
     facts = []
     if place := problem.place:
         operands = ", ".join(map(shape_text, place.inputs[:3]))
-        facts.append(("at", f"{place.node}  {place.op_type} {operands} -> {shape_text(place.output)}"))
+        facts += [("at", place.node), ("op", f"{place.op_type} {operands} -> {shape_text(place.output)}")]
         if place.source:
             facts.append(("source", f"{place.source.file}:{place.source.line}  {place.source.code}"))
     if problem.advice:

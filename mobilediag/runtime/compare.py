@@ -16,6 +16,7 @@ def compare_all(expected: Mapping[str, Array], actual: Mapping[str, Array], tole
     return [compare(name, array, actual.get(name), tolerance) for name, array in expected.items()]
 
 
+@np.errstate(all="ignore")  # a wrong result may hold any bit pattern
 def compare(name: str, expected: Array, actual: Array | None, tolerance: float) -> Comparison:
     """Integers must be equal. A float may be off by `tolerance` times the tensor's scale, or itself if larger."""
     result = Comparison(name, False, expected.shape, None if actual is None else actual.shape)

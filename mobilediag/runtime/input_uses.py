@@ -60,7 +60,9 @@ def _mnn_type(op: Op) -> str:
 
 
 def _mnn_axis(op: Op) -> int:
-    given = op.inputs[2].data if op.type.startswith("Gather") and len(op.inputs) > 2 else None
+    if not op.type.startswith("Gather"):
+        return 0
+    given = op.inputs[2].data if len(op.inputs) > 2 else None
     return int(given.flat[0]) if given is not None and given.size else int(op.params.get("axis", 0))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mobilediag.runtime.child import ModuleOnlyError, RefusedError, enter_stage
+from mobilediag.runtime.mnn_observe import inner_tensors
 from mobilediag.runtime.runs import Array, Device, Feeds, Port, Run, TracedCommand
 from mobilediag.sizes import Shape
 
@@ -109,13 +110,8 @@ def run_by_command(path: str, feeds: Feeds) -> None:
 
 def run_for_tensors(path: str, feeds: Feeds, names: Sequence[str]) -> dict[str, Array]:
     """Those of the named inner tensors that the file has."""
-    from mobilediag.runtime.mnn_runners import ModuleRunner, expr, run_once
+    from mobilediag.runtime.mnn_runners import expr
 
     present = {var.name for var in expr.load_as_list(path)}
     wanted = [name for name in names if name in present]
-    if not wanted:
-        return {}
-    runner = ModuleRunner(path, Device(), outputs=wanted)
-    runner.prepare(feeds)
-    run_once(runner)
-    return runner.results()
+    return inner_tensors(path, feeds, wanted) if wanted else {}

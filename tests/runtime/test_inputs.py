@@ -10,10 +10,11 @@ from mobilediag.runtime.inputs import load_inputs, save_inputs, seeded_inputs
 from tests.support import save
 
 ENCODER = """g (int64[1,64] ids, int64[1,64] attention_mask, int64[1,64] position_ids, int32[1] ids_lengths, float[8] v)
-=> (float[64,1] e, float[1,64,1] p, int64[1,64] m, int32[1] n, float[8] l)
-<float[3,1] table = {1,2,3}, float[5,1] places = {1,2,3,4,5}, int64[1] flat = {-1}> {
+=> (float[64,1] e, float[1,64,1] p, int64[1,64] m, int32[1] n, float[8] l, float[8] o)
+<float[8] gain = {1,1,1,1,1,1,1,1}, float[3,1] table = {1,2,3}, float[5,1] places = {1,2,3,4,5}, int64[1] flat = {-1}> {
     row = Reshape (ids, flat)  e = Gather (table, row)  p = Gather (places, position_ids)
-    m = Neg (attention_mask)  n = Neg (ids_lengths)  l = Log (v)
+    m = Neg (attention_mask)  o = LayerNormalization (v, gain)
+    n = Neg (ids_lengths)  l = Log (v)
 }"""
 
 

@@ -54,7 +54,18 @@ def test_two_faults_are_both_named_past_shape_arithmetic_and_control_flow(tmp_pa
 
 def test_a_write_out_of_bounds_is_found_though_the_outputs_agree(tmp_path):
     onnx.save(buried(hazard_model(recorded("hazards.jsonl")[0]), seed=0), tmp_path / "model.onnx")
-    assert [node for _, node in blamed(verify(tmp_path / "model.onnx"))] == ["culprit"]
+    with Engine() as engine:
+        converted = engine.convert(tmp_path / "model.onnx", tmp_path / "model.mnn")
+    for file in (None, converted):
+        assert [node for _, node in blamed(verify(tmp_path / "model.onnx", file))] == ["culprit"]
+
+
+def test_a_file_from_a_repaired_graph_passes(tmp_path):
+    repaired = """g (float[2,3,6,5] x) => (float[2,3,6,5] y) <int64[6] i = {5,4,3,2,1,0}> {
+        y = Gather <axis = 2> (x, i) }"""
+    with Engine() as engine:
+        file = engine.convert(save(tmp_path, repaired), tmp_path / "repaired.mnn")
+    assert verify(save(tmp_path, CRASHING), file).verdict == "pass"
 
 
 def test_a_given_file_with_other_weights_is_traced_to_the_layer(tmp_path):

@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from mobilediag.analysis import Analysis
+from mobilediag.api.loading import analyse
 from mobilediag.api.subject import Subject
 from mobilediag.api.verifying.attempts import Attempt
 from mobilediag.api.verifying.origins import origin
@@ -26,6 +28,7 @@ from mobilediag.runtime.errors import ConvertError, MnnRunError
 from mobilediag.runtime.inputs import save_inputs
 from mobilediag.runtime.runs import Feeds
 from mobilediag.runtime.weights import move_model
+from mobilediag.sizes import Sizes
 
 _MOST_FAULTS = 5
 _NOT_ABOUT_RESULTS = frozenset(
@@ -62,10 +65,11 @@ class Divergence:
         return Attempt(compare_all(expected, run.outputs, self.tolerance), run)
 
     def problems(self, subject: Subject, attempt: Attempt) -> list[Problem]:
-        # A .mnn file that agrees may well come from a repaired copy of the graph.
-        if self.given_file and not attempt.failed:
-            return []
         findings = _predicted_faults(subject)
+        if findings and self.given_file and not attempt.failed:
+            # The file may come from a repaired copy of the graph.
+            remaining = _rules_broken_by(self.given_file, subject)
+            findings = {node: finding for node, finding in findings.items() if finding.rule in remaining}
         if not attempt.failed and not findings:
             return []
         subject.engine.restart()
@@ -144,10 +148,19 @@ class Divergence:
         return origin(subject.source.graph, differs, wrong)
 
 
+def _fault_findings(analysis: Analysis) -> list[Finding]:
+    findings = run_checks(analysis, [rule for rule in all_rules() if rule not in _NOT_ABOUT_RESULTS])
+    return [finding for finding in findings if finding.severity == "error"]
+
+
 def _predicted_faults(subject: Subject) -> dict[Node, Finding]:
-    findings = run_checks(subject.analysis, [rule for rule in all_rules() if rule not in _NOT_ABOUT_RESULTS])
     nodes = subject.source.nodes
-    return {nodes[name]: f for f in findings if f.severity == "error" for name in f.nodes if name in nodes}
+    return {nodes[name]: found for found in _fault_findings(subject.analysis) for name in found.nodes if name in nodes}
+
+
+def _rules_broken_by(mnn_path: str, subject: Subject) -> set[str]:
+    sizes = Sizes({port.name: subject.feeds[port.name].shape for port in subject.engine.ports(mnn_path)})
+    return {finding.rule for finding in _fault_findings(analyse(mnn_path, subject.analysis.target, sizes))}
 
 
 def _problem(subject: Subject, fault: Fault, finding: Finding | None) -> Problem:
