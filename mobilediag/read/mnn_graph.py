@@ -141,6 +141,7 @@ class GraphReader:
     def _give_types(self, op: Op, record: Record, descriptions: list[Record]) -> None:
         operands = Operands(op, self._contents, record["defaultDimentionFormat"])
         try:
+            require(op.inputs or op.type in ("Raster", "Extra", "Plugin"), "it has nothing to work on")
             layout = output_layout(op, operands.default_layout)
             for index, output in enumerate(op.outputs):
                 output.dtype, output.layout = output_type(op, index), layout
@@ -199,7 +200,6 @@ class GraphReader:
     def _take_lowered(self, op: Op, descriptions: list[Record]) -> None:
         """An op whose outputs the file describes itself."""
         parameters = dict(op.params)
-        require(op.inputs or op.type == "Raster", "it has nothing to work on")
         for output, description in zip(
             op.outputs, descriptions or parameters.get("extraTensorInfos", []), strict=False
         ):

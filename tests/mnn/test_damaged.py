@@ -74,6 +74,7 @@ def test_offsets_and_counts_out_of_range(tmp_path, originals):
         ({"inputIndexes": [-1]}, "nothing has produced"),
         ({"outputIndexes": [9]}, "doesn't exist"),
         ({"type": "Const"}, "a part of it is missing"),
+        ({"type": "Unique", "inputIndexes": []}, "nothing to work on"),
         ({"type": "Tile"}, "don't go together"),
         ({"type": "If", "main_type": "IfParam", "main": {"then_graph": "gone"}}, "don't go together"),
     ],
