@@ -21,7 +21,7 @@ _COMPOSITE_REDUCTIONS = {
     "ReduceLogSumExp": "Log(ReduceSum(Exp(x), {axes}))",
     "ReduceSumSquare": "ReduceSum(Mul(x, x), {axes})",
 }
-_SEQUENCE_FIRST = {"direction": ("forward", "bidirectional"), "layout": (0,)}
+_SEQUENCE_FIRST: dict[str, tuple[object, ...]] = {"direction": ("forward", "bidirectional"), "layout": (0,)}
 # Attributes that the converter never reads, with the values for which that makes no difference.
 _UNREAD: dict[str, dict[str, tuple[object, ...]]] = {
     "LSTM": _SEQUENCE_FIRST,

@@ -14,6 +14,7 @@ from mobilediag.results import Finding, Severity, Suggestion
 RULE = "raster-heavy"
 Readers = Mapping[Tensor, Sequence[Op]]
 _NORMALISING = ("Reduction", "BinaryOp", "UnaryOp", "Eltwise", "ConvertTensor", "LayerNorm")
+_FEW_GROUPS = 6
 _MOST_OPS = 24  # in one normalisation
 
 
@@ -148,10 +149,11 @@ def _splits(ops: list[Op], readers: Readers) -> list[Cause]:
         if len(parts) > 1 and all(part.type in ("Convolution", "Deconvolution") for part in parts):
             joins = {each for part in parts for each in readers.get(part.outputs[0], ()) if each.type == "Concat"}
             channels = (op.outputs[0].shape or (0, 0))[1:2]
+            fewer = max(count for count in range(1, _FEW_GROUPS + 1) if len(parts) % count == 0 and count < len(parts))
             suggestion = Suggestion(
                 "Use fewer groups, with zeros in the weights between the old ones, or a depthwise convolution.",
-                f"y = Conv<group={max(len(parts) // 16, 1)}, ...>(x, block_diagonal_weights)",
-                f"nn.Conv2d(..., groups={max(len(parts) // 16, 1)})",
+                f"y = Conv<group={fewer}, ...>(x, block_diagonal_weights)",
+                f"nn.Conv2d(..., groups={fewer})",
             )
             detail = f"{len(parts):,} groups of {counted(sum(channels), 'channel')}"
             if len(joins) == 1:
