@@ -1,11 +1,6 @@
-"""Predicted launches and CPU fallbacks beside those of MNN 3.6.1's GPU backends.
-
-python benchmarks/launches.py                      the recorded OpenCL figures
-python benchmarks/launches.py --probe ./gpu_probe  also fresh random graphs, on whatever device the probe finds
-"""
+"""Predicted launches and CPU fallbacks beside those recorded on MNN 3.6.1's OpenCL backend."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -13,17 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import onnx
-
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from mobilediag.api.loading import analyse
 from mobilediag.ir.plan import Kernel, Loop
-from mobilediag.runtime.engine import Engine
-from mobilediag.runtime.errors import ConvertError
 from mobilediag.sizes import parse_sizes
 from mobilediag.target import Target
-from tests.random_graphs import random_model
 from tests.support import MODELS, recorded, save
 
 RELEASE = "3.6.1"
@@ -59,30 +49,6 @@ def recorded_rows(name: str, backend: str, folder: str) -> Iterator[Row]:
             yield Row(case["id"], predicted, Counts(real["launches"], Counter(real["on_cpu"])))
 
 
-def fresh_graphs(engine: Engine, seeds: range) -> Iterator[tuple[int, str, str]]:
-    for seed in seeds:
-        path = engine.scratch(".onnx")
-        onnx.save(random_model(seed), path)
-        try:
-            yield seed, path, engine.convert(path)
-        except ConvertError:
-            continue
-
-
-def probed_rows(probe: str, backend: str, graphs: list[tuple[int, str, str]]) -> Iterator[Row]:
-    while graphs:
-        run = subprocess.run([probe, backend, *(mnn for _, _, mnn in graphs)], capture_output=True, text=True)
-        if run.returncode == 2:
-            sys.exit(f"the probe found no device for {backend}")
-        index = "-1"
-        for line in run.stdout.splitlines():
-            if line.startswith("probed "):
-                _, index, launches, *on_cpu = line.split()
-                seed, path, _ = graphs[int(index)]
-                yield Row(f"seed {seed}", predict(path, backend), Counts(int(launches), Counter(on_cpu)))
-        graphs = graphs[int(index) + 2 :] if run.returncode else []  # carry on past a graph that crashed MNN
-
-
 def summarise(title: str, rows: list[Row], verbose: bool) -> None:
     exact = sum(row.predicted.launches == row.real.launches for row in rows)
     large = [abs(row.predicted.launches / row.real.launches - 1) for row in rows if row.real.launches >= 100]
@@ -100,21 +66,12 @@ def summarise(title: str, rows: list[Row], verbose: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--probe", help="gpu_probe.cpp, linked with MNN 3.6.1")
-    parser.add_argument("--backends", nargs="+", default=[*OPENCL, "vulkan"], help="those to probe")
-    parser.add_argument("--graphs", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=50_000)
     parser.add_argument("--verbose", action="store_true", help="list every difference")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for title, name in (("cases", "regions.jsonl"), ("models", "models/regions.jsonl")):
             for backend in OPENCL:
                 summarise(f"recorded {title}, {backend}", list(recorded_rows(name, backend, folder)), options.verbose)
-    if options.probe:
-        with Engine() as engine:
-            graphs = list(fresh_graphs(engine, range(options.seed, options.seed + options.graphs)))
-            for backend in options.backends:
-                summarise(f"fresh, {backend}", list(probed_rows(options.probe, backend, graphs)), options.verbose)
 
 
 if __name__ == "__main__":

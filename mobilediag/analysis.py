@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from mobilediag.backends import Cost, command_cost
-from mobilediag.backends.images import USUAL_IMAGE_LIMIT
 from mobilediag.convert import convert, converter_traits
 from mobilediag.errors import MobilediagError
 from mobilediag.geometry import geometry_traits, lower
@@ -42,7 +41,7 @@ class Analysis:
         return self.model if isinstance(self.model, SourceModel) else None
 
     def thresholds(self, rule: str) -> Mapping[str, int]:
-        return {**(all_rules()[rule].thresholds if rule in all_rules() else {}), **self.overrides.get(rule, {})}
+        return {**all_rules()[rule].thresholds, **self.overrides.get(rule, {})}
 
     def graph_on(self, release: str) -> Graph:
         """A .mnn file as it is, or an ONNX model as that release's converter would write it."""
@@ -76,7 +75,7 @@ class Analysis:
         return self.costs_on(self.target.mnn, self.target.backend)
 
     def costs_on(self, release: str, backend: str) -> dict[Command, Cost]:
-        limit = self.thresholds("image-limit").get("max_size", USUAL_IMAGE_LIMIT)
+        limit = self.thresholds("image-limit")["max_size"]
         return {c: command_cost(c, backend, release, limit) for c in self.plan_on(release, backend).commands}
 
     @property

@@ -46,14 +46,9 @@ def windows(node: Node) -> list[Window]:
     ones, zeros = [1] * len(lengths), [0] * len(lengths)
     pads = node.attrs.get("pads") or zeros * 2
     strides = node.attrs.get("strides") or ones
-    results = output_shape(node)[2:]
-    if node.attrs.get("output_shape"):  # ONNX's shape inference and onnxruntime disagree on these two
-        results = node.attrs["output_shape"][-len(lengths) :]
-    elif node.op_type == "ConvTranspose" and node.attrs.get("auto_pad", "").startswith("SAME"):
-        results = tuple(length * stride for length, stride in zip(lengths, strides, strict=False))
     columns = (
         lengths,
-        results,
+        output_shape(node)[2:],
         node.attrs.get("kernel_shape") or input_shape(node, 1)[2:],
         strides,
         node.attrs.get("dilations") or ones,

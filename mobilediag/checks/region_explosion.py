@@ -46,10 +46,9 @@ class _Judge:
         self._hits: dict[object, dict[str, list[Hit]]] = {}
         # Where regions are batched by source, only a Raster of very many sources or regions can be costly. Lowering
         # the model for thirty releases to learn that there is none would take most of a scan.
-        self._batching_suffices = (
-            2 * _most_sources(analysis.plan) + _FIXED_LAUNCHES < self.thresholds["warning"]
-            and sum(raster.regions for raster in analysis.plan.rasters) < self.thresholds["batched_error"] // 10
-        )
+        self._batching_suffices = 2 * _most_sources(analysis.plan) + _FIXED_LAUNCHES < self.thresholds[
+            "warning"
+        ] and all(raster.regions < self.thresholds["batched_error"] // 100 for raster in analysis.plan.rasters)
 
     def hits(self, release: str) -> dict[str, list[Hit]]:
         analysis, traits = self.analysis, backend_traits(self.backend, release)

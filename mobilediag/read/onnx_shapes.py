@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from itertools import count
 from math import prod
+from operator import mul
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -114,6 +115,8 @@ class Inference:
         if answer is None:
             answer = self._answers[question] = _ask_onnx(node, contents)
             _check_fit(node, answer[0][1] if answer else None)
+            if node.op_type == "ConvTranspose" and answer[0][1] is not None:
+                answer[0] = answer[0][0], _transposed_shape(node, answer[0][1])
         if node.op_type in DATA_DEPENDENT:
             return _from_constants(node) or [(dtype, None) for dtype, _ in answer]
         return answer
@@ -196,6 +199,18 @@ def _check_fit(node: Node, output: Shape | None) -> None:
             raise ShapeMismatchError(f"it takes {channels} channels")
         if 0 in output and 0 not in shapes[0]:
             raise ShapeMismatchError("the input is smaller than its kernel")
+
+
+def _transposed_shape(node: Node, inferred: Shape) -> Shape:
+    """As the runtimes have it: ONNX's inference drops the axes of a small `output_shape`, and pads SAME further."""
+    lengths = ((node.inputs[0] and node.inputs[0].shape) or ())[2:]
+    if node.attrs.get("output_shape"):
+        lengths = node.attrs["output_shape"][-len(lengths) :]
+    elif node.attrs.get("auto_pad", "").startswith("SAME"):
+        lengths = tuple(map(mul, lengths, node.attrs.get("strides") or (1,) * len(lengths)))
+    else:
+        return inferred
+    return (*inferred[:2], *lengths)
 
 
 def _from_constants(node: Node) -> list[Typed] | None:

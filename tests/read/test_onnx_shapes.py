@@ -121,6 +121,15 @@ def test_another_image_size_is_assumed_where_the_default_does_not_fit(tmp_path):
     assert [(axis.size, axis.assumed) for axis in axes] == [(1, True), (48, True), (224, True)]
 
 
+@pytest.mark.parametrize("attributes", ["output_shape = [5,15]", 'auto_pad = "SAME_UPPER", output_padding = [0,1]'])
+def test_transposed_convolutions_have_onnxruntimes_shape(tmp_path, attributes):
+    text = f"""g (float[1,1,6,6] x, float[1,3,3,3] w) => (float[?,?,?,?] y)
+    {{ y = ConvTranspose <strides = [1,3], {attributes}> (x, w) }}"""
+    path = save(tmp_path, text)
+    feeds = {"x": np.ones((1, 1, 6, 6), np.float32), "w": np.ones((1, 3, 3, 3), np.float32)}
+    assert output_shapes(path) == [onnxruntime.InferenceSession(path).run(None, feeds)[0].shape]
+
+
 def test_local_functions_are_inlined(tmp_path):
     text = """<ir_version: 8, opset_import: ["" : 17, "mine" : 1]>
     g (float[2,3] x) => (float[?,?] y) { y = mine.Twice (x) }
