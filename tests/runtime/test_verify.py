@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import onnx
 import pytest
@@ -83,11 +85,13 @@ def test_a_given_file_with_other_weights_is_traced_to_the_layer(tmp_path):
         verify(WHERE, same)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps a division by zero")
 def test_a_crash_in_a_given_file_has_its_place(tmp_path):
+    text = 'g (int32[8] a, int32[8] b) => (int32[8] y) {{ n = Neg (a)  ["op"] m = {} (n, b)  y = Abs (m) }}'
     with Engine() as engine:
-        file = engine.convert(save(tmp_path, CRASHING.replace("6,5]", "600,500]")), tmp_path / "crashing.mnn")
-    healthy = save(tmp_path, 'g (float[2,3,600,500] x) => (float[2,3,600,500] y) { ["flip"] y = Neg (x) }')
-    assert blamed(verify(healthy, file)) == [("crash", "flip")]
+        file = engine.convert(save(tmp_path, text.format("Mod")), tmp_path / "crashing.mnn")
+    # Unlike a damaged heap, a division by zero crashes every time.
+    assert blamed(verify(save(tmp_path, text.format("Add")), file, inputs={"b": np.zeros(8)})) == [("crash", "op")]
 
 
 def test_picks_among_equal_values_are_a_warning(tmp_path):

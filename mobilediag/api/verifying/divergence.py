@@ -140,7 +140,7 @@ class Divergence:
                     MnnRunError, file, mnn_calls.run_for_tensors, os.path.abspath(file), subject.feeds, names
                 )
             except MnnRunError:
-                return None
+                return self._crashing_node(subject, file)  # a write out of bounds may crash only now
             expected = subject.reference(subject.feeds, actual)
             for name, array in actual.items():
                 if array.shape == expected[name].shape:  # else the converter reused the name for another form
