@@ -1,6 +1,7 @@
 """The ops of a .mnn file as a Graph: one pass that links them and gives each output its shape, type and layout."""
 
 from collections.abc import Callable, Mapping
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def type_name(record: Record) -> str:
 
 
 def _is_possible(shape: Shape) -> bool:
-    return len(shape) <= MAX_RANK and all(0 <= size < 2**31 for size in shape)
+    return len(shape) <= MAX_RANK and all(0 <= size < 2**31 for size in shape) and prod(shape) < 2**62
 
 
 def _describe(tensor: Tensor, blob: Record) -> None:
@@ -73,6 +74,8 @@ class GraphReader:
         self._op_count += len(listing.ops) + 1
         if self._op_count > MAX_NODES:
             raise CorruptError(f"it unfolds to more than {MAX_NODES:,} ops")
+        for tensor in inputs:
+            require(_is_possible(tensor.shape or ()), f"the input {tensor.name!r} is impossibly large")
         tensors = dict(zip(listing.inputs, inputs, strict=True))
         ops = []
         for record in listing.ops:

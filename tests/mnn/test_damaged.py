@@ -85,6 +85,11 @@ def test_a_well_formed_file_with_a_senseless_graph(engine, tmp_path, change, pro
     assert problem in refusal(tmp_path, Path(oracle.from_json(engine, net)).read_bytes())
 
 
+def test_more_elements_than_can_be_counted(engine, tmp_path):
+    net = oracle.net(oracle.placeholder("x", (2**30,) * 3), ("TanH", ["x"], ["y"]))
+    assert "impossibly large" in refusal(tmp_path, Path(oracle.from_json(engine, net)).read_bytes())
+
+
 def test_a_static_op_without_inputs(engine, tmp_path):
     described = [{"index": index, "blob": {"dims": [1, 4, 2, 2]}} for index in (0, 1)]
     ops = oracle.placeholder("x", (1, 4, 2, 2)), ("Convolution", [], ["y"], ("Convolution2D", {"common": {}}))
