@@ -1,6 +1,6 @@
 """The figures of docs/fix.md.
 
-usage: python benchmarks/fixes.py warp | recorded | hazards | random [FIRST LAST] | scale | large [--wheel FOLDER]
+usage: python benchmarks/fixes.py warp | recorded | hazards | random [FIRST LAST] | fresh [FIRST LAST] | scale | large
 
 `--wheel` names the folder of another MNN wheel (pip install --no-deps --target FOLDER MNN==3.2.0) to count with.
 """
@@ -147,6 +147,23 @@ def random_graphs(engine, folder, seeds):
     print(dict(tally))
 
 
+def fresh(engine, folder, seeds):
+    """As `recorded`, on random graphs at the usual thresholds."""
+    for backend, release in [("metal", "2.8.2"), ("vulkan", engine.version)]:
+        tally = Counter()
+        for seed in range(*seeds or (200_000, 202_000)):
+            result, _, output = fixed(random_model(seed), folder, backend=backend, mnn=release)
+            if max(worst(result.before)) >= COSTLY:
+                regions, commands = worst(result.after)
+                regions = max(traced(engine, output), default=0) if release == engine.version else regions
+                tally.update({"costly": 1, "left costly": max(regions, commands) >= COSTLY})
+                if max(regions, commands) >= COSTLY:
+                    print(
+                        " ", seed, worst(result.before), regions, commands, [(x.nodes, x.reason) for x in result.left]
+                    )
+        print(backend, release, dict(tally))
+
+
 def chain(layers):
     """Five nodes a layer, and in every layer a Tile to rewrite."""
     lines = [
@@ -200,6 +217,7 @@ PARTS = {
     "recorded": recorded_cases,
     "hazards": hazards,
     "random": random_graphs,
+    "fresh": fresh,
     "scale": scale,
     "large": large,
 }

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis, Thresholds
+from mobilediag.api.fixing.configured import configured
 from mobilediag.api.fixing.proof import Proof
 from mobilediag.api.fixing.writing import data_path, publish, staging, write_model
 from mobilediag.api.loading import analyse, collector_paused, is_mnn
@@ -37,11 +38,12 @@ def fix(
     path: PathArg,
     output: PathArg | None = None,
     *,
-    backend: str = "metal",
+    backend: str | None = None,
     mnn: str | None = None,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     thresholds: Thresholds | None = None,
+    config: PathArg | bool = False,
     static: bool = False,
     dry_run: bool = False,
     proof: bool = True,
@@ -54,21 +56,27 @@ def fix(
 
     Raises MobilediagError if a file or an option is at fault, or the proof can't be run. A proof that fails is a
     result. `static` fixes the free axes at their given sizes. `inputs` is a .npz file or a mapping of arrays.
+    `config` is a configuration file, or True for the nearest: it gives the target and the sizes where no argument does.
     """
     path = os.fspath(path)
     if is_mnn(path):
         raise MobilediagError("only an ONNX model can be rewritten; give the file that this was converted from", path)
     if output is None and not dry_run:
         raise MobilediagError("say where to write the result with -o OUT.onnx, or only show the plan with --dry-run")
-    target, notices = parse_target(backend, mnn)
+    project = configured(path, config)
+    if project.target and mnn is None and (backend is None or parse_target(backend)[0].backend == project.target[0]):
+        backend, mnn = project.target
+    target, notices = parse_target(backend or "metal", mnn)
+    notices += [f"Settings were read from {project.file}."] * bool(project.file)
     given, sizes = given_inputs(inputs), parse_sizes(shapes, dims)
     sizes = Sizes({name: array.shape for name, array in given.items()} | dict(sizes.shapes), sizes.dims)
+    sizes = sizes if sizes.shapes or sizes.dims else project.sizes
     progress("Scanning the model")
-    analysis = analyse(path, target, sizes, thresholds)
+    analysis = analyse(path, target, sizes, {**project.thresholds, **(thresholds or {})})
     assert analysis.source
     original = analysis.source
     if output is not None:
-        _check_output(output, original.proto, path, inputs)
+        _check_output(output, original.proto, path, inputs, project.file)
     scanner = Scanner(path, sizes, target, analysis.overrides)
     if original.proto.functions:
         start = scanner.scan(inline_functions(original.proto, path)[0])
@@ -100,10 +108,10 @@ def fix(
     return result
 
 
-def _check_output(output: PathArg, proto: "pb.ModelProto", path: str, inputs: InputsArg) -> None:
+def _check_output(output: PathArg, proto: "pb.ModelProto", path: str, *read: InputsArg) -> None:
     data = data_files(proto, path)
     for written in (output, data_path(output)) if data else (output,):
-        refuse_to_overwrite(written, path, inputs, *data)
+        refuse_to_overwrite(written, path, *read, *data)
         if os.path.realpath(written) in map(os.path.realpath, data):  # also where that file is missing for now
             raise MobilediagError("this is the input's data file, so it won't be overwritten", written)
         if os.path.exists(written) and not os.path.isfile(written):

@@ -1,13 +1,11 @@
 """`mobilediag fix`."""
 
-import os
 from typing import Annotated
 
 import typer
 
 import mobilediag
 from mobilediag.cli import options, running
-from mobilediag.errors import MobilediagError
 
 
 def command(
@@ -24,6 +22,10 @@ def command(
     no_proof: Annotated[bool, typer.Option("--no-proof", help="Write the result without running it.")] = False,
     inputs: options.Inputs = None,
     seed: running.Seed = 0,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Default: the nearest mobilediag.toml or pyproject.toml.")
+    ] = None,
+    no_config: Annotated[bool, typer.Option("--no-config", help="Look for no configuration.")] = False,
     output_format: running.OutputFormat = running.Format.text,
     html: options.Html = None,
     timeout: options.Timeout = 600,
@@ -32,13 +34,14 @@ def command(
 
     Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
-    running.check_html_path(html, model, inputs)
-    if html and output and os.path.realpath(html) in (os.path.realpath(output), f"{os.path.realpath(output)}.data"):
-        raise MobilediagError("--html and -o name the same file", html)
+    from mobilediag.api.model_files import guard_outputs
+
+    guard_outputs([html], [model, inputs, config, output, output and f"{output}.data"])
     with options.progress_display() as progress:
         result = mobilediag.fix(
-            model, output, backend=backend or "metal", mnn=mnn, shapes=shape, dims=dim, static=static, dry_run=dry_run,
-            proof=not no_proof, inputs=inputs, seed=seed, timeout=timeout, progress=progress,
+            model, output, backend=backend, mnn=mnn, shapes=shape, dims=dim, static=static, dry_run=dry_run,
+            config=not no_config if config is None else config, proof=not no_proof, inputs=inputs, seed=seed,
+            timeout=timeout, progress=progress,
         )  # fmt: skip
     running.report("fix", result, output_format, html)
     raise typer.Exit(int(result.verdict == "fail"))

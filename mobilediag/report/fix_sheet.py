@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mobilediag.fix_results import Check, FixResult, ProofRun, Rewritten
-from mobilediag.phrases import counted, listed, shape_text
+from mobilediag.phrases import counted, listed, printable, shape_text
 from mobilediag.report import wording
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, name, number
 
@@ -106,10 +106,10 @@ def _steps(rewrites: list[Rewritten]) -> Iterator[tuple[str, str]]:
     more = [f"# and {len(groups) - _MOST_SHOWN:,} more, in --format json"] * (len(groups) > _MOST_SHOWN)
     onnx, pytorch = [], []
     for first, *others in groups[:_MOST_SHOWN]:
-        title = f"# {first.node}{f' and {len(others):,} like it' if others else ''}"
+        title = f"# {printable(first.node)}{f' and {len(others):,} like it' if others else ''}"
         onnx.append(f"{title}: {first.steps.summary}\n{first.steps.onnx}")
         if first.steps.pytorch:
-            line = f", from {first.source.file}:{first.source.line}" if first.source else ""
+            line = f", from {printable(first.source.file)}:{first.source.line}" if first.source else ""
             pytorch.append(f"{title}{line}\n{first.steps.pytorch}")
     yield "The new nodes", "\n\n".join(onnx + more)
     if pytorch:

@@ -180,6 +180,8 @@ class Chooser:
             return None
         trial = Analysis(model, self.analysis.target, lambda _: model, self.analysis.overrides)
         nodes = {name for name in model.nodes if name.startswith(NEW)} if draft else {node.name}
+        if any(name.startswith(NEW) for skipped in trial.plan.skipped for name in skipped.op.nodes):
+            return None  # what isn't analysed would look free
         faults = frozenset(
             (finding.rule, place.node)
             for finding in run_checks(trial, CORRECTNESS_RULES)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mobilediag.ir.source import Value
-from mobilediag.phrases import shape_text
+from mobilediag.phrases import printable, shape_text
 from mobilediag.results import Suggestion
 from mobilediag.rewrites.dims import Dims, Size, current
 from mobilediag.rewrites.draft import Draft, Ref, Step
@@ -78,7 +78,7 @@ class _Text:
             head = f"{op_type}<{given}>".replace("'", '"') if given else op_type
             lines.append(f"{self.names[step]} = {head}({', '.join(map(self._operand, operands))})")
         sources = [
-            f"# {name} is {'' if name == value.name else value.name + ' '}{shape_text(value.shape)}"
+            f"# {name} is {'' if name == value.name else printable(value.name) + ' '}{shape_text(value.shape)}"
             for value in self.sources
             for name in [self.names[value]]
         ]

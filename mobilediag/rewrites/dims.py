@@ -30,6 +30,11 @@ class Size:
     def free(self) -> bool:
         return len(self.samples) > 1
 
+    @property
+    def derivation(self) -> Hashable:
+        """Equal only for sizes that are computed alike, which is surer than agreeing at the samples."""
+        return tuple(part.derivation if isinstance(part, Size) else part for part in self.recipe) or self.samples
+
     def __mul__(self, other: "Size") -> "Size":
         return other if self == ONE else self if other == ONE else self._with("Mul", operator.mul, other)
 

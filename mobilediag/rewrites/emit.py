@@ -95,7 +95,9 @@ class Emitter:
 
     def _size(self, size: Size) -> str:
         """A tensor of one element. MNN works these out when it resizes, so they launch nothing."""
-        return self._once(size, lambda: self._computed(*size.recipe)) if size.free else self._numbers(size.now)
+        if not size.free:
+            return self._numbers(size.now)
+        return self._once(size.derivation, lambda: self._computed(*size.recipe))
 
     def _computed(self, how: str, first: Any, second: Any) -> str:
         if how == "axis":

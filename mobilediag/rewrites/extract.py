@@ -81,7 +81,9 @@ class Extract:
         serials = count()
         added = Emitter(draft, self._name, lambda _: f"{NEW}{next(serials)}", frozen=True).nodes if draft else {}
         replaced = {value.producer for value in draft.results.values()} if draft else set()
-        proto = pb.ModelProto(ir_version=8, opset_import=[pb.OperatorSetIdProto(version=self.nodes[0].opset)])
+        proto = pb.ModelProto(
+            ir_version=8, opset_import=[pb.OperatorSetIdProto(version=min(n.opset for n in self.nodes))]
+        )
         graph = proto.graph
         for node in self.nodes:
             graph.node.extend(added.get(node, ()))

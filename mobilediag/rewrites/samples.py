@@ -18,6 +18,7 @@ _NEAR: tuple[Change, ...] = (lambda n: n + 1, lambda n: n * 2, lambda n: n + 32)
 # The extremes expose what only looks fixed nearby, such as the number of windows of 512 or a length cut off at 512.
 _LARGE: tuple[Change, ...] = (lambda n: n * 101 + 3, lambda n: n * 96, lambda n: n * 3)
 _SMALL: tuple[Change, ...] = (*(partial(min, most) for most in (1, 2, 3, 4, 8, 16, 32)), lambda n: max(n // 2, 1))
+_BETWEEN: tuple[Change, ...] = (*(partial(min, most) for most in (2, 3, 5, 8)), lambda n: max(n // 2, 1))
 
 
 def other_sizes(analysis: Analysis) -> list[SourceModel]:
@@ -34,7 +35,16 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
     found = [near, *alone, large, small]
     if len(movable) > 1 and not (small and all(axis.size == 1 for axis in small.model.free_axes)):
         found += [_first(_moved(analysis, places, change) for change in _SMALL) for places in movable]
+    if large and any(other and _levels_off(other, analysis, large) for other in found[len(alone) + 2 :]):
+        found += [_moved(analysis, places, change) for places in movable for change in _BETWEEN]
     return [other.source for other in found if other and other.source and other is not analysis]
+
+
+def _levels_off(*growing: Analysis) -> bool:
+    """Whether some size stops growing, as one cut by a Slice does. Two such sizes can agree at both extremes."""
+    nodes = [analysis.source.graph.nodes for analysis in growing if analysis.source]
+    shapes = ([node.outputs[0].shape or () for node in same] for same in zip(*nodes, strict=False) if same[0].outputs)
+    return any(low != given == high for same in shapes for low, given, high in zip(*same, strict=False))
 
 
 def _first(attempts: Iterable[Analysis | None]) -> Analysis | None:
