@@ -136,7 +136,6 @@ def matmul(state: Lowering, op: Op) -> None:
         # Unless one side is a single matrix or both have as many, each finds its matrix through a table.
         matrices = {prod(shape_of(operand)[:-2]) for operand in (left, right)} - {1}
         tables = [state.constant((prod(batch),), "int32") for _ in range(2 * (len(matrices) > 1))]
-        size = (rows, depth, columns)
         state.loop(
             "matmul", prod(batch), 1, [left, right, *bias, *tables], result, factors=batch, size=(rows, depth, columns)
         )
