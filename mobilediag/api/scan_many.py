@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from typing import TYPE_CHECKING, get_args
 
 from mobilediag.analysis import Thresholds
@@ -122,19 +121,15 @@ def _targets(settings: Sequence[Settings], backend: str | None, mnn: str | None)
 def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[Outcome]:
     if len(work) == 1:
         return [work[0].run(progress)]
-    outcomes = {}
-    if processes <= 1:
-        for index, job in enumerate(work):
-            progress(f"Scanning {index + 1} of {len(work)}: {job.path}")
-            outcomes[index] = job.run()
-    else:
+    if processes > 1:
         from mobilediag.api.workers import run_in_parallel
 
-        progress(f"Scanning {len(work)} models")
-        with closing(run_in_parallel(work, processes)) as finished:
-            for index, outcomes[index] in finished:
-                progress(f"Scanned {len(outcomes)} of {len(work)}: {work[index].path}")
-    return [outcomes[index] for index in range(len(work))]
+        return run_in_parallel(work, processes, progress)
+    outcomes = []
+    for done, job in enumerate(work):
+        progress(f"Scanned {done} of {len(work)}; at {job.path}")
+        outcomes.append(job.run())
+    return outcomes
 
 
 def _unused_sizes(work: Sequence[Job], outcomes: Sequence[Outcome], project: Config) -> Iterator[str]:

@@ -4,18 +4,20 @@ import multiprocessing
 import signal
 import sys
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from mobilediag.api.scan_job import Job, Outcome
+from mobilediag.phrases import listed
+from mobilediag.progress import Progress
 
 _GRACE_SECONDS = 5  # for a worker to end its own child and remove its temporary files
 
 
-def run_in_parallel(jobs: Sequence[Job], processes: int) -> Generator[tuple[int, Outcome], None, None]:
-    """Each job's index and outcome, as they finish. Closing the iterator ends the workers."""
+def run_in_parallel(jobs: Sequence[Job], processes: int, progress: Progress) -> list[Outcome]:
+    outcomes: dict[int, Outcome] = {}
     waiting = deque(range(len(jobs)))
     workers: dict[Connection, BaseProcess] = {}
     idle: list[Connection] = []
@@ -27,16 +29,19 @@ def run_in_parallel(jobs: Sequence[Job], processes: int) -> Generator[tuple[int,
                 held[line] = waiting.popleft()
                 with suppress(OSError):  # its death shows when we read
                     line.send(jobs[held[line]])
+            # Only now, since a progress display has a thread, which a fork must not catch at work.
+            progress(f"Scanned {len(outcomes)} of {len(jobs)}; at {listed([jobs[i].path for i in held.values()], 2)}")
             ready = wait(list(held))
             for line in [line for line in held if line in ready]:
                 index = held.pop(line)
                 try:
-                    outcome = line.recv()
+                    outcomes[index] = line.recv()
                     idle.append(line)
                 except (EOFError, OSError):
                     workers[line].join()
-                    outcome = jobs[index].failure(f"the scan's process died with status {workers[line].exitcode}")
-                yield index, outcome
+                    status = workers[line].exitcode
+                    outcomes[index] = jobs[index].failure(f"the scan's process died with status {status}")
+        return [outcomes[index] for index in range(len(jobs))]
     finally:
         for worker in workers.values():
             worker.terminate()

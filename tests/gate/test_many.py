@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -111,7 +112,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_worker(scan):
     )
     os.close(terminal)
     shown = b""
-    while b"Scanned " not in shown:
+    while not re.search(rb"Scanned [1-9]", shown):
         shown += os.read(screen, 4096)
     os.killpg(process.pid, signal.SIGINT)
     with suppress(OSError):
