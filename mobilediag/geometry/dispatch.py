@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mobilediag.geometry import arithmetic, images, indexing, movement, norms, padding, recurrent
+from mobilediag.geometry import arithmetic, images, indexing, movement, norms, padding, recurrent, sequences
 from mobilediag.geometry.lowering import Lowering, UnloweredError
 from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Graph, Op
@@ -45,6 +45,13 @@ _BY_TYPES: dict[str, Callable[[Lowering, Op], None]] = {
     "GatherND GatherElements": indexing.gather_nd,
     "ScatterNd ScatterElements": indexing.scatter,
     "LSTM RNN": recurrent.recurrent,
+    "TensorArraySplit": sequences.split,
+    "TensorArrayConcat": sequences.concat,
+    "TensorArrayRead TensorArrayGather": sequences.read,
+    "TensorArrayWrite TensorArrayInsert": sequences.write,
+    "TensorArrayScatter": sequences.scatter,
+    "TensorArrayErase": sequences.erase,
+    "EyeLike": movement.eye_like,
     "Convolution": images.convolution,
     "ConvolutionDepthwise Deconvolution DeconvolutionDepthwise Pooling": images.packed_kernel,
     "ConvInt8 DepthwiseConvInt8 Int8ToFloat FloatToInt8": images.packed_kernel,
@@ -57,11 +64,13 @@ _BY_TYPES: dict[str, Callable[[Lowering, Op], None]] = {
     "SpaceToBatchND BatchToSpaceND": images.space_to_batch,
 }
 _LOWERINGS = {name: lowering for names, lowering in _BY_TYPES.items() for name in names.split()}
-# MNN makes regions for these too. They come from training graphs and Caffe, or only from constants.
+# MNN makes regions for these too. They come only from training graphs and from Caffe.
 _NOT_MODELLED = frozenset(
-    {"Conv2DBackPropFilter", "PoolGrad", "CosineSimilarity", "Dilation2D", "SpatialProduct", "LSTMBlockCell", "EyeLike"}
+    {"Conv2DBackPropFilter", "PoolGrad", "CosineSimilarity", "Dilation2D", "SpatialProduct", "LSTMBlockCell"}
 )
-_READ_ONLY_SHAPES = frozenset({"Shape", "Size", "Rank", "ZerosLike", "PriorBox", "Const"})
+_READ_ONLY_SHAPES = frozenset(
+    {"Shape", "Size", "Rank", "ZerosLike", "PriorBox", "Const", "TensorArray", "TensorArraySize"}
+)
 # These only wrap a kernel, whatever the shapes are.
 _NEVER_REGIONS = frozenset({"TanH", "Sigmoid", "CastLike", "ELU", "Selu", "Threshold"})
 
@@ -104,7 +113,7 @@ def _lower_op(state: Lowering, op: Op, static: bool) -> None:
         _stored_loop(state, op)
     elif lowering and (not static or op.type == "Raster"):
         lowering(state, op)
-    elif op.type in _NOT_MODELLED or op.type.startswith("TensorArray"):
+    elif op.type in _NOT_MODELLED:
         raise UnloweredError(f"how MNN lowers {op.type} is not modelled")
     else:
         state.kernel(op.inputs, op.outputs)
@@ -113,7 +122,7 @@ def _lower_op(state: Lowering, op: Op, static: bool) -> None:
 def _skip(state: Lowering, op: Op, reason: str) -> None:
     state.need(op.inputs)
     with_scalar = op.type == "BinaryOp" and any(x.shape is not None and x.size == 1 for x in op.inputs)
-    moves = op.type in _LOWERINGS or op.type in _NOT_MODELLED or op.type.startswith(("TensorArray", "Extra", "While"))
+    moves = op.type in _LOWERINGS or op.type in _NOT_MODELLED or op.type in ("Extra", "Plugin", "While")
     could_make_regions = moves and not with_scalar and op.type not in _NEVER_REGIONS
     state.plan.skipped.append(Skipped(op, reason or "its input's shape is unknown", could_make_regions, bool(reason)))
 

@@ -157,6 +157,15 @@ def fill(state: Lowering, op: Op) -> None:
     state.view(op.outputs[0], op.inputs[1], pack([Axis(op.outputs[0].size, 0, 1)]))
 
 
+def eye_like(state: Lowering, op: Op) -> None:
+    *batch, rows, columns = shape_of(op.outputs[0])
+    shift = ints_of(op.inputs[1])[0] if len(op.inputs) > 1 else 0
+    length = min(rows + min(shift, 0), columns - max(shift, 0))
+    axes = [Axis(prod(batch), 0, rows * columns), Axis(length, 0, columns + 1), patterns.UNIT]
+    diagonal = [pack(axes, 0, shift if shift >= 0 else -shift * columns)] if length > 0 else []
+    state.view(op.outputs[0], state.constant(), *diagonal)
+
+
 def reverse(state: Lowering, op: Op) -> None:
     outside, length, inside = around(shape_of(op.inputs[0]), ints_of(op.inputs[1])[0])
     axes = gather_into((outside, length, inside), (length * inside, -inside, 1))

@@ -23,6 +23,7 @@ class Tensor:
     layout: Layout = "NCHW"
     constant: bool = False  # known once shapes are, so computed while resizing and never by a command
     data: NDArray[Any] | None = field(default=None, repr=False)  # set at least where lowering depends on the contents
+    members: tuple[int, ...] | None = None  # of a tensor array: the elements in each member
 
     @property
     def size(self) -> int:

@@ -119,7 +119,7 @@ class GraphReader:
     def copy(self, target: Tensor, source: Tensor, with_value: bool) -> None:
         target.shape, target.dtype, target.layout = source.shape, source.dtype, source.layout
         if source in self._arrays:
-            self._arrays[target] = self._arrays[source]
+            self._arrays[target], target.members = self._arrays[source], source.members
         if with_value and (source.constant or source in self.stepwise):
             self._derive(target, source, source.constant)
 

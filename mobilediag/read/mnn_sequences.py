@@ -29,7 +29,10 @@ def sequence_shape(o: Operands, arrays: dict[Tensor, Members]) -> Shape:
         before = arrays[o.op.inputs[-1]]
         members = Members(tuple(_changed(o, before)), before.identical)
     arrays.update(dict.fromkeys(o.op.outputs, members))
-    return (sum(prod(shape) for shape in members.shapes if shape is not None) or 1,)
+    sizes = tuple(0 if shape is None else prod(shape) for shape in members.shapes)
+    for output in o.op.outputs:
+        output.members = sizes
+    return (sum(sizes) or 1,)
 
 
 def _member_count(count: int) -> int:
