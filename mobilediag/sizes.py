@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mobilediag.errors import MobilediagError
+from mobilediag.limits import is_possible
 from mobilediag.phrases import listed, shape_text
 
 Shape = tuple[int, ...]
@@ -116,6 +117,9 @@ def bind(
         name: tuple(axis if isinstance(axis, int) else size_at[name, index] for index, axis in enumerate(shape or ()))
         for name, shape in declared.items()
     }
+    for name, shape in (shapes | given).items():
+        if not is_possible(shape):
+            raise MobilediagError(f"input {name!r} is impossibly large", path)
     return shapes | given, list(axes.values())
 
 

@@ -139,7 +139,7 @@ class Net:
         return output
 
     def constant(self, contents: Any, dtype: str = "int32") -> Wire:
-        data = np.asarray(contents, dtype)
+        data = np.asarray(contents, "int64" if dtype == "int32" else dtype)  # a size may be past what MNN holds
         return Wire(f"{self.name}/Const", data.shape, dtype, "NCHW", True, data, True, True)
 
     def from_shapes(self, constant: Wire, *measured: Wire) -> Wire:

@@ -1,13 +1,12 @@
 """The ops of a .mnn file as a Graph: one pass that links them and gives each output its shape, type and layout."""
 
 from collections.abc import Callable, Mapping
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from mobilediag.ir.graph import Graph, Op, Tensor
-from mobilediag.limits import MAX_NESTING, MAX_NODES, MAX_RANK
+from mobilediag.limits import MAX_NESTING, MAX_NODES, MAX_RANK, is_possible
 from mobilediag.phrases import shape_text
 from mobilediag.read import mnn_static
 from mobilediag.read.mnn_control import type_if, type_while
@@ -46,7 +45,7 @@ def type_name(record: Record) -> str:
 
 
 def _is_possible(shape: Shape) -> bool:
-    return len(shape) <= MAX_RANK and all(0 <= size < 2**31 for size in shape) and prod(shape) < 2**62
+    return is_possible(shape) and max(shape, default=0) < 2**31
 
 
 def _describe(tensor: Tensor, blob: Record) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
-from mobilediag.limits import MAX_NESTING, MAX_NODES, MAX_RANK
+from mobilediag.limits import MAX_NESTING, MAX_NODES, is_possible
 from mobilediag.phrases import listed, shape_text
 from mobilediag.read.onnx_control import CONTROL_FLOW
 from mobilediag.read.onnx_core import DTYPES, pb
@@ -129,7 +129,7 @@ class _Reader:
 
     def stored(self, name: str, tensor: "pb.TensorProto") -> Value:
         shape = tuple(tensor.dims)
-        if shape and (min(shape) < 0 or len(shape) > MAX_RANK):
+        if shape and not is_possible(shape):
             raise MobilediagError(f"the tensor {name!r} has an impossible shape", self.path)
         self.store.file_of(tensor)  # refuses a path that leaves the folder, even if nothing reads it
         return Value(text(name), DTYPES.get(tensor.data_type, ""), shape, True, tensor, evaluate=self.folder)

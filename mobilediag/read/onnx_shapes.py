@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from mobilediag.ir.source import Node, Value
-from mobilediag.limits import MAX_RANK
+from mobilediag.limits import is_possible
 from mobilediag.phrases import shape_text
 from mobilediag.read.onnx_core import DTYPES, ELEMENT_TYPES, native, pb
 from mobilediag.read.onnx_fold import reference_outputs
@@ -179,9 +179,10 @@ def _concrete(info: "pb.ValueInfoProto") -> Typed:
         raise ShapeMismatchError("its output would have a negative size")
     if declared is None or any(isinstance(size, str) for size in declared):
         return dtype, None
-    if len(declared) > MAX_RANK:
-        raise ShapeMismatchError(f"its output has more than {MAX_RANK} axes")
-    return dtype, tuple(map(int, declared))
+    shape = tuple(map(int, declared))
+    if not is_possible(shape):
+        raise ShapeMismatchError("its output would be impossibly large")
+    return dtype, shape
 
 
 def _check_fit(node: Node, output: Shape | None) -> None:
