@@ -118,7 +118,7 @@ class Net:
             known = known and wire.known
         like = inputs[0] if inputs else Wire("", ())
         step.outputs = [
-            Wire(name, shape, like.dtype, like.layout, False, None, known and shape is not None, False, None, step)
+            Wire(name, shape, like.dtype, like.layout, known=known and shape is not None, producer=step)
             for shape in shapes
         ]
         self.by_kind[step.kind].append(step)
@@ -140,7 +140,7 @@ class Net:
 
     def constant(self, contents: Any, dtype: str = "int32") -> Wire:
         data = np.asarray(contents, "int64" if dtype == "int32" else dtype)  # a size may be past what MNN holds
-        return Wire(f"{self.name}/Const", data.shape, dtype, "NCHW", True, data, True, True)
+        return Wire(f"{self.name}/Const", data.shape, dtype, constant=True, data=data, folded=True)
 
     def from_shapes(self, constant: Wire, *measured: Wire) -> Wire:
         """Mark a constant as one that is computed from the shapes of other tensors."""
