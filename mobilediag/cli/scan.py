@@ -40,9 +40,7 @@ def _file_option(help_text: str) -> typer.models.OptionInfo:
 def command(
     models: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="MODEL...", help=".onnx or .mnn files, or folders. Default: those in the configuration."
-        ),
+        typer.Argument(metavar="MODEL", help=".onnx or .mnn files, or folders. Default: those in the configuration."),
     ] = None,
     backend: options.Backend = None,
     mnn: options.Release = None,

@@ -10,11 +10,10 @@ from markupsafe import Markup, escape
 
 from mobilediag import releases
 from mobilediag.files import TEMPLATES
-from mobilediag.phrases import bytes_text, counted, listed, printable, shape_text
+from mobilediag.phrases import counted, printable, shape_text
 from mobilediag.report import wording
 from mobilediag.report.drawing import draw
 from mobilediag.rule_pages import all_rules
-from mobilediag.target import BACKENDS
 
 
 def render_page(template: str, **context: object) -> str:
@@ -67,11 +66,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": _number,
         "shape": shape_text,
-        "bytes": bytes_text,
         "counted": counted,
-        "listed": listed,
         "releases": releases.describe,
-        "backend": BACKENDS.__getitem__,
         "sentence": _sentence,
         "path": _path,
         "rule_page": _rule_page,
