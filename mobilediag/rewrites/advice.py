@@ -16,9 +16,9 @@ _HINTS = {
         "y = f(x)  # on the whole tensor, in place of torch.cat([f(part) for part in parts])",
     ),
     "Conv": (
-        "MNN unfolds this convolution into a region per channel and kernel position. Give it constant weights, and "
-        "write a 3-D one as a 2-D convolution per frame and a 1-D convolution over time.",
-        "nn.Sequential(nn.Conv3d(c, m, (1, k, k)), nn.Conv3d(m, n, (k, 1, 1)))  # needs retraining",
+        "MNN unfolds this convolution into a region for each channel and kernel position. Give it constant weights, "
+        "and write a 3-D one as 2-D convolutions with the frames in the batch.",
+        "y = conv2d(x.transpose(1, 2).flatten(0, 1))  # for each depth of the kernel, then summed",
     ),
     "ReverseSequence": (
         "Each sequence is a region of its own: reverse with one Gather.",

@@ -3,6 +3,7 @@
 from mobilediag.rewrites import (
     drop_repeat,
     explicit_padding,
+    flat_convolution,
     fold_matmul,
     grid_sample_5d,
     lower_rank,
@@ -13,6 +14,7 @@ from mobilediag.rewrites import (
     positive_indices,
     slice_bounds,
     split_broadcast,
+    split_chain,
     split_pad,
     split_repeat,
     split_slice,
@@ -26,7 +28,7 @@ from mobilediag.rewrites.draft import Rewrite
 
 _FOR_REGIONS = (
     drop_repeat, upsample, pixel_shuffle, split_repeat, split_transpose, split_slice, split_pad, split_broadcast,
-    where_broadcast, fold_matmul,
+    where_broadcast, fold_matmul, flat_convolution, split_chain,
 )  # fmt: skip
 REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "region-explosion": tuple(module.REWRITE for module in _FOR_REGIONS),
@@ -40,7 +42,7 @@ REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "constant-pad": (split_pad.REWRITE,),
     "matmul-operands": (fold_matmul.REWRITE, transposed_gemm.REWRITE),
     "conv-transpose-output-shape": (explicit_padding.REWRITE,),
-    "sliding-window": (explicit_padding.REWRITE, plain_pool.REWRITE),
+    "sliding-window": (explicit_padding.REWRITE, plain_pool.REWRITE, flat_convolution.REWRITE),
     "negative-index": (positive_indices.REWRITE,),
     "grid-sample-5d": (grid_sample_5d.REWRITE,),
     "layer-norm-axis": (unfused_norm.REWRITE,),

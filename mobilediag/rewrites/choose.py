@@ -1,13 +1,12 @@
 """Pick the rewrite for a blamed node: try each candidate on an extract, and keep the cheapest."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks import run_checks
 from mobilediag.errors import MobilediagError
-from mobilediag.ir.source import Node, SourceModel, Value
+from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding
 from mobilediag.rewrites import CORRECTNESS_RULES, COST_RULES, lower_rank
 from mobilediag.rewrites.catalogue import REWRITES
@@ -69,17 +68,6 @@ class Chooser:
         self._recipes: dict[Hashable, _Recipe | str] = {}
         self._islands: dict[Node, Choice | str] = {}
 
-    @cached_property
-    def _unsteady(self) -> set[Value]:
-        """Tensors whose shape was taken from one of several that they can have."""
-        found: set[Value] = set()
-        if any(node.bodies for node in self.samples.model.graph.nodes):
-            for node in self.samples.model.graph.nodes:
-                results = {tuple(value.shape for value in body.outputs) for body in node.bodies}
-                if len(results) > 1 or (node.bodies and node.unknown) or not found.isdisjoint(node.inputs):
-                    found.update(node.outputs)
-        return found
-
     @staticmethod
     def rewrites(node: Node, rule: str) -> list[Rewrite]:
         return [] if node.domain else [r for r in REWRITES[rule] if node.op_type in r.op_types or not r.op_types]
@@ -89,8 +77,6 @@ class Chooser:
         rewrites = self.rewrites(node, finding.rule)
         if node.opset < OLDEST_OPSET:
             return f"rewrites need opset {OLDEST_OPSET} or later"
-        if not self._unsteady.isdisjoint(node.inputs):
-            return "its shape depends on a branch"
         if node in self._islands and rewrites == [lower_rank.REWRITE]:
             return self._islands[node]
         seeds = lower_rank.island(self.samples, node) if rewrites == [lower_rank.REWRITE] else [node]
@@ -151,7 +137,7 @@ class Chooser:
         reasons: list[str] = []
         candidates = list(self._candidates(node, rewrites, reasons))
         if not candidates:
-            return reasons[-1]
+            return reasons[0] if len(set(reasons)) == 1 else "none of the rewrites holds for it"
         extract = Extract(self.samples, [*near, *(covered for _, draft in candidates for covered in draft.covers)])
         before = self._outcome(extract, None, node, rule, releases)
         ranked: list[tuple[int, Burden, int, int, _Recipe]] = []

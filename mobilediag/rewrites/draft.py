@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mobilediag.ir.source import Node, Value
-from mobilediag.rewrites.dims import DeclinedError, Dims, Size, fixed
+from mobilediag.rewrites.dims import DeclinedError, Dims, Size, current, fixed
 from mobilediag.rewrites.samples import Samples
 
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"})
@@ -124,6 +124,8 @@ class Draft:
     def _real(self, view: View) -> Ref:
         if view.shape == view.stored:
             return view.ref
+        if isinstance(view.ref, np.ndarray):
+            return view.ref.reshape(current(view.shape))
         if isinstance(view.ref, Value):
             for earlier in self._reshapes_before(view.ref):
                 view = View(earlier, self.samples.shape(earlier), view.shape)

@@ -1,8 +1,11 @@
 """A convolution with its padding spelled out, in place of an output_shape or auto_pad that MNN misreads."""
 
+from typing import Any
+
 from mobilediag.checks._windows import split_padding, transposed_padding, windows
-from mobilediag.rewrites.dims import ONE, DeclinedError, settled
-from mobilediag.rewrites.draft import Draft, Rewrite
+from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, sampled, settled
+from mobilediag.rewrites.draft import Draft, Rewrite, View
+from mobilediag.rewrites.split_slice import END, Cut, sliced
 
 _DISPUTED = "runtimes disagree on what its auto_pad means"
 
@@ -21,6 +24,16 @@ def forward_pads(draft: Draft) -> list[int]:
     return split_padding([axis.shortfall for axis in axes], auto_pad)
 
 
+def _cropped_afterwards(draft: Draft, inputs: list[View], attrs: dict[str, Any]) -> View:
+    """MNN misplaces the result where a ConvTranspose's padding is as long as its kernel."""
+    output, pads, shape, cuts = draft.expected(), attrs["pads"], list(draft.expected()), []
+    for axis, (before, after) in enumerate(zip(pads, pads[len(pads) // 2 :], strict=False), 2):
+        shape[axis] = sampled(size + before + after for size in output[axis].samples)
+        start, end = fixed(before, -after or END)
+        cuts += [Cut(axis, start, end, 1, output[axis])] * bool(before or after)
+    return sliced(draft, draft.add("ConvTranspose", inputs, shape, attrs | {"pads": [0] * len(pads)}), cuts)
+
+
 def _write(draft: Draft, bias_apart: bool) -> None:
     node, (x, weights, *bias) = draft.node, [draft.read(value) for value in draft.node.inputs if value]
     attrs = {key: value for key, value in node.attrs.items() if key not in ("auto_pad", "output_shape")}
@@ -35,7 +48,13 @@ def _write(draft: Draft, bias_apart: bool) -> None:
             raise DeclinedError("its output is larger than any padding can make it")
     if bias_apart and not bias:
         raise DeclinedError("it has no bias")
-    result = draft.add(node.op_type, [x, weights, *bias * (not bias_apart)], draft.expected(), attrs)
+    inputs, pads = [x, weights, *bias * (not bias_apart)], attrs.get("pads", ())
+    if node.op_type == "ConvTranspose" and any(
+        pad >= axis.span for pad, axis in zip(pads, windows(node) * 2, strict=False)
+    ):
+        result = _cropped_afterwards(draft, inputs, attrs)
+    else:
+        result = draft.add(node.op_type, inputs, draft.expected(), attrs)
     if bias_apart:
         result = draft.add(
             "Add", [result, bias[0].reshaped((*bias[0].shape, *[ONE] * (len(x.shape) - 2)))], result.shape

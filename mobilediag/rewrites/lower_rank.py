@@ -1,6 +1,6 @@
 """Bring tensors under MNN's rank limit: each op that touches one works on a form with its like axes merged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import accumulate
 
 from mobilediag.ir.source import Node, Value
@@ -18,7 +18,7 @@ from mobilediag.rewrites.dims import (
     runs,
     settled,
 )
-from mobilediag.rewrites.draft import RESHAPES, SAFE_RANK, Draft, Rewrite, View
+from mobilediag.rewrites.draft import RESHAPES, SAFE_RANK, Draft, Rewrite, View, literal
 from mobilediag.rewrites.fold_matmul import folded
 from mobilediag.rewrites.products import PRODUCTS
 from mobilediag.rewrites.samples import Samples
@@ -170,25 +170,38 @@ _FORMS: dict[str, Callable[[Draft], View | list[View]]] = {
 }
 
 
-def _write(draft: Draft) -> None:
-    nodes = island(draft.samples, draft.node)
+def _flat_copy(draft: Draft, value: Value) -> View:
+    if value.stored is None or (data := value.data) is None:
+        raise DeclinedError(
+            f"{'a weight that is missing or large' if value.stored else 'an input of the model'} has that rank"
+        )
+    return literal(data.ravel(), value.dtype).reshaped(draft.read(value).shape)
+
+
+def write_merged(draft: Draft, nodes: list[Node], inner: Container[Value]) -> None:
+    """Rewrite `nodes`, which are in order. The tensors in `inner` never get their own shape."""
     for node in nodes:
         draft.node = node
-        if any(_is_high(value) and value and value not in draft.views for value in node.inputs):
-            raise DeclinedError("an input or a weight of the model has that rank")
-        if any(_is_high(value) and value in draft.samples.outputs for value in node.outputs):
-            raise DeclinedError("an output of the model has that rank")
         if node.domain or node.op_type not in _FORMS:
             raise DeclinedError(f"{node.op_type} has no form with fewer axes")
         made = _FORMS[node.op_type](draft)
-        for index, (value, view) in enumerate(
-            zip(node.outputs, made if isinstance(made, list) else [made], strict=True)
-        ):
-            if _is_high(value):
+        views = made if isinstance(made, list) else [made]
+        for index, (value, view) in enumerate(zip(node.outputs, views, strict=True)):
+            if value in inner:
                 draft.views[value] = view
             else:
                 draft.give(view, index, here=True)
     draft.covers += nodes
+
+
+def _write(draft: Draft) -> None:
+    nodes = island(draft.samples, draft.node)
+    made = {value for node in nodes for value in node.outputs if _is_high(value)}
+    if not made.isdisjoint(draft.samples.outputs):
+        raise DeclinedError("an output of the model has that rank")
+    for value in {value for node in nodes for value in node.inputs if value and _is_high(value)} - made:
+        draft.views[value] = _flat_copy(draft, value)
+    write_merged(draft, nodes, made)
     draft.summary = f"Merge the axes that each op treats alike, so that no tensor has more than {SAFE_RANK}."
 
 

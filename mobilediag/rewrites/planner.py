@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
-from mobilediag.ir.source import Node, SourceModel
+from mobilediag.ir.source import Node, SourceModel, Value
+from mobilediag.read.onnx_shapes import DATA_DEPENDENT, shape_inputs
 from mobilediag.results import Finding
 from mobilediag.rewrites.choose import Choice, Chooser
 from mobilediag.rewrites.samples import other_sizes
 
 NEEDS_STATIC = "the rewrite holds only at these input shapes, so it needs --static"
+UNSTEADY = "its shape depends on data or on a branch"
 IN_BODY = "it is inside an If, Loop or Scan, where the proof can't be sure to run it"
 
 
@@ -30,15 +32,28 @@ class Planner:
         others = [] if self.static else other_sizes(self.analysis)
         return Chooser(self.analysis, self.model, others) if others else self._at_these_sizes
 
+    @cached_property
+    def _unsteady(self) -> set[Value]:
+        """Tensors whose shape is one of several that they can have: that of the worse branch, or of one real run."""
+        found: set[Value] = set()
+        for node in self.model.graph.nodes:
+            branches = len({tuple(value.shape for value in body.outputs) for body in node.bodies}) > 1
+            counts = node.op_type in DATA_DEPENDENT and not node.outputs[0].constant
+            steered = not all(value.constant for value in shape_inputs(node))
+            if branches or counts or steered or (node.bodies and node.unknown) or not found.isdisjoint(node.inputs):
+                found.update(node.outputs)
+        return found
+
     def verdict(self, node: Node | None, finding: Finding, also_on: Iterable[str] = ()) -> Verdict:
         if node is None:
             return Verdict(None, "no single node causes it")
         if not Chooser.rewrites(node, finding.rule):
             return Verdict(None, f"there is no rewrite for this {node.op_type}")
-        chooser = self._at_any_size if node in self._top else self._at_these_sizes
+        obstacle = IN_BODY if node not in self._top else UNSTEADY if node.outputs[0] in self._unsteady else ""
+        chooser = self._at_these_sizes if obstacle else self._at_any_size
         choice = chooser.choose(node, finding, also_on)
         if isinstance(choice, Choice):
-            return Verdict(choice, "" if node in self._top else IN_BODY)
+            return Verdict(choice, obstacle)
         if chooser is not self._at_these_sizes:
             pinned = self._at_these_sizes.choose(node, finding, also_on)
             return Verdict(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Verdict(None, pinned)

@@ -21,8 +21,8 @@ def _write(draft: Draft) -> None:
     if value is None or (indices := value.data) is None or draft.samples.varies(value):
         raise DeclinedError("its indices are not known before the model runs")
     lengths = _lengths(draft, indices.shape[-1] if indices.ndim else 1)
-    negative = (indices < 0).reshape(-1, len(lengths)).any(axis=0)
-    settled([length for length, needed in zip(lengths, negative, strict=True) if needed])
+    columns = indices.reshape(-1, len(lengths)).T
+    settled([length for length, column in zip(lengths, columns, strict=True) if column.min() < 0])
     moved = np.where(indices < 0, indices + np.array(current(lengths)), indices)
     operands[place] = literal(moved.reshape(indices.shape), value.dtype)
     draft.give(draft.again(operands, draft.expected()))

@@ -6,10 +6,9 @@ from math import prod
 from mobilediag.rewrites.dims import Dims, fixed, isolating, merged, planned, sampled, settled
 from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite, View, literal
 from mobilediag.rewrites.split_repeat import BUDGETS
-from mobilediag.rewrites.split_slice import Cut, sliced
+from mobilediag.rewrites.split_slice import END, Cut, sliced
 
 (_ZERO,) = fixed(0)
-_END = 2**31 - 1
 
 
 def _amounts(draft: Draft, rank: int) -> dict[int, Dims]:
@@ -26,7 +25,7 @@ def _cropped(draft: Draft, x: View, amounts: dict[int, Dims]) -> tuple[View, dic
     for axis, pair in amounts.items():
         if any(min(amount.samples) < 0 for amount in pair):
             before, after = settled(pair)
-            start, end = fixed(max(-before, 0), after if after < 0 else _END)
+            start, end = fixed(max(-before, 0), after if after < 0 else END)
             length = sampled(size + min(before, 0) + min(after, 0) for size in x.shape[axis].samples)
             cuts.append(Cut(axis, start, end, 1, length))
             rest[axis] = fixed(max(before, 0), max(after, 0))

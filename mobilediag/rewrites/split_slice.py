@@ -11,6 +11,7 @@ from mobilediag.rewrites.split_transpose import transposed
 
 # MNN makes a region for every position before a reversed axis, so that axis goes first, or becomes a Gather.
 Flip = Literal["in place", "in front", "gather"]
+END = 2**31 - 1  # as a bound, "to the end"
 _REGION_AXES = 3
 _MOST_INDICES = 1 << 16
 

@@ -16,12 +16,15 @@ from tests.support import MODELS, SAMPLES, parse, recorded
 WRONG = [case for case in recorded("hazards.jsonl") if case["fires"] and case["rule"] != "unsupported-op"]
 HIGH = "int64[10] high = {2,2,2,2,2,2,2,2,2,2}, int64[1] flat = {-1}"
 MORE = {
-    "arithmetic at rank 10": f"""g (float[1024] x, float[2,1,2,1,2] s) => (float[?] y) <{HIGH}, int64[2] axes = {{1,4}}> {{
+    "arithmetic at rank 10": f"""g (float[1024] x, float[2,1,2,1,2] s) => (float[?] y)
+        <{HIGH}, int64[2] axes = {{1,4}}> {{
         a = Reshape (x, high)  b = Mul (a, s)  c = Tanh (b)  d = Softmax <axis = 3> (c)  e = Concat <axis = 2> (d, a)
         f = ReduceSum (e, axes)  y = Reshape (f, flat) }}""",
-    "movement at rank 10": f"""g (float[1024] x) => (float[?] y, float[?] z) <{HIGH}, int64[10] r = {{1,2,1,1,1,1,1,1,1,3}},
+    "movement at rank 10": f"""g (float[1024] x) => (float[?] y, float[?] z)
+        <{HIGH}, int64[10] r = {{1,2,1,1,1,1,1,1,1,3}},
         int64[20] p = {{0,0,1,0,0,0,0,0,0,0,0,0,0,0,0,0,0,1,0,0}}, int64[3] i = {{1,0,1}}> {{
-        a = Reshape (x, high)  b = Tile (a, r)  c = Pad (b, p)  d, e = Split <axis = 1> (c)  f = Gather <axis = 4> (d, i)
+        a = Reshape (x, high)  b = Tile (a, r)  c = Pad (b, p)  d, e = Split <axis = 1> (c)
+        f = Gather <axis = 4> (d, i)
         g = MatMul (a, a)  y = Reshape (f, flat)  h = Reshape (e, flat)  k = Reshape (g, flat)
         z = Concat <axis = 0> (h, k) }}""",
     "flip of two axes": """g (float[2,3,9,8] x) => (float[2,3,3,8] y) <int64[2] s = {8,-1}, int64[2] e = {5,-99},
@@ -30,9 +33,12 @@ MORE = {
         y = Pad <mode = "reflect"> (x, p) }""",
     "3-D average of a batch": """g (float[2,2,4,5,5] x) => (float[2,2,2,3,3] y) {
         y = AveragePool <kernel_shape = [3,3,3], strides = [2,2,2], pads = [1,1,1,1,1,1]> (x) }""",
-    "transposed gemm": """g (float[2,3] a) => (float[3,2] y) <float[2,2] w = {1,2,3,4}> { y = Gemm <transA = 1> (a, w) }""",
+    "transposed gemm": """g (float[2,3] a) => (float[3,2] y) <float[2,2] w = {1,2,3,4}> {
+        y = Gemm <transA = 1> (a, w) }""",
     "reflected grid": """g (float[1,2,5,6] x, float[1,7,7,2] p) => (float[1,2,7,7] y) {
         y = GridSample <padding_mode = "reflection"> (x, p) }""",
+    "padding as long as the kernel": """g (float[1,2,7,5] x) => (float[1,2,19,6] y) <float[2,1,3,1] w = {1,2,3,4,5,6}> {
+        y = ConvTranspose <group = 2, strides = [3,2], output_shape = [19,6]> (x, w) }""",
     "last index": "g (int32[30,9] x) => (int64[30,1] y) { y = ArgMax <axis = 1, select_last_index = 1> (x) }",
 }
 

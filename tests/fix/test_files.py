@@ -37,7 +37,7 @@ def saved_apart(folder):
 
 
 def test_all_but_the_rewritten_node_stays(tmp_path):
-    result, source, output = fixed(model := weighted(), tmp_path, proof=True)
+    result, _, output = fixed(model := weighted(), tmp_path, proof=True)
     after = onnx.load(output)
     assert all(check.passed and check.tolerance == 0 for check in result.proof[0].checks)
     assert [node for node in model.graph.node if node not in after.graph.node] == [model.graph.node[1]]

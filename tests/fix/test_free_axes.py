@@ -13,7 +13,8 @@ FREE = {
     "transpose": "g (float[n,7,h,9,w,5] x) => (float[5,9,7,w,h,n] y) { y = Transpose <perm = [5,3,1,4,2,0]> (x) }",
     "repeats from a shape": """g (float[n,8,1,1,2,2] m, float[n,8,h,w,2,1] p) => (float[n,8,h,w,2,1] y)
         <int64[2] ones = {1,1}> {
-        s = Shape <start = 2, end = 4> (p)  r = Concat <axis = 0> (ones, s, ones)  t = Tile (m, r)  y = MatMul (t, p) }""",
+        s = Shape <start = 2, end = 4> (p)  r = Concat <axis = 0> (ones, s, ones)
+        t = Tile (m, r)  y = MatMul (t, p) }""",
     "a length that only looks fixed": """g (float[n,h,w,4,6] x) => (float[n,?,w,4,3] y)
         <int64[2] s = {0,0}, int64[2] e = {16,3}, int64[2] a = {1,4}> { y = Slice (x, s, e, a) }""",
     "an axis that is 1 only sometimes": """g (float[n,16,h,5,4] x, float[w,1,h,1,4] s) => (float[?,16,h,5,4] y) {

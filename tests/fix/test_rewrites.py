@@ -1,5 +1,6 @@
 """Each rewrite on the graph that it is for: what is chosen, what it costs, and that the outputs stay."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -50,10 +51,22 @@ CASES = {
         "g (float[2,2,48,48] x) => (float[2,288,4,4] y) { y = SpaceToDepth <blocksize = 12> (x) }",
         VULKAN, "split-transpose", 8,
     ),
+    "3-D convolution": (
+        """g (float[1,8,6,5,5] x) => (float[1,2,3,5,5] y) <int64[5] s = {2,4,3,3,3}> {
+        w = ConstantOfShape <value = float[1] {0.5}> (s)
+        y = Conv <group = 2, kernel_shape = [3,3,3], strides = [2,1,1], pads = [1,1,1,1,1,1]> (x, w) }""",
+        OLD, "flat-convolution", 8,
+    ),
     "slice": (
         """g (float[16,32,4,6,8] x) => (float[16,32,4,3,8] y) <int64[1] s = {1}, int64[1] e = {6}, int64[1] a = {3},
         int64[1] t = {2}> { y = Slice (x, s, e, a, t) }""",
         VULKAN, "split-slice", 1,
+    ),
+    "slices in a row": (
+        """g (float[16,32,4,6,8] x) => (float[16,32,3,5,7] y) <int64[1] s = {1}, int64[1] e = {99}, int64[1] a = {2},
+        int64[1] b = {3}, int64[1] c = {4}> {
+        t = Slice (x, s, e, a)  u = Slice (t, s, e, b)  y = Slice (u, s, e, c) }""",
+        VULKAN, "split-chain", 1,
     ),
     "pad": (
         "g (float[12,12,4,4,4] x) => (float[13,13,5,5,5] y) <int64[10] p = {1,0,1,0,1,0,1,0,1,0}> { y = Pad (x, p) }",
@@ -160,6 +173,15 @@ def test_nodes_in_a_branch_are_left_with_the_reason(tmp_path):
     assert any("inside an If" in left.reason for left in result.left)
     finding = next(f for f in mobilediag.scan(path, **OLD).findings if f.rule == "region-explosion")
     assert not finding.fixable and "Expand(" in finding.suggestion.onnx
+
+
+def test_a_shape_that_one_run_settled_is_not_called_fixable(tmp_path):
+    text = """g (float[300] x) => (float[1,?,200] y) <int64[1] a = {2}, int64[3] r = {1,1,200}> {
+        n = NonZero (x)  f = Cast <to = 1> (n)  u = Unsqueeze (f, a)  y = Tile (u, r) }"""
+    np.savez(tmp_path / "in.npz", x=np.ones(300, np.float32))
+    result = mobilediag.scan(save(tmp_path, text), inputs=tmp_path / "in.npz", **OLD)
+    finding = next(finding for finding in result.findings if finding.rule == "region-explosion")
+    assert not finding.fixable and "depends on data" in finding.suggestion.summary
 
 
 def test_nodes_in_a_local_function_are_rewritten(tmp_path):
