@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from mobilediag.backends import Cost, command_cost
-from mobilediag.convert import convert, converter_traits
+from mobilediag.by_traits import ByTraits
+from mobilediag.convert import ConverterTraits, convert, converter_traits
 from mobilediag.errors import MobilediagError
-from mobilediag.geometry import geometry_traits, lower
+from mobilediag.geometry import GeometryTraits, geometry_traits, lower
 from mobilediag.ir.graph import Graph, Op
 from mobilediag.ir.plan import Command, Plan
 from mobilediag.ir.source import Node, SourceModel
@@ -31,8 +32,7 @@ class Analysis:
     overrides: Thresholds = field(default_factory=dict)
     # Plans that carry MNN's real counts, by release. They stand in for the prediction, so set them before any check.
     measured: dict[str, Plan] = field(default_factory=dict, init=False)
-    _graphs: dict[object, Graph] = field(default_factory=dict, init=False)
-    _plans: dict[object, Plan] = field(default_factory=dict, init=False)
+    _plans: dict[Graph, ByTraits[GeometryTraits, Plan]] = field(default_factory=dict, init=False)
     _resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict, init=False)
 
     @property
@@ -45,21 +45,21 @@ class Analysis:
 
     def graph_on(self, release: str) -> Graph:
         """A .mnn file as it is, or an ONNX model as that release's converter would write it."""
-        if not isinstance(self.model, SourceModel):
-            return self.model.graph
-        traits = converter_traits(release)
-        if traits not in self._graphs:
-            self._graphs[traits] = convert(self.model, traits)
-        return self._graphs[traits]
+        return self._graphs(converter_traits(release))
+
+    @cached_property
+    def _graphs(self) -> ByTraits[ConverterTraits, Graph]:
+        model = self.model
+        return ByTraits(lambda traits: convert(model, traits) if isinstance(model, SourceModel) else model.graph)
 
     def plan_on(self, release: str, backend: str | None = None) -> Plan:
         """`backend` may also be "cpu", which is what `--measure` traces."""
         if release in self.measured and backend != "cpu":
             return self.measured[release]
-        key = self.graph_on(release), geometry_traits(release, backend or self.target.backend)
-        if key not in self._plans:
-            self._plans[key] = lower(*key)
-        return self._plans[key]
+        graph = self.graph_on(release)
+        if graph not in self._plans:
+            self._plans[graph] = ByTraits(partial(lower, graph))
+        return self._plans[graph](geometry_traits(release, backend or self.target.backend))
 
     @property
     def graph(self) -> Graph:

@@ -41,13 +41,12 @@ def binary(state: Lowering, op: Op) -> None:
         state.kernel(op.inputs, op.outputs)
         return
     shape = shape_of(output)
-    ranks_matter = state.traits.rank_is_broadcast or output.layout == "NC4HW4"
     smaller = [
         operand
         for operand in op.inputs
         if operand.size != output.size
         or operand.layout != output.layout
-        or (ranks_matter and len(shape_of(operand)) != len(shape))
+        or (len(shape_of(operand)) != len(shape) and (output.layout == "NC4HW4" or state.traits.rank_is_broadcast))
     ]
     plain = left.layout == right.layout == output.layout != "NC4HW4" and not op.params.get("activationType")
     if len(smaller) == 1 and plain and left.dtype == "float32":

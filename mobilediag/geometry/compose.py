@@ -9,7 +9,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from mobilediag.geometry.patterns import STILL, remembered
-from mobilediag.geometry.traits import GeometryTraits
+from mobilediag.geometry.traits import FusionRules
 from mobilediag.ir.plan import Axis, Region
 
 Offsets = Any  # an int, or an array of them
@@ -114,10 +114,10 @@ def _any(flags: Flags) -> bool:
     return bool(flags if isinstance(flags, int) else flags.any())
 
 
-def meet(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets, traits: GeometryTraits) -> Meeting:
+def meet(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets, rules: FusionRules) -> Meeting:
     """Clip the consumer to the producer, unless what is cut off could wrap round into the producer again."""
     meeting = _intersect(shared, write_at, read_at)
-    if traits.fusion_refuses_leftover == "never":
+    if rules.refuses_leftover == "never":
         return meeting
     allowed, stops = meeting.allowed, [stop for _, stop in meeting.spans]
     extent = sum(axis.written * axis.stride for axis in shared)
@@ -129,7 +129,7 @@ def meet(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets, traits: 
         for axis, has_unused in zip(shared, unused, strict=True):
             suspect = suspect | (has_unused & (distance >= axis.stride))
         suspect = suspect & (cut_stop != cut.read) & (distance < extent)
-        if _any(suspect) and traits.fusion_refuses_leftover == "confirmed":
+        if _any(suspect) and rules.refuses_leftover == "confirmed":
             confirmed: Flags = False
             for spare, stop, has_unused in zip(shared, stops, unused, strict=True):
                 rest = [
@@ -144,10 +144,10 @@ def meet(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets, traits: 
     return Meeting(allowed, meeting.spans)
 
 
-def _source_offset(producer: Region, read_at: int, traits: GeometryTraits) -> int:
+def _source_offset(producer: Region, read_at: int, rules: FusionRules) -> int:
     """Where in the producer's source a middle address comes from, as MNN reckons it: in the order of its axes."""
     write_at, offset = producer.dst_offset, producer.src_offset
-    if not traits.fusion_clips:
+    if not rules.clips:
         read_at, write_at = read_at - write_at, 0
     for axis in producer.axes:
         if axis.size > 1:
@@ -156,35 +156,35 @@ def _source_offset(producer: Region, read_at: int, traits: GeometryTraits) -> in
     return offset
 
 
-def reads_within(producer: Region, consumer: Region, traits: GeometryTraits) -> bool:
+def reads_within(producer: Region, consumer: Region, rules: FusionRules) -> bool:
     if not looks_dense(producer.axes, consumer.axes):
         return False
-    if not traits.fusion_clips:
+    if not rules.clips:
         return producer.dst_offset <= consumer.src_offset
     return bool(encloses(producer.axes, consumer.axes, producer.dst_offset, consumer.src_offset))
 
 
 @remembered
-def compose(producer: Region, consumer: Region, source_size: int, traits: GeometryTraits) -> Region | None:
+def compose(producer: Region, consumer: Region, source_size: int, rules: FusionRules) -> Region | None:
     """The consumer reading straight from the producer's source, or None where MNN declines."""
     if moving(producer.axes) is None or moving(consumer.axes) is None:
         return None
-    within = reads_within(producer, consumer, traits)
+    within = reads_within(producer, consumer, rules)
     if within and is_copy(producer.axes):
         return consumer._replace(src_offset=consumer.src_offset + producer.src_offset - producer.dst_offset)
-    if not within and not traits.fusion_clips:
+    if not within and not rules.clips:
         return None
-    start = _source_offset(producer, consumer.src_offset, traits)
-    if within and traits.fusion_adopts and is_copy(consumer.axes) and consumer.volume == producer.volume:
+    start = _source_offset(producer, consumer.src_offset, rules)
+    if within and rules.adopts and is_copy(consumer.axes) and consumer.volume == producer.volume:
         if producer.axes[2].src <= 0 or start % producer.axes[2].src == 0:
             return Region(producer.axes, start, consumer.dst_offset)
-        if not traits.fusion_clips:
+        if not rules.clips:
             return None
     shared = align(producer.axes, consumer.axes)
     if shared is None:
         return None
-    if traits.fusion_clips:
-        meeting = meet(shared, producer.dst_offset, consumer.src_offset, traits)
+    if rules.clips:
+        meeting = meet(shared, producer.dst_offset, consumer.src_offset, rules)
     else:
         last = start + sum((axis.read - 1) * axis.src for axis in shared)
         meeting = Meeting(start >= 0 and last < source_size, [(0, axis.read) for axis in shared])

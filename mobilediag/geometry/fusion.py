@@ -19,7 +19,7 @@ from mobilediag.geometry.compose import (
     moving,
     reads_within,
 )
-from mobilediag.geometry.traits import GeometryTraits
+from mobilediag.geometry.traits import FusionRules
 from mobilediag.ir.graph import Op
 from mobilediag.ir.plan import Axis, Family, Region
 
@@ -47,10 +47,10 @@ def singles(family: Family) -> list[Family]:
     return [Family(region, (), family.source, family.makers) for region in family.members()]
 
 
-def fuse_family(producer: Family, consumer: Family, traits: GeometryTraits) -> Family | None:
+def fuse_family(producer: Family, consumer: Family, rules: FusionRules) -> Family | None:
     """Fuse every member with a producer of one region in one step. None unless they provably all fare alike."""
     size = producer.source.size
-    first = compose(producer.first, consumer.first, size, traits)
+    first = compose(producer.first, consumer.first, size, rules)
     if first is None or first.volume != consumer.first.volume:
         return None
     makers = with_makers(consumer.makers, producer.makers)
@@ -62,7 +62,7 @@ def fuse_family(producer: Family, consumer: Family, traits: GeometryTraits) -> F
 
     reaches = [(axis.size - 1) * axis.src for axis in consumer.outer]
     lowest, highest = shifted(sum(r for r in reaches if r < 0)), shifted(sum(r for r in reaches if r > 0))
-    if is_copy(producer.first.axes) and all(reads_within(producer.first, end, traits) for end in (lowest, highest)):
+    if is_copy(producer.first.axes) and all(reads_within(producer.first, end, rules) for end in (lowest, highest)):
         return Family(first, consumer.outer, producer.source, makers, consumer.in_turns)
 
     # Otherwise an offset maps digit by digit, which is linear as long as no digit carries.
@@ -72,7 +72,7 @@ def fuse_family(producer: Family, consumer: Family, traits: GeometryTraits) -> F
     starts = (consumer.first.src_offset, consumer.first.src_offset - producer.first.dst_offset)
     if min(reaches) < 0 or any(_carries(strides, start, outer) for strides in radices for start in starts):
         return None
-    probes = [compose(producer.first, r, size, traits) for r in (*(shifted(axis.src) for axis in outer), highest)]
+    probes = [compose(producer.first, r, size, rules) for r in (*(shifted(axis.src) for axis in outer), highest)]
     steps = [probe.src_offset - first.src_offset for probe in probes if probe and probe.axes == first.axes]
     if len(steps) < len(probes):
         return None
@@ -103,11 +103,11 @@ def _carries(strides: Sequence[int], start: int, outer: Sequence[Axis]) -> bool:
     return False
 
 
-def refuses_at_once(producers: Sequence[Family], consumer: Region, traits: GeometryTraits) -> bool:
+def refuses_at_once(producers: Sequence[Family], consumer: Region, rules: FusionRules) -> bool:
     """A test on the first few members of each producer, which is where nearly every refusal shows."""
     for producer in producers:
         few = producer._replace(outer=tuple(axis._replace(size=min(axis.size, 2)) for axis in producer.outer[-3:]))
-        if any(compose(region, consumer, producer.source.size, traits) is None for region in few.members()):
+        if any(compose(region, consumer, producer.source.size, rules) is None for region in few.members()):
             return True
     return False
 
@@ -143,7 +143,7 @@ class Pieces(NamedTuple):
     refused: list[Family]  # the members from the first that a producer region refuses
 
 
-def fuse_members(producers: Sequence[Family], consumer: Family, traits: GeometryTraits) -> Pieces | None:
+def fuse_members(producers: Sequence[Family], consumer: Family, rules: FusionRules) -> Pieces | None:
     """Fuse each member with every producer region. None if the first member already can't."""
     offered = sum(producer.regions for producer in producers)
     if consumer.regions > MAX_FUSED_REGIONS or max(offered, consumer.regions * len(producers) * _FEW) > MAX_FUSED_PAIRS:
@@ -152,17 +152,17 @@ def fuse_members(producers: Sequence[Family], consumer: Family, traits: Geometry
     fused: list[tuple[list[Family], list[Family]]] = [([], []) for _ in readers]
     for place, producer in enumerate(producers):
         pairs: Iterable[tuple[int, Region]]
-        if traits.fusion_clips and len(readers) * producer.regions > _FEW:
-            accepted, pairs = screen(producer, readers[: len(fused)], traits)
+        if rules.clips and len(readers) * producer.regions > _FEW:
+            accepted, pairs = screen(producer, readers[: len(fused)], rules)
             del fused[accepted:]
-            rules = traits._replace(fusion_refuses_leftover="never")  # the costly test, which these have passed
+            checks = rules._replace(refuses_leftover="never")  # the costly test, which these have passed
         else:
-            pairs, rules = product(range(len(fused)), producer.members()), traits
+            pairs, checks = product(range(len(fused)), producer.members()), rules
         makers = with_makers(consumer.makers, producer.makers)
         for member, region in pairs:
             if member >= len(fused):
                 break
-            piece = compose(region, readers[member], producer.source.size, rules)
+            piece = compose(region, readers[member], producer.source.size, checks)
             if piece is None:
                 del fused[member:]
             elif piece is not EMPTY:
@@ -175,7 +175,7 @@ def fuse_members(producers: Sequence[Family], consumer: Family, traits: Geometry
     return Pieces(regrouped(leading), regrouped(others), regrouped(refused))
 
 
-def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) -> tuple[int, list[tuple[int, Region]]]:
+def screen(producer: Family, readers: Sequence[Region], rules: FusionRules) -> tuple[int, list[tuple[int, Region]]]:
     """Every pair at once: how many readers come before the first refusal, and which regions those read from."""
     axes, reads = producer.first.axes, readers[0].axes
     if moving(axes) is None or moving(reads) is None:
@@ -186,7 +186,7 @@ def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) 
     for axis in producer.outer:
         src = np.add.outer(src, np.arange(axis.size) * axis.src).ravel()
         write_at = np.add.outer(write_at, np.arange(axis.size) * axis.dst).ravel()
-    adopts = traits.fusion_adopts and is_copy(reads) and readers[0].volume == producer.first.volume
+    adopts = rules.adopts and is_copy(reads) and readers[0].volume == producer.first.volume
     has_shortcut = (is_copy(axes) or adopts) and looks_dense(axes, reads)
     shared = align(axes, reads)
     read_at = np.array([reader.src_offset for reader in readers])
@@ -197,7 +197,7 @@ def screen(producer: Family, readers: Sequence[Region], traits: GeometryTraits) 
         offsets = write_at[columns[part]], read_at[rows[part]]
         allowed[part] = wanted[part] = encloses(axes, reads, *offsets) & has_shortcut
         if shared is not None:
-            meeting = meet(shared, *offsets, traits)
+            meeting = meet(shared, *offsets, rules)
             allowed[part] |= meeting.allowed
             wanted[part] |= meeting.overlaps
     accepted = int(rows[~allowed].min(initial=len(readers)))

@@ -35,7 +35,7 @@ def packed_kernel(state: Lowering, op: Op) -> None:
 def interp(state: Lowering, op: Op) -> None:
     source, result = _packed_ends(state, op)
     before, after = shape_of(source), shape_of(result)
-    if state.traits.interp_reshapes and before[:2] != after[:2]:
+    if before[:2] != after[:2] and state.traits.interp_reshapes:
         # The axes to resize are pushed past a batch and a channel axis.
         kept = int(before[0] == after[0])
         lead = (before[0] if kept else 1, 1)
@@ -105,8 +105,8 @@ def _multiply_unfolded(state: Lowering, op: Op, columns: Tensor, weights: Tensor
 
 def convolution(state: Lowering, op: Op) -> None:
     source, traits, common = op.inputs[0], state.traits, op.params.get("common", {})
-    stays_whole = source.layout == "NC4HW4" and common.get("outputCount") and not traits.unfolds_packed_conv
-    if len(op.inputs) == 1 or stays_whole or not traits.unfolds_conv:
+    is_packed = source.layout == "NC4HW4" and common.get("outputCount")
+    if len(op.inputs) == 1 or not (traits.unfolds_packed_conv if is_packed else traits.unfolds_conv):
         packed_kernel(state, op)
         return
     weights = op.inputs[1]

@@ -19,7 +19,7 @@ def gather(state: Lowering, op: Op) -> None:
     source, indices, output = op.inputs[0], op.inputs[1], op.outputs[0]
     axis = op.params.get("axis", ints_of(op.inputs[2])[0] if len(op.inputs) > 2 else 0)
     outside, length, inside = around(shape_of(source), axis)
-    if state.traits.gather_as_regions and indices.constant and indices.size <= _FEW_INDICES:
+    if indices.constant and indices.size <= _FEW_INDICES and state.traits.gather_as_regions:
         axes = [Axis(1, 0, 1), Axis(outside, inside * length, inside * indices.size), Axis(inside, 1, 1)]
         taken = [(place, index) for place, index in enumerate(ints_of(indices)) if 0 <= index < length]
         state.view(output, source, *(pack(axes, index * inside, place * inside) for place, index in taken))

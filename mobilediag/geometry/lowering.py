@@ -155,15 +155,17 @@ class Lowering:
                 done.append(family)
                 continue
             single = len(producers) == 1 and not producers[0].outer
-            if single and (whole := fuse_family(producers[0], family, self.traits)):
+            if single and (whole := fuse_family(producers[0], family, self.traits.fusion)):
                 queue.appendleft(whole)
                 continue
             pieces = None
-            if (single or self.traits.fusion_clips) and not refuses_at_once(producers, family.first, self.traits):
+            if (single or self.traits.fusion.clips) and not refuses_at_once(
+                producers, family.first, self.traits.fusion
+            ):
                 try:
                     if work_left < 0:
                         raise FusionTooLargeError
-                    pieces = fuse_members(producers, family, self.traits)
+                    pieces = fuse_members(producers, family, self.traits.fusion)
                     work_left -= family.regions * len(producers) + (_count(pieces.others) if pieces else 0)
                 except FusionTooLargeError:
                     exact = False

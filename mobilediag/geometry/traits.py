@@ -6,6 +6,12 @@ from typing import Literal, NamedTuple
 from mobilediag import releases
 
 
+class FusionRules(NamedTuple):
+    clips: bool
+    adopts: bool
+    refuses_leftover: Literal["never", "suspected", "confirmed"]
+
+
 class GeometryTraits(NamedTuple):
     """`rules/releases/geometry.toml` says what each field means."""
 
@@ -18,9 +24,7 @@ class GeometryTraits(NamedTuple):
     reshape_inherits: bool
     direct_reduction: bool
     cumsum_copies: bool
-    fusion_clips: bool
-    fusion_adopts: bool
-    fusion_refuses_leftover: Literal["never", "suspected", "confirmed"]
+    fusion: FusionRules
     rank_is_broadcast: bool
     unfolds_packed_conv: bool
     unfolds_conv: bool
@@ -29,5 +33,6 @@ class GeometryTraits(NamedTuple):
 @cache
 def geometry_traits(release: str, backend: str) -> GeometryTraits:
     behaviours = releases.behaviours("geometry", release)
+    behaviours["fusion"] = FusionRules(*(behaviours.pop(f"fusion_{rule}") for rule in FusionRules._fields))
     # A list names the backends that have the behaviour.
     return GeometryTraits(**{k: backend in v if isinstance(v, list) else v for k, v in behaviours.items()})  # type: ignore[arg-type]

@@ -96,7 +96,7 @@ def reshaped(rng, x):
 
 @pytest.mark.parametrize("release", ERAS)
 def test_fusing_a_family_at_once_equals_fusing_each_member(release):
-    traits, fused_families = geometry_traits(release, "cpu"), 0
+    traits, fused_families = geometry_traits(release, "cpu").fusion, 0
     for seed in range(3000):
         rng = random.Random(seed)
         x = random_array(rng, 5, (2, 3, 4, 4))
@@ -111,7 +111,7 @@ def test_fusing_a_family_at_once_equals_fusing_each_member(release):
 
 @pytest.mark.parametrize("release", ERAS[1:])
 def test_screening_a_producer_with_numpy_equals_asking_each_member(release):
-    traits, outcomes = geometry_traits(release, "cpu"), set()
+    traits, outcomes = geometry_traits(release, "cpu").fusion, set()
     for seed in range(1200):
         rng = random.Random(seed)
         x = random_array(rng, 5, (2, 3, 4, 4))
