@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from mobilediag.errors import MobilediagError
 from mobilediag.limits import is_possible
@@ -15,6 +16,17 @@ _MAX_SIZE = 2**31 - 1  # MNN holds sizes as 32-bit integers
 # A size, and how many of the open sides get it: a line of text has a fixed height and any width.
 _OTHER_IMAGE_SIDES = ((256, None), (384, None), (512, None), (640, None), (48, 1), (32, 1))
 _IMAGE_SIDE, _SEQUENCE, _CHANNELS = 224, 128, 3
+
+
+class SizeError(MobilediagError):
+    """A `--shape` or `--dim` that the model doesn't take."""
+
+    def __init__(
+        self, option: str, name: str, kind: Literal["absent", "clash", "misfit"], problem: str, path: str
+    ) -> None:
+        super().__init__(f"{option} {problem}", path)
+        self.option, self.name, self.kind, self.problem = option, name, kind, problem
+        self.args = option, name, kind, problem, path  # what pickling calls it with again
 
 
 @dataclass(frozen=True)
@@ -106,11 +118,17 @@ def bind(
             if size is not None and earlier.assumed:
                 earlier = replace(earlier, size=size, assumed=False)
             if size is not None and sizes.dims.get(label, size) != size:
-                raise MobilediagError(f"--shape gives {label} the size {size}, and --dim {sizes.dims[label]}", path)
+                raise SizeError(
+                    "--dim",
+                    label,
+                    "clash",
+                    f"gives {label} the size {sizes.dims[label]}, but its input's shape {size}",
+                    path,
+                )
             axes[label] = replace(earlier, places=(*earlier.places, place))
     for label in sizes.dims.keys() - axes.keys():
         known = f"its free axes are {listed(list(axes))}" if axes else "all its input sizes are fixed"
-        raise MobilediagError(f"--dim names {label!r}, which the model doesn't have; {known}", path)
+        raise SizeError("--dim", label, "absent", f"names {label!r}, which the model doesn't have; {known}", path)
     _settle_sums(axes)
     size_at = {place: axis.size for axis in axes.values() for place in axis.places}
     shapes = {
@@ -153,13 +171,15 @@ def _given_shapes(declared: Mapping[str, DeclaredShape | None], sizes: Sizes, pa
         name = next(iter(declared)) if not typed and len(declared) == 1 else typed
         if name not in declared:
             problem = f"names {typed!r}, which is not an input of the model" if typed else "needs an input's name"
-            raise MobilediagError(f"--shape {problem}; {inputs}", path)
+            raise SizeError("--shape", typed, "absent", f"{problem}; {inputs}", path)
         wanted = declared[name]
         if wanted is not None and (
             len(wanted) != len(shape) or any(isinstance(w, int) and w != s for w, s in zip(wanted, shape, strict=True))
         ):
             shown = shape_text([axis if axis != "" else "?" for axis in wanted])
-            raise MobilediagError(f"--shape {shape_text(shape)} doesn't fit input {name!r}, which is {shown}", path)
+            raise SizeError(
+                "--shape", typed, "misfit", f"{shape_text(shape)} doesn't fit input {name!r}, which is {shown}", path
+            )
         given[name] = shape
     for name, wanted in declared.items():
         if wanted is None and name not in given:

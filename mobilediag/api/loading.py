@@ -15,7 +15,7 @@ from mobilediag.files import PathArg
 from mobilediag.phrases import listed
 from mobilediag.read.onnx_model import read_onnx
 from mobilediag.rule_pages import find_rule
-from mobilediag.sizes import Sizes
+from mobilediag.sizes import SizeError, Sizes
 from mobilediag.target import Target
 
 Observed = Mapping[str, NDArray[Any]]
@@ -45,6 +45,17 @@ def analyse(
             if not isinstance(value, int) or value < 1:
                 raise MobilediagError(f"the threshold {name} of {rule} must be a whole number from 1")
     return Analysis(read_model(path, sizes, observed), target, partial(read_model, path), overrides)
+
+
+@contextmanager
+def sized_by(arrays: Observed, sizes: Sizes) -> Iterator[Sizes]:
+    """The sizes with those of the arrays from `--inputs`, which is then the option that an error about them names."""
+    try:
+        yield Sizes({name: array.shape for name, array in arrays.items()} | dict(sizes.shapes), sizes.dims)
+    except SizeError as error:
+        if error.option != "--shape" or error.name in sizes.shapes:
+            raise
+        raise MobilediagError(f"--inputs {error.problem}", error.path) from None
 
 
 @contextmanager

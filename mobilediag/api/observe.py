@@ -3,7 +3,7 @@
 import os
 
 from mobilediag.analysis import Model
-from mobilediag.api.loading import Observed, read_model
+from mobilediag.api.loading import Observed, read_model, sized_by
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.ir.source import SourceModel
@@ -25,7 +25,8 @@ def observe(
 ) -> tuple[Sizes, Observed]:
     """The input sizes that a .npz file implies, and the tensors that the reader needs from a run on it."""
     given = load_inputs(inputs)
-    model, sizes = _read_for(path, sizes, given)
+    with sized_by(given, sizes) as sizes:
+        model = read_model(path, sizes)
     feeds = seeded_inputs(model, given=given)
     observed: dict[str, Array] = {}
     asked: set[str] = set()
@@ -37,16 +38,6 @@ def observe(
             observed |= _run(engine, model, feeds, wanted)
             model = read_model(path, sizes, observed)
     return sizes, observed
-
-
-def _read_for(path: PathArg, sizes: Sizes, given: Feeds) -> tuple[Model, Sizes]:
-    merged = Sizes({name: array.shape for name, array in given.items()} | dict(sizes.shapes), sizes.dims)
-    try:
-        return read_model(path, merged), merged
-    except MobilediagError as error:
-        if sizes.shapes or not error.cause.startswith("--shape"):
-            raise
-        raise MobilediagError(error.cause.replace("--shape", "--inputs", 1), error.path) from None
 
 
 def _unsettled(model: Model) -> list[str]:

@@ -1,5 +1,7 @@
 """`scan`: predict how MNN lowers one model, and judge it."""
 
+from typing import Literal
+
 from mobilediag.analysis import Thresholds
 from mobilediag.api.loading import analyse, collector_paused
 from mobilediag.api.summary import summarise
@@ -7,10 +9,13 @@ from mobilediag.checks import run_checks
 from mobilediag.checks.matrix import cost_matrix
 from mobilediag.files import PathArg
 from mobilediag.progress import Progress, silent
-from mobilediag.results import ModelResult
+from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
 from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
 from mobilediag.target import parse_target
+
+MatrixArg = bool | Literal["if-quick"]
+QUICK_MATRIX_NODES = 10_000  # the matrix lowers a model for many releases, which takes several scans
 
 
 def scan(
@@ -21,7 +26,7 @@ def scan(
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     thresholds: Thresholds | None = None,
-    matrix: bool = False,
+    matrix: MatrixArg = False,
     measure: bool = False,
     inputs: PathArg | None = None,
     timeout: float = 600,
@@ -30,8 +35,9 @@ def scan(
     """Scan a .onnx or .mnn file. Raises MobilediagError if the file or an option is at fault.
 
     Without `mnn` the target is the newest known release, and `region-explosion` is judged on every release.
-    `matrix` adds the cost on every backend and release. `measure` also converts and traces with the installed MNN,
-    for at most `timeout` seconds a step. `inputs` names a .npz file that settles the shapes that depend on data.
+    `matrix` adds the cost on every backend and release; "if-quick" leaves it out for a very large model. `measure`
+    also converts and traces with the installed MNN, for at most `timeout` seconds a step. `inputs` names a .npz file
+    that settles the shapes that depend on data.
     """
     target, notices = parse_target(backend, mnn)
     sizes, observed = parse_sizes(shapes, dims), None
@@ -41,7 +47,8 @@ def scan(
         sizes, observed = observe(path, sizes, inputs, timeout=timeout, progress=progress)
     with collector_paused():
         analysis = analyse(path, target, sizes, thresholds, observed)
-    measurement, failures = None, []
+    measurement = None
+    failures: list[Finding] = []
     if measure:
         from mobilediag.api.measure import measure as trace
 
@@ -52,5 +59,6 @@ def scan(
         advise(analysis, findings)
         result = summarise(analysis, findings)
         result.notices, result.measurement = notices, measurement
-        result.matrix = cost_matrix(analysis) if matrix else []
+        if matrix and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES):
+            result.matrix = cost_matrix(analysis)
     return result

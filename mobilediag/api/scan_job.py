@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from mobilediag.api.loading import analyse, collector_paused, read_model
+from mobilediag.api.loading import read_model
 from mobilediag.api.scan import scan
-from mobilediag.checks.matrix import cost_matrix
-from mobilediag.errors import MobilediagError
+from mobilediag.errors import MobilediagError, faults_reported
 from mobilediag.progress import Progress, silent
 from mobilediag.results import ModelResult
-from mobilediag.sizes import Sizes, resized
+from mobilediag.sizes import SizeError, Sizes, resized
 from mobilediag.target import parse_target
 
-MatrixArg = bool | Literal["if-quick"]
-QUICK_MATRIX_NODES = 10_000  # the matrix lowers a model for every release, which takes about ten scans
 SizeName = tuple[str, str]  # "--shape" or "--dim", and the name of the input or axis
 
 
@@ -40,7 +37,6 @@ class Job:
     backend: str
     mnn: str | None
     layers: Sequence[Layer]  # a later one overrides an earlier
-    matrix: MatrixArg
     options: Mapping[str, Any]  # further arguments of `scan`
     problem: str = ""  # why there is no file to scan
 
@@ -50,11 +46,10 @@ class Job:
 
     def run(self, progress: Progress = silent) -> Outcome:
         try:
-            return self.failure(self.problem) if self.problem else self._scan(progress)
+            with faults_reported(self.path):
+                return self.failure(self.problem) if self.problem else self._scan(progress)
         except MobilediagError as error:
             return self.failure(error.cause if error.path == self.path else str(error))
-        except Exception as error:
-            return self.failure(f"mobilediag has a fault that this file brings out: {type(error).__name__}: {error}")
 
     def _scan(self, progress: Progress) -> Outcome:
         shapes = {name: shape for layer in self.layers for name, shape in layer.sizes.shapes.items()}
@@ -65,43 +60,30 @@ class Job:
         # Sizes are bound before a graph is read, so a refused name costs little.
         while True:
             try:
-                return Outcome(self._scan_at(Sizes(shapes, dims), progress), frozenset(lacking))
-            except MobilediagError as error:
-                absent = next((name for name in source if error.cause.startswith(_refusal(*name))), None)
-                clash = next((name for name in dims if error.cause.startswith(f"--shape gives {name} the size")), None)
-                if absent and self.layers[source.pop(absent)].shared:
-                    (shapes if absent[0] == "--shape" else dims).pop(absent[1])
-                    lacking.add(absent)
-                elif clash and (layer := source.pop(("--dim", clash), latest_shape)) != latest_shape:
-                    if layer < latest_shape:
-                        del dims[clash]
-                    else:
-                        shapes = self._with_axis(shapes, clash, dims[clash])
+                result = scan(
+                    self.path,
+                    backend=self.backend,
+                    mnn=self.mnn,
+                    shapes=shapes,
+                    dims=dims,
+                    progress=progress,
+                    **self.options,
+                )
+                return Outcome(result, frozenset(lacking))
+            except SizeError as error:
+                name, layer = error.name, source.pop((error.option, error.name), None)
+                if layer is None:
+                    raise
+                if error.kind == "absent" and self.layers[layer].shared:
+                    (shapes if error.option == "--shape" else dims).pop(name)
+                    lacking.add((error.option, name))
+                elif error.kind == "clash" and layer < latest_shape:
+                    del dims[name]
+                elif error.kind == "clash" and layer > latest_shape:
+                    shapes = self._with_axis(shapes, name, dims[name])
                 else:
                     raise
-
-    def _scan_at(self, sizes: Sizes, progress: Progress) -> ModelResult:
-        arguments = {
-            "backend": self.backend,
-            "mnn": self.mnn,
-            "shapes": sizes.shapes,
-            "dims": sizes.dims,
-            **self.options,
-        }
-        # A scan that runs the model is slow already, and its matrix must show what the run settled.
-        deferred = self.matrix == "if-quick" and not self.options["measure"] and self.options["inputs"] is None
-        result = scan(self.path, matrix=bool(self.matrix) and not deferred, progress=progress, **arguments)
-        if deferred and result.totals.nodes <= QUICK_MATRIX_NODES:
-            progress("costing every backend and release")
-            with collector_paused():
-                result.matrix = cost_matrix(analyse(self.path, result.target, sizes, self.options["thresholds"]))
-        return result
 
     def _with_axis(self, shapes: dict[str, tuple[int, ...]], name: str, size: int) -> dict[str, tuple[int, ...]]:
         axis = next(axis for axis in read_model(self.path, Sizes(shapes)).free_axes if axis.name == name)
         return dict(resized(shapes, axis, size).shapes)
-
-
-def _refusal(option: str, name: str) -> str:
-    """How `sizes.bind` starts to say that a model lacks a name."""
-    return f"{option} names {name!r}," if name else "--shape needs an input's name"

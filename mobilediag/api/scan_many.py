@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, get_args
 
 from mobilediag.analysis import Thresholds
 from mobilediag.api.model_files import find_models, guard_outputs
-from mobilediag.api.scan_job import Job, Layer, MatrixArg, Outcome, SizeName
+from mobilediag.api.scan import MatrixArg
+from mobilediag.api.scan_job import Job, Layer, Outcome, SizeName
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.gate.config import Config, Settings, TargetOptions, load_config
@@ -47,8 +48,7 @@ def scan_many(
     A file that can't be scanned gets the verdict "error". A fault in an argument, the configuration or the baseline
     raises MobilediagError. `config` is a file, True for the nearest or False for none, and the other arguments override
     it. `jobs` is the number of processes. `outputs` are files that the caller will write: if one would replace an
-    input, that is refused before the work starts. `matrix="if-quick"` leaves the matrix out for a very large
-    model. The rest are as for `scan`.
+    input, that is refused before the work starts. The rest are as for `scan`.
     """
     if baseline is not None and write_baseline is not None:
         raise MobilediagError("give --baseline or --write-baseline, not both: a scan always passes its own baseline")
@@ -61,14 +61,14 @@ def scan_many(
     guard_outputs([write_baseline, *outputs], [*models, project.path, compared, inputs])
     accepted = _open_baseline(compared, write_baseline)
 
-    options = {"measure": measure, "inputs": inputs, "timeout": timeout}
+    options = {"matrix": matrix, "measure": measure, "inputs": inputs, "timeout": timeout}
     work = []
     for path, problem in models.items():
         settings = project.settings_for(path)
         layers = [Layer(s.sizes, shared=not (s.models and s.models.names_one_file)) for s in settings]
         layers.append(Layer(given.sizes, shared=len(models) > 1))
         arguments = {**options, "thresholds": _merged_thresholds([*settings, given])}
-        work += [Job(path, *target, layers, matrix, arguments, problem) for target in _targets(settings, backend, mnn)]
+        work += [Job(path, *target, layers, arguments, problem) for target in _targets(settings, backend, mnn)]
     outcomes = _run(work, jobs, progress)
 
     run = ScanRun([outcome.result for outcome in outcomes])

@@ -9,7 +9,7 @@ import numpy as np
 
 from mobilediag import releases
 from mobilediag.analysis import Analysis
-from mobilediag.api.loading import analyse
+from mobilediag.api.loading import analyse, sized_by
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.ir.source import SourceModel, Value
@@ -93,14 +93,8 @@ def given_inputs(inputs: InputsArg) -> dict[str, Array]:
 def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int) -> Subject:
     """The arrays in `given` set their inputs' shapes; the other inputs are seeded."""
     path = os.fspath(path)
-    shapes = {name: array.shape for name, array in given.items()} | dict(sizes.shapes)
-    target = Target("metal", releases.resolve(engine.version)[0])
-    try:
-        analysis = analyse(path, target, Sizes(shapes, sizes.dims))
-    except MobilediagError as error:
-        if given and not sizes.shapes and error.cause.startswith("--shape"):
-            raise MobilediagError(error.cause.replace("--shape", "--inputs", 1), error.path) from None
-        raise
+    with sized_by(given, sizes) as merged:
+        analysis = analyse(path, Target("metal", releases.resolve(engine.version)[0]), merged)
     subject = Subject(engine, analysis, path, seeded_inputs(analysis.model, seed, given), [])
     if given and (seeded := [name for name in subject.feeds if name not in given]):
         subject.notices.append(f"--inputs has no array for {listed(seeded)}, so seeded values stand in.")

@@ -122,7 +122,7 @@ def as_text(sheet: Sheet) -> str:
         lines += ["", terminal.styled(table.title), *_table_lines(table)]
     for title, code in sheet.code[:1]:
         lines += ["", terminal.styled(title), *(f"  {printable(line)}" for line in code.splitlines())]
-    return "\n".join(lines) + "\n"
+    return terminal.inert("\n".join(lines) + "\n")
 
 
 def _table_lines(table: Table) -> Iterator[str]:

@@ -55,7 +55,7 @@ def test_a_pattern_that_no_shell_expanded(scan, folder):
 
 @pytest.mark.parametrize(("limit", "options", "shown"), [(8, (), True), (7, (), False), (7, ("--matrix",), True)])
 def test_html_brings_the_matrix_unless_the_model_is_huge(scan, monkeypatch, limit, options, shown):
-    monkeypatch.setattr(scan_job, "QUICK_MATRIX_NODES", limit)
+    monkeypatch.setattr("mobilediag.api.scan.QUICK_MATRIX_NODES", limit)
     scan(SAMPLES / "healthy.onnx", "--html", "r.html", *options)
     assert ('class="matrix"' in Path("r.html").read_text(encoding="utf-8")) == shown
 
