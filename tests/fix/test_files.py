@@ -125,8 +125,8 @@ def test_half_precision_is_proved(tmp_path):
 
 @pytest.mark.parametrize(
     ("want", "got", "expected"),
-    [([1.0, np.nan], [1.0, np.nan], 0), ([4.0, 1.0], [4.0, 2.0], 0.25), ([1.0], [np.nan], None), ([1.0], [1.0, 1.0], None),
-     ([np.inf, 1.0], [-np.inf, 1.0], None)],
+    [([1.0, np.nan], [1.0, np.nan], 0), ([4.0, 1.0], [4.0, 2.0], 0.25), ([1.0], [np.nan], None),
+     ([1.0], [1.0, 1.0], None), ([np.inf, 1.0], [-np.inf, 1.0], None)],
 )  # fmt: skip
 def test_difference(want, got, expected):
     assert difference(np.array(want), np.array(got)) == expected
