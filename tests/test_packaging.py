@@ -5,7 +5,6 @@ import sys
 import zipfile
 
 import onnx
-import pytest
 
 from tests.support import ROOT, SAMPLES
 
@@ -23,9 +22,8 @@ def test_the_wheel_carries_the_rules_and_templates(tmp_path):
     assert "532,480" in (tmp_path / "site" / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("script", sorted(path.name for path in SAMPLES.glob("*.py")))
-def test_the_samples_are_what_their_script_writes(tmp_path, script):
-    subprocess.run([sys.executable, str(SAMPLES / script), str(tmp_path)], check=True)
+def test_the_samples_are_what_their_script_writes(tmp_path):
+    subprocess.run([sys.executable, str(SAMPLES / "make_samples.py"), str(tmp_path)], check=True)
     written = list(tmp_path.glob("*.onnx"))
     assert written
     for path in written:

@@ -1,0 +1,93 @@
+"""What no command may do: reach the network, run pip, import what it doesn't need, or leave a mess."""
+
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support import SAMPLES, run_cli
+
+WARP, RUNTIME = SAMPLES / "affine_warp.onnx", SAMPLES / "runtime"
+COMMANDS = {
+    "scan": ["scan", WARP, SAMPLES / "healthy.onnx", "--measure", "--html", "report.html"],
+    "fix": ["fix", WARP, "-o", "fixed.onnx"],
+    "verify": ["verify", SAMPLES / "healthy.onnx"],
+    "profile": ["profile", SAMPLES / "healthy.onnx"],
+    "chain": ["chain", RUNTIME / "encoder.onnx", RUNTIME / "decoder.onnx", "-o", "merged.onnx"],
+    "explain": ["explain", "region-explosion"],
+}
+
+
+def traced(folder, *command):
+    """The network calls and the programs started, by a command and all its children, native code included."""
+    if not shutil.which("strace"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("strace is not installed")
+    watch = ["strace", "-f", "-qq", "-s", "500", "-o", "calls", "-e", "trace=socket,connect,execve"]
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    run = subprocess.run([*watch, *map(str, command)], cwd=folder, env=environment, capture_output=True, check=False)
+    assert run.returncode in (0, 1), run.stderr
+    calls = (folder / "calls").read_text()
+    return re.findall(r"socket\(AF_INET.*|connect\(.*AF_INET.*", calls), re.findall(r"execve\((.*)", calls)
+
+
+def test_the_trace_would_show_a_socket(tmp_path):
+    network, _ = traced(tmp_path, sys.executable, "-c", "import socket; socket.socket().close()")
+    assert network
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_network_and_no_other_program(tmp_path, name):
+    network, programs = traced(tmp_path, sys.executable, "-m", "mobilediag", *COMMANDS[name])
+    assert network == []
+    assert all(line.startswith(f'"{sys.executable}"') and '"pip"' not in line for line in programs), programs
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["scan", "--help"], ["rules"], ["explain", "region-explosion"]])
+def test_help_imports_no_runtime(arguments):
+    run = run_cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"\| +(\w+)", run.stderr))
+    assert (run.returncode, "typer" in imported) == (0, True)
+    assert imported.isdisjoint({"onnx", "onnxruntime", "MNN", "numpy"})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["scan", WARP, "--html", "kept.html"],
+        ["scan", WARP, "--write-baseline", "new.json"],
+        ["fix", SAMPLES / "repeat_upsample.onnx", "-o", "kept.onnx"],
+    ],
+)
+def test_a_failed_write_leaves_what_was_there(tmp_path, arguments):
+    kept = {"kept.html": "an earlier report", "kept.onnx": "an earlier result"}
+    for name, text in kept.items():
+        (tmp_path / name).write_text(text)
+    # A limit on the size of files fails a write part-way, as a full disk does.
+    run = run_cli(*arguments, cwd=tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)))
+    assert run.returncode == 2
+    assert re.fullmatch(r"error: (kept|new)\.\w+: cannot write: .*\n", run.stderr)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == kept
+
+
+@pytest.mark.parametrize("name", ["fix", "verify", "profile", "chain"])
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_nothing_behind(tmp_path, name, interruption):
+    command = [sys.executable, "-m", "mobilediag", *map(str, COMMANDS[name])]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:  # fmt: skip
+        while not list(tmp_path.glob("mobilediag-*/child.log")):
+            assert process.poll() is None
+            time.sleep(0.002)
+        process.send_signal(interruption)
+        assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    assert list(tmp_path.iterdir()) == []
