@@ -8,7 +8,7 @@ from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.api.fixing.configured import configured
 from mobilediag.api.fixing.proof import Proof
 from mobilediag.api.fixing.writing import data_path, publish, staging, write_model
-from mobilediag.api.loading import analyse, collector_paused, is_mnn
+from mobilediag.api.loading import analyse, collector_paused, is_mnn, sized_by
 from mobilediag.api.subject import InputsArg, given_inputs, refuse_to_overwrite
 from mobilediag.api.summary import summarise
 from mobilediag.checks import run_checks
@@ -29,7 +29,7 @@ from mobilediag.rewrites.samples import other_sizes
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
 from mobilediag.runtime.weights import data_files, missing_data_files
-from mobilediag.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
+from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
 from mobilediag.target import parse_target
 
 
@@ -68,11 +68,11 @@ def fix(
         backend, mnn = project.target
     target, notices = parse_target(backend or "metal", mnn)
     notices += [f"Settings were read from {project.file}."] * bool(project.file)
-    given, sizes = given_inputs(inputs), parse_sizes(shapes, dims)
-    sizes = Sizes({name: array.shape for name, array in given.items()} | dict(sizes.shapes), sizes.dims)
-    sizes = sizes if sizes.shapes or sizes.dims else project.sizes
+    given = given_inputs(inputs)
     progress("Scanning the model")
-    analysis = analyse(path, target, sizes, {**project.thresholds, **(thresholds or {})})
+    with sized_by(given, parse_sizes(shapes, dims)) as asked:
+        sizes = asked if asked.shapes or asked.dims else project.sizes
+        analysis = analyse(path, target, sizes, {**project.thresholds, **(thresholds or {})})
     assert analysis.source
     original = analysis.source
     if output is not None:

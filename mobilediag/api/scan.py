@@ -4,9 +4,9 @@ from typing import Literal
 
 from mobilediag.analysis import Thresholds
 from mobilediag.api.loading import analyse, collector_paused
+from mobilediag.api.matrix import cost_matrix
 from mobilediag.api.summary import summarise
 from mobilediag.checks import run_checks
-from mobilediag.checks.matrix import cost_matrix
 from mobilediag.files import PathArg
 from mobilediag.progress import Progress, silent
 from mobilediag.results import Finding, ModelResult

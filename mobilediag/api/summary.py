@@ -9,7 +9,7 @@ from heapq import nlargest
 from mobilediag.analysis import Analysis
 from mobilediag.api.surroundings import attach_surroundings
 from mobilediag.backends import Cost
-from mobilediag.checks.counting import culprit
+from mobilediag.checks._counting import culprit
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.ir.source import SourceModel, Value

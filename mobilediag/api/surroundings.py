@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.counting import culprit
+from mobilediag.checks._counting import culprit
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.source import Node, Value
 from mobilediag.results import Finding, Neighbour, Neighbourhood

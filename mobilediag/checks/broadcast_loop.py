@@ -1,49 +1,24 @@
 """A broadcast that becomes a Loop of many commands."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from mobilediag import releases
 from mobilediag.analysis import Analysis
 from mobilediag.backends import command_cost
-from mobilediag.checks.counting import batches, culprit, growth, severity_of, up_to
+from mobilediag.checks._loops import LoopRule
 from mobilediag.ir.plan import Loop
-from mobilediag.phrases import counted, product_text
-from mobilediag.results import Finding, Suggestion
-
-RULE = "broadcast-loop"
+from mobilediag.phrases import counted
+from mobilediag.results import Finding
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
-    thresholds = analysis.thresholds(RULE)
-    found = [
-        (
-            severity,
-            loop,
-            analysis.place(loop.op, count=loop.commands, detail=product_text(loop.factors), mnn_name=loop.name),
-        )
-        for loop in analysis.plan.loops
-        if loop.kind == "broadcast" and (severity := severity_of(loop.commands, thresholds))
-    ]
-    for group in batches(found, lambda f: (f[0], f[2].op_type), lambda f: f[1].commands):
-        severity, loop, first = group[0]
-        arithmetic = f" ({first.detail})" if len(loop.factors) > 1 else ""
-        yield Finding(
-            RULE,
-            severity,
-            f"{first.op_type} broadcasts along separate axes, and becomes a Loop of "
-            f"{up_to([place.count for _, _, place in group])} commands{arithmetic}.",
-            [place for _, _, place in group],
-            unit="commands",
-            cost=_cost_text(analysis, loop),
-            releases=analysis.target.judged_releases,
-            growth=growth(analysis, partial(_commands_of, culprit(loop.op))),
-            suggestion=Suggestion("Expand the smaller operand along one of the broadcast axes first."),
-        )
+    remedy = "Expand the smaller operand along one of the broadcast axes first."
+    loops = (loop for loop in analysis.plan.loops if loop.kind == "broadcast")
+    return LoopRule("broadcast-loop", "commands", _message, _cost_text, remedy).findings(analysis, loops)
 
 
-def _commands_of(node: str, analysis: Analysis) -> int:
-    return max((loop.commands for loop in analysis.plan.loops if culprit(loop.op) == node), default=0)
+def _message(_: Loop, op_type: str, amount: str) -> str:
+    return f"{op_type} broadcasts along separate axes, and becomes a Loop of {amount}."
 
 
 def _cost_text(analysis: Analysis, loop: Loop) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import command_cost
+from mobilediag.checks._counting import batches
 from mobilediag.checks._fallback import by_node, copied_bytes, islands, largest_image, refusing_releases, traffic_text
-from mobilediag.checks.counting import batches
 from mobilediag.ir.plan import Command
 from mobilediag.phrases import bytes_text, counted, listed
 from mobilediag.results import Finding, Suggestion

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.counting import severity_of
+from mobilediag.checks._counting import severity_of
 from mobilediag.checks.layer_norm_axis import inner_axes
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Raster

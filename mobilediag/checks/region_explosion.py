@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mobilediag import releases
 from mobilediag.analysis import Analysis
 from mobilediag.backends import Cost, backend_traits, raster_cost
-from mobilediag.checks.counting import batches, culprit, growth, severity_of, up_to
+from mobilediag.checks._counting import batches, culprit, growth, severity_of, up_to
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Plan, Raster
 from mobilediag.phrases import counted, product_text

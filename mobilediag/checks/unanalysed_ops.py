@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.counting import culprit
+from mobilediag.checks._counting import culprit
 from mobilediag.ir.plan import Skipped
 from mobilediag.phrases import counted
 from mobilediag.results import Finding, Suggestion

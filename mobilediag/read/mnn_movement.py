@@ -59,8 +59,8 @@ def permutation(o: Operands) -> list[int]:
 def _concat(o: Operands) -> Shape:
     axis = axis_in(o.get("axis", 0), o.rank)
     shapes = [o.shape(index) for index in range(len(o))]
-    # A scalar counts as one element, and an empty input fits anywhere.
-    others = {spliced(shape, axis) for shape in shapes if shape and 0 not in shape}
+    # An axis that an input lacks counts as 1, and an empty input fits anywhere.
+    others = {spliced(shape + (1,) * (o.rank - len(shape)), axis) for shape in shapes if shape and 0 not in shape}
     require(len(others) <= 1, "the inputs differ off the joined axis")
     return spliced(o.shape(), axis, sum(shape[axis] if axis < len(shape) else 1 for shape in shapes))
 

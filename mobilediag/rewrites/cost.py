@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import Cost, raster_cost
-from mobilediag.checks.counting import severity_of
+from mobilediag.checks._counting import severity_of
 from mobilediag.checks.region_explosion import raster_severity
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.results import Severity

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks._counting import culprit
 from mobilediag.checks._slices import slice_bounds
-from mobilediag.checks.counting import culprit
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.read.onnx_core import ELEMENT_TYPES, pb
