@@ -154,6 +154,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # pip compiled the peers when it installed them, and an editable install may not have been.
+    subprocess.run([sys.executable, "-m", "compileall", "-q", str(HERE.parent / "mobilediag")], check=True)
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.work or Path(scratch)).absolute()
         work.mkdir(exist_ok=True)

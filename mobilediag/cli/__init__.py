@@ -1,5 +1,7 @@
 """The command line: options in, one API call, a report out."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -44,6 +46,9 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # No command does linear algebra in this process, and starting the threads for it takes a tenth of a scan.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Nearly all that a command allocates lives until it ends, so collecting is rare here, and skipped at the exit.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     # A cancelled CI job cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
