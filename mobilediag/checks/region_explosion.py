@@ -120,7 +120,7 @@ def _finding(judge: _Judge, hits: list[Hit], places: list[Place], affected: tupl
     )
     if not target.pinned and worst.severity != "note" and affected != releases.known():
         message += " Give --mnn to judge only your app's release."
-    cost = _cost_text(worst, target.label)
+    cost = _cost_text(worst, target.label, judge.thresholds["warning"])
     if worst.release != target.mnn:
         cost += f" MNN {target.mnn} makes {counted(_regions_of(node, target.mnn, analysis), 'region')} of it."
     return Finding(
@@ -143,12 +143,12 @@ def _regions_of(node: str, release: str, analysis: Analysis) -> int:
     return max(blamed or [raster.regions for raster in rasters if node in raster.nodes], default=0)
 
 
-def _cost_text(hit: Hit, backend: str) -> str:
+def _cost_text(hit: Hit, backend: str, many: int) -> str:
     launches = counted(hit.cost.launches, "kernel")
     if hit.cost.buffers:
         hang = ", which can hang the app" if hit.severity == "error" else ""
         allocates = f"allocates {counted(hit.cost.buffers, 'GPU buffer')} in createSession{hang}"
         return f"{backend} {allocates}, and launches {launches} on every run."
-    if hit.load * 2 > hit.raster.regions or hit.severity == "warning":
+    if hit.load >= many:
         return f"{backend} launches {launches} for it on every run."
     return f"{backend} batches them into {launches}, but MNN still lists every region in createSession."

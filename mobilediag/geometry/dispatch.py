@@ -71,6 +71,8 @@ _NOT_MODELLED = frozenset(
 _READ_ONLY_SHAPES = frozenset(
     {"Shape", "Size", "Rank", "ZerosLike", "PriorBox", "Const", "TensorArray", "TensorArraySize"}
 )
+# What these stand for is unknown, or has copies around it that depend on its result.
+_MAY_HIDE_REGIONS = frozenset({"Extra", "Plugin", "While", "NonMaxSuppressionV2"})
 # These only wrap a kernel, whatever the shapes are.
 _NEVER_REGIONS = frozenset({"TanH", "Sigmoid", "CastLike", "ELU", "Selu", "Threshold"})
 
@@ -122,7 +124,7 @@ def _lower_op(state: Lowering, op: Op, static: bool) -> None:
 def _skip(state: Lowering, op: Op, reason: str) -> None:
     state.need(op.inputs)
     with_scalar = op.type == "BinaryOp" and any(x.shape is not None and x.size == 1 for x in op.inputs)
-    moves = op.type in _LOWERINGS or op.type in _NOT_MODELLED or op.type in ("Extra", "Plugin", "While")
+    moves = op.type in _LOWERINGS or op.type in _NOT_MODELLED or op.type in _MAY_HIDE_REGIONS
     could_make_regions = moves and not with_scalar and op.type not in _NEVER_REGIONS
     state.plan.skipped.append(Skipped(op, reason or "its input's shape is unknown", could_make_regions, bool(reason)))
 

@@ -35,7 +35,7 @@ BAD_FILES = {
 
 
 def assert_refused(run, name, cause):
-    assert run.returncode == 2
+    assert (run.returncode, run.stdout) == (2, "")
     (line,) = run.stderr.splitlines()
     assert name in line
     assert cause in line

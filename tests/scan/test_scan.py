@@ -106,6 +106,11 @@ def test_unknown_is_never_a_pass(tmp_path):
     assert (result.verdict, finding.severity, finding.nodes) == ("fail", "error", ["found", "y"])
 
 
+def test_selecting_boxes_makes_regions_too(tmp_path):
+    text = "g (float[1,100,4] boxes, float[1,2,100] scores) => (y) { y = NonMaxSuppression (boxes, scores) }"
+    assert found(mobilediag.scan(save(tmp_path, text)), "unanalysed-ops")[0].severity == "error"
+
+
 def test_the_rest_of_the_graph_is_still_analysed(tmp_path):
     text = """<ir_version: 8, opset_import: ["" : 17, "mine" : 1]>
     g (float[2000,1,1,1] x) => (float[?] y) <int64[4] repeats = {1,2,1,1}> { t = Tile (x, repeats)  y = mine.Op (t) }"""
