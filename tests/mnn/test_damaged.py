@@ -2,8 +2,6 @@
 
 import random
 import struct
-import subprocess
-import sys
 from pathlib import Path
 
 import onnx
@@ -11,10 +9,11 @@ import pytest
 
 import mobilediag
 from mobilediag.errors import MobilediagError
+from tests.fuzz import fuzzed
 from tests.mnn import oracle
 from tests.mnn.test_reader import BRANCHES, DYNAMIC, EXPLODES, LOOP
 from tests.random_graphs import random_model
-from tests.support import ROOT, parse
+from tests.support import parse
 
 
 @pytest.fixture(scope="module")
@@ -105,8 +104,4 @@ def test_a_subgraph_that_calls_itself(engine, tmp_path):
 
 
 def test_fuzzing_finds_no_crash_under_caps_on_time_and_memory(tmp_path, originals):
-    command = [sys.executable, "-m", "tests.mnn.fuzz", "1500", str(tmp_path), *map(str, originals)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    refused, scanned = map(int, done.stdout.split())
-    assert min(refused, scanned) > 100
+    assert min(fuzzed(1500, tmp_path, originals)) > 100

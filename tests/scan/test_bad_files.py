@@ -9,7 +9,7 @@ from onnx import helper
 import mobilediag
 from mobilediag import MobilediagError
 from mobilediag.limits import MAX_NESTING
-from tests.mutants import mutant
+from tests.fuzz import fuzzed
 from tests.random_graphs import random_model
 from tests.support import SAMPLES, parse, run_cli, save
 
@@ -76,16 +76,11 @@ def test_no_cut_of_a_model_passes(tmp_path):
             mobilediag.scan(tmp_path / "cut.onnx")
 
 
-def test_damaged_models_end_in_a_result_or_a_message(tmp_path):
-    outcomes = set()
-    for seed in range(500):
-        (tmp_path / "model.onnx").write_bytes(mutant(random_model(seed), seed))
-        try:
-            outcomes.add(mobilediag.scan(tmp_path / "model.onnx").verdict)
-        except MobilediagError as error:
-            assert "internal error" not in str(error), seed
-            outcomes.add("error")
-    assert outcomes == {"pass", "fail", "error"}
+def test_fuzzing_finds_no_crash_under_caps_on_time_and_memory(tmp_path):
+    paths = [tmp_path / f"{seed}.onnx" for seed in range(100)]
+    for seed, path in enumerate(paths):
+        onnx.save(random_model(seed), path)
+    assert min(fuzzed(1000, tmp_path, [*paths, *SAMPLES.glob("*.onnx")])) > 100
 
 
 def test_nesting_past_the_limit(tmp_path):

@@ -1,24 +1,28 @@
-"""Scan damaged copies of .mnn files, and print how many were refused and how many scanned. Anything else is fatal.
+"""Scan damaged copies of .onnx or .mnn files, and print how many were refused and how many scanned. Anything else is fatal.
 
-usage: python -m tests.mnn.fuzz COUNT SCRATCH_FOLDER MODEL.mnn...
+usage: python -m tests.fuzz COUNT SCRATCH_FOLDER MODEL...
 """
 
 import random
 import resource
 import signal
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
+import onnx
+
 import mobilediag
 from mobilediag.errors import MobilediagError
-from tests.mutants import damaged_bytes
+from tests.mutants import damaged_bytes, mutant
+from tests.support import ROOT
 
 MAX_BYTES, MAX_CPU_SECONDS = 2 << 30, 20
 ODD_WORDS = (0, 1, 2, 3, 4, 5, 8, 64, 1000, 65536, 2**24, 2**31 - 1, -1, -2, -4, -(2**31))
 
 
-def damaged(data, rng):
+def damaged_mnn(data, rng):
     if rng.random() < 0.4:
         return damaged_bytes(data, rng)
     # Offsets, counts, sizes and indices are all aligned words.
@@ -37,16 +41,26 @@ def out_of_time(*_):
 def main(count, folder, *paths):
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
     signal.signal(signal.SIGPROF, out_of_time)
-    originals, victim, refused = [Path(path).read_bytes() for path in paths], Path(folder) / "damaged.mnn", 0
+    originals, refused = [(Path(path).suffix, Path(path).read_bytes()) for path in paths], 0
     for seed in range(int(count)):
         rng = random.Random(seed)
-        victim.write_bytes(damaged(rng.choice(originals), rng))
+        suffix, data = rng.choice(originals)
+        victim = Path(folder) / f"damaged{suffix}"
+        victim.write_bytes(damaged_mnn(data, rng) if suffix == ".mnn" else mutant(onnx.load_from_string(data), seed))
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
         try:
             mobilediag.scan(victim, backend=rng.choice(("metal", "opencl-image", "opencl-buffer", "vulkan")))
         except MobilediagError:
             refused += 1
     print(refused, int(count) - refused)
+
+
+def fuzzed(count, folder, paths):
+    """How many were refused and how many scanned, in a process of its own because of the caps."""
+    command = [sys.executable, "-m", "tests.fuzz", str(count), str(folder), *map(str, paths)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return tuple(map(int, done.stdout.split()))
 
 
 if __name__ == "__main__":
