@@ -1,4 +1,4 @@
-"""Scan damaged copies of .onnx or .mnn files, and print how many were refused and how many scanned. Anything else is fatal.
+"""Scan damaged copies of models, and print how many were refused and how many scanned. Anything else is fatal.
 
 usage: python -m tests.fuzz COUNT SCRATCH_FOLDER MODEL...
 """

@@ -15,6 +15,7 @@ from mobilediag.rewrites.samples import Samples
 
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"})
 SAFE_RANK = 8  # every release holds this many axes
+_MOST_STEPS, _MOST_LISTED = 256, 1 << 20
 _MOST_RESHAPES = 4  # how far a rewrite looks through reshapes for the shape it wants
 
 
@@ -45,6 +46,12 @@ class View(NamedTuple):
 def literal(contents: Any, dtype: str) -> View:
     array = np.asarray(contents, dtype)
     return View(array, fixed(*array.shape), fixed(*array.shape))
+
+
+def spellable(steps: int, elements: int = 0) -> None:
+    """Decline before writing out a step for each position of a kernel, or a constant, past any sensible size."""
+    if steps > _MOST_STEPS or elements > _MOST_LISTED:
+        raise DeclinedError("it is too large to spell out")
 
 
 class Draft:

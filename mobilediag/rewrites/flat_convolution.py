@@ -2,7 +2,7 @@
 
 from mobilediag.checks._windows import windows
 from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, sampled
-from mobilediag.rewrites.draft import Draft, Rewrite
+from mobilediag.rewrites.draft import Draft, Rewrite, spellable
 from mobilediag.rewrites.explicit_padding import forward_pads
 from mobilediag.rewrites.split_slice import END, Cut, sliced
 from mobilediag.rewrites.split_transpose import transposed
@@ -19,6 +19,7 @@ def _write(draft: Draft) -> None:
         padded = (x.shape[0], sampled(size + pads[0] + pads[3] for size in depth.samples), x.shape[2])
         x = draft.add("Pad", [x], padded, pads=fixed(0, pads[0], 0, 0, pads[3], 0))
     if deep.kernel > 1 or deep.stride > 1:
+        spellable(deep.kernel)
         bounds = [fixed(start, start - deep.span + 1 or END) for start in range(0, deep.span, deep.dilation)]
         shifted = [sliced(draft, x, [Cut(1, start, end, deep.stride, output[2])]) for start, end in bounds]
         frames = shifted[0].shape[1]

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from mobilediag.rewrites.dims import ONE, DeclinedError, current, fixed, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, View, literal
+from mobilediag.rewrites.draft import Draft, Rewrite, View, literal, spellable
 from mobilediag.rewrites.split_slice import Cut, sliced
 
 _MOST_SAMPLES = 1 << 26  # of all the planes together
@@ -21,6 +21,7 @@ def _plane_weights(draft: Draft, z: View, depth: int) -> View:
     z = each("Add", each("Mul", z, (depth - attrs.get("align_corners", 0)) / 2), (depth - 1) / 2)
     z = each("Clip", z, 0, depth - 1) if attrs.get("padding_mode") == "border" else z
     z = each("Round", z) if attrs.get("mode") == "nearest" else z
+    spellable(0, depth)
     planes = literal(np.arange(depth).reshape(depth, 1), dtype)
     distance = draft.add("Sub", [z, planes], (*z.shape[:2], *fixed(depth), z.shape[3]))
     return each("Relu", each("Add", each("Neg", each("Abs", distance)), 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from mobilediag.checks._windows import Window, windows
 from mobilediag.rewrites.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, View, literal
+from mobilediag.rewrites.draft import Draft, Rewrite, View, literal, spellable
 from mobilediag.rewrites.explicit_padding import forward_pads
 from mobilediag.rewrites.split_slice import Cut, sliced
 
@@ -40,6 +40,7 @@ def _padded(draft: Draft, x: View, axes: list[Window], mode: str) -> View:
 def _by_slices(draft: Draft, x: View, axes: list[Window], op_type: str) -> View:
     """One axis at a time: a shifted Slice for each position of the window."""
     for place, axis in enumerate(axes, 2):
+        spellable(axis.kernel)
         starts = range(0, axis.span, axis.dilation)
         bounds = [fixed(start, start + (axis.result - 1) * axis.stride + 1, axis.result) for start in starts]
         x, *others = (sliced(draft, x, [Cut(place, start, end, axis.stride, length)]) for start, end, length in bounds)
@@ -74,6 +75,7 @@ def _pooled(draft: Draft, x: View) -> View:
         )
     if averages:
         draft.exact = False
+        spellable(0, prod(axis.result for axis in axes) + sum(axis.result * axis.kernel for axis in axes))
         counts = [np.array(_counts(axis, bool(node.attrs.get("count_include_pad")))) for axis in axes]
         factors = (1 if dilated else prod(kernel)) / reduce(np.multiply.outer, counts)
         if (factors != 1).any() or (not node.attrs.get("count_include_pad") and any(axis.after for axis in axes)):

@@ -164,6 +164,13 @@ def test_a_pass_over_a_huge_tensor_is_not_worth_a_few_launches(tmp_path):
     assert [left.reason for left in result.left] == ["no rewrite costs less on the target"]
 
 
+def test_a_window_too_large_to_spell_out_is_left(tmp_path):
+    text = """g (float[1,1,2000000000,4] x) => (y) {
+        y = AveragePool <kernel_shape = [3,3], strides = [1,1], dilations = [2,1]> (x) }"""
+    (finding,) = mobilediag.scan(save(tmp_path, text, opset=19)).findings
+    assert (finding.rule, finding.fixable) == ("sliding-window", False)
+
+
 def test_nodes_in_a_branch_are_left_with_the_reason(tmp_path):
     text = """g (bool c, float[8,1,1,4] x) => (float[8,20,30,4] y) <int64[4] r = {1,20,30,1}> {
         y = If (c) <then_branch = a () => (float[8,20,30,4] t) { t = Tile (x, r) },
