@@ -10,7 +10,7 @@ import numpy as np
 
 from mobilediag.checks._faults import FAILS, Fault, WrongResults, on_nodes
 from mobilediag.checks._subjects import input_shape, integers, output_shape
-from mobilediag.ir.source import Node
+from mobilediag.ir.source import Node, Value
 from mobilediag.phrases import shape_text
 from mobilediag.results import Severity, Suggestion
 
@@ -39,6 +39,8 @@ _UNREAD: dict[str, dict[str, tuple[object, ...]]] = {
         ),
     },
 }
+_NEVER_NEGATIVE = ("Abs", "Relu", "Exp", "Sqrt", "Sigmoid", "Softmax", "Softplus")
+_SMALL_VARIANCE = 1e-3  # below this, ONNX's default epsilon changes the result by more than 0.5%
 _PIXELS_TRIED = 4096
 _PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 
@@ -183,8 +185,14 @@ def _resize(node: Node) -> Iterator[Fault]:
         )
 
 
+def _may_be_negative(value: Value | None) -> bool:
+    if value is None or (value.producer and value.producer.op_type in _NEVER_NEGATIVE):
+        return False
+    return value.data is None or bool((value.data < 0).any())
+
+
 def _mod(node: Node) -> Iterator[Fault]:
-    if node.attrs.get("fmod") and node.outputs[0].dtype.startswith("float"):
+    if node.attrs.get("fmod") and node.outputs[0].dtype.startswith("float") and any(map(_may_be_negative, node.inputs)):
         remedy = Suggestion(
             "If operands can be negative, take the sign apart.", "y = Mul(Sign(a), Mod<fmod=1>(Abs(a), Abs(b)))"
         )
@@ -222,16 +230,60 @@ def _recurrent(node: Node) -> Iterator[Fault]:
         )
 
 
+def _layer_norm(node: Node) -> Iterator[Fault]:
+    axis, rank = node.attrs.get("axis", -1), len(input_shape(node))
+    if axis >= 0 and len(node.outputs) == 1:
+        remedy = Suggestion("Count the axis from the end.", f"y = LayerNormalization<axis={axis - rank}, ...>(x, ...)")
+        yield _dropped("norm-positive-axis" if axis else "norm-first-axis", node, "the axis", f"axis {axis}", remedy)
+
+
+def _default_epsilon(node: Node) -> Iterator[Fault]:
+    if "epsilon" in node.attrs:
+        return
+    stored = node.input(4)  # a BatchNormalization's variances; an InstanceNormalization's depend on the data
+    if stored is None or (stored.data is not None and (stored.data < _SMALL_VARIANCE).any()):
+        remedy = Suggestion("State it.", f"y = {node.op_type}<epsilon=1e-5>(x, ...)")
+        detail = "1e-10 is used for 1e-5, which shows where the variance is small"
+        yield _dropped("default-epsilon", node, "the default epsilon", detail, remedy, "warning")
+
+
+def _shrink(node: Node) -> Iterator[Fault]:
+    kept = f"Cast<to=1>(Greater(Abs(x), {node.attrs.get('lambd', 0.5):g}))"
+    spelled = f"y = Mul({kept}, Sub(x, Mul(Sign(x), {node.attrs.get('bias', 0):g})))"
+    remedy = Suggestion("Write it with plain arithmetic.", spelled)
+    yield Fault("shrink", "MNN computes Shrink wrongly.", "for negative values", remedy)
+
+
+def _unique(node: Node) -> Iterator[Fault]:
+    if node.attrs.get("sorted", 1):
+        remedy = Suggestion("Sort the result with a TopK.")
+        yield _dropped("unique-unsorted", node, "the sorted", "values come in order of appearance", remedy)
+    else:
+        remedy = Suggestion("Do without the order of appearance, or restore it in the app.")
+        yield _dropped("unique-sorted", node, "the sorted", "values come sorted", remedy)
+
+
+def _roi_align(node: Node) -> Iterator[Fault]:
+    if node.attrs.get("mode") == "max":
+        message = "MNN's RoiAlign takes the maximum of interpolated samples, and ONNX's that of their weighted corners."
+        yield Fault("roi-maximum", message, "mode is max", Suggestion("Use mode avg."), severity="warning")
+
+
 _DETECTORS: dict[str, Callable[[Node], Iterator[Fault]]] = {
     **dict.fromkeys((*_COMPOSITE_REDUCTIONS, *_PLAIN_REDUCTIONS), _reduction),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     **dict.fromkeys(("ArgMax", "ArgMin"), _arg_extreme),
     **dict.fromkeys(("ScatterND", "ScatterElements"), _scatter),
+    **dict.fromkeys(("BatchNormalization", "InstanceNormalization"), _default_epsilon),
     "GridSample": _grid_sample,
     "Resize": _resize,
     **dict.fromkeys(("GRU", "LSTM"), _recurrent),
     "GatherND": _gather_nd,
+    "LayerNormalization": _layer_norm,
     "Mod": _mod,
+    "RoiAlign": _roi_align,
+    "Shrink": _shrink,
+    "Unique": _unique,
     "PRelu": _prelu,
     "Split": _split,
 }

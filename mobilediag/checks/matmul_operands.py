@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import prod
 
-from mobilediag.checks._faults import FAILS, Fault, WrongResults, on_nodes
+from mobilediag.checks._faults import FAILS, WRONG_OR_FAILS, Fault, WrongResults, on_nodes
 from mobilediag.checks._subjects import Subject, input_shape, operand, output_shape
 from mobilediag.ir.source import Node
 from mobilediag.phrases import shape_text
@@ -52,7 +52,16 @@ def _gemm_faults(node: Node) -> Iterator[Fault]:
         )
 
 
+_AS_MATMUL = Suggestion("Transpose the operands to [..., rows, depth] and [..., depth, columns], and use MatMul.")
+_EINSUMS = {
+    "einsum-shortcut": "MNN's converter writes this Einsum as one MatMul, which pairs other axes than the equation.",
+    "einsum-unmatched": "MNN's converter expects both operands of an Einsum to have each summed or batch axis in full.",
+    "einsum-ellipsis": "MNN's converter follows an Einsum's ellipsis only at the start of each of two operands.",
+}
+
 RULE = WrongResults(
-    "matmul-operands", {"MatMul": _matmul_faults, "BatchMatMul": _matmul_faults, "Gemm": on_nodes(_gemm_faults)}
+    "matmul-operands",
+    {"MatMul": _matmul_faults, "BatchMatMul": _matmul_faults, "Gemm": on_nodes(_gemm_faults)},
+    slips=[Fault(kind, message, "", _AS_MATMUL, WRONG_OR_FAILS) for kind, message in _EINSUMS.items()],
 )
 check = RULE.check

@@ -38,7 +38,18 @@ def _auto_pad_faults(node: Node) -> Iterator[Fault]:
         yield _misplaced(node, _forward_pads(node, axes), "same-negative")
 
 
+def _bare_kernel_faults(node: Node) -> Iterator[Fault]:
+    if len(kernel := input_shape(node, 1)[2:]) == 3 and "kernel_shape" not in node.attrs:
+        yield Fault(
+            "bare-kernel-3d",
+            f"MNN's converter takes a 3-D {node.op_type} without kernel_shape for a 2-D one.",
+            "no kernel_shape attribute",
+            Suggestion("Give the attribute.", f"y = {node.op_type}<kernel_shape={shape_text(kernel)}, ...>(x, w)"),
+        )
+
+
 def _convolution_faults(node: Node) -> Iterator[Fault]:
+    yield from _bare_kernel_faults(node)
     yield from _depth_dilation_faults(node)
     yield from _auto_pad_faults(node)
 
@@ -83,6 +94,7 @@ def _bias_faults(node: Node) -> Iterator[Fault]:
 
 
 def _transposed_faults(node: Node) -> Iterator[Fault]:
+    yield from _bare_kernel_faults(node)
     yield from _depth_dilation_faults(node)
     yield from _bias_faults(node)
     if node.attrs.get("auto_pad") not in _SAME or node.attrs.get("output_shape"):

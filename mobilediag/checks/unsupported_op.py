@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks._faults import UNQUANTISED
 from mobilediag.checks._subjects import input_shape, output_shape, subjects
 from mobilediag.checks._upgrades import limit, reach
 from mobilediag.ir.graph import Op
@@ -13,7 +14,6 @@ from mobilediag.results import Finding, Place, Suggestion
 RULE = "unsupported-op"
 _NO_FILE = "MNNConvert stops, and writes no .mnn file."
 _NO_SESSION = "The model converts, but no session can be created for it."
-_UNQUANTISED = Suggestion("Convert the floating-point model, and quantise with MNN's --weightQuantBits.")
 _REPLACEMENTS = {
     "Hardmax": Suggestion("Write it with ArgMax and OneHot.", "y = OneHot(ArgMax<keepdims=0>(x), depth, [0,1])"),
     "IsNaN": Suggestion(
@@ -33,7 +33,7 @@ _REPLACEMENTS = {
             pytorch="torch.onnx.export(..., opset_version=17)",
         ),
     ),
-    **dict.fromkeys(("ConvInteger", "MatMulInteger", "MatMulNBits", "QLinearConv", "QLinearMatMul"), _UNQUANTISED),
+    **dict.fromkeys(("ConvInteger", "MatMulInteger", "MatMulNBits", "QLinearConv", "QLinearMatMul"), UNQUANTISED),
 }
 _STANDARD_OPS = Suggestion("Export without graph optimisers or custom ops, or compute this step outside the model.")
 
@@ -92,6 +92,8 @@ def _unsupported_form(node: Node) -> tuple[str, str, Suggestion] | None:
             return f"{node.op_type} of one input", "MNN crashes.", Suggestion("Remove the node, which does nothing.")
         case "LSTM" if node.input(7):
             return "an LSTM with peepholes", _NO_FILE, Suggestion("Write the cell out in a Loop.")
+        case "Pow" if _mixes_types(node):
+            return "a Pow of a float and an integer", _NO_SESSION, Suggestion("Cast the exponent to the base's type.")
         case "Einsum":
             return _unsupported_einsum(node)
         case "Mean" if len(node.inputs) == 2:
@@ -104,6 +106,14 @@ def _unsupported_form(node: Node) -> tuple[str, str, Suggestion] | None:
                 in_turn = Suggestion("Resize the planes, with the depth folded into the batch, and then the depth.")
                 return f"a 3-D {node.op_type} in any mode but nearest", _NO_SESSION, in_turn
     return None
+
+
+def _mixes_types(power: Node) -> bool:
+    """Except in a square, which becomes an op of one input."""
+    base, exponent = power.input(0), power.input(1)
+    if not (base and exponent and base.dtype and exponent.dtype) or ("int" in base.dtype) == ("int" in exponent.dtype):
+        return False
+    return not (exponent.shape == () and exponent.data is not None and exponent.data == 2)
 
 
 def _unsupported_einsum(node: Node) -> tuple[str, str, Suggestion] | None:

@@ -1,15 +1,17 @@
 """A model of MNN's converter: the graph that a release writes for an ONNX model, with default options."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from mobilediag.convert.importer import import_model
-from mobilediag.convert.net import SHAPE, Net, Step
+from mobilediag.convert.net import SHAPE, Net, Slip, Step
 from mobilediag.convert.passes import optimise
 from mobilediag.convert.traits import ConverterTraits, converter_traits
 from mobilediag.ir.graph import Graph, Op, Tensor
 from mobilediag.ir.source import SourceModel
 
-__all__ = ["ConverterTraits", "convert", "converter_traits"]
+__all__ = ["ConvertedGraph", "ConverterTraits", "convert", "converter_traits"]
 
 # Lowering reads the contents of these ops' inputs after the first.
 _STEERED_BY_CONSTANTS = frozenset(
@@ -21,13 +23,20 @@ _UNFUSED = "MNN's converter takes it only when its result is cast and scaled"
 _INT32 = np.iinfo(np.int32)
 
 
-def convert(model: SourceModel, traits: ConverterTraits) -> Graph:
+@dataclass(slots=True, eq=False)
+class ConvertedGraph(Graph):
+    slips: list[Slip] = field(default_factory=list)  # those in bodies too
+
+
+def convert(model: SourceModel, traits: ConverterTraits) -> ConvertedGraph:
     return _graph(import_model(model, traits))
 
 
-def _graph(net: Net) -> Graph:
+def _graph(net: Net) -> ConvertedGraph:
     steps = [step for step in optimise(net) if not (step.type == SHAPE and not step.nodes)]
-    return Graph(list(net.inputs), [*net.outputs, *net.loose_ends], [_op(step) for step in steps])
+    ops = [_op(step) for step in steps]
+    inner = [slip for op in ops for body in op.bodies if isinstance(body, ConvertedGraph) for slip in body.slips]
+    return ConvertedGraph(list(net.inputs), [*net.outputs, *net.loose_ends], ops, slips=[*net.slips.values(), *inner])
 
 
 def _op(step: Step) -> Op:

@@ -8,6 +8,7 @@ from mobilediag.convert.translate import TRANSLATIONS
 from mobilediag.convert.translate.call import Call
 from mobilediag.convert.translate.elementwise import mnn_dtype
 from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
+from mobilediag.phrases import shape_text
 
 _CONTROL_FLOW = {"If": "If", "Loop": "While", "Scan": "While"}
 # The op that stands for a node whose translation needs a shape that is unknown.
@@ -36,6 +37,7 @@ def import_model(model: SourceModel, traits: ConverterTraits) -> Net:
     # The converter takes an open first axis as 1. Any other open axis leaves it without shapes.
     open_inputs = {name for axis in model.free_axes for name, place in axis.places if place}
     importer = _Importer(traits, set())
+    importer.net.main = True
     for value in model.graph.inputs:
         importer.add_input(value, value.name not in open_inputs).declared = value.shape is not None
     return importer.run(model.graph)
@@ -91,6 +93,9 @@ class _Importer:
         planar = squeeze.inputs[0].producer if squeeze else None
         if squeeze is None or planar is None or planar.nodes is not squeeze.nodes or "common" not in planar.params:
             return wire
+        if self.net.main:
+            self.net.work_on(planar)
+            self.net.slip("extra-axis", f"{value.name} is {shape_text(planar.outputs[0].dims)}")
         if activation:
             self.net.work_on(activation)
             wire = activation_before_squeeze(self.net, activation) or wire
@@ -126,6 +131,8 @@ class _Importer:
                 if value not in results:
                     self.wires[value] = wire
                     continue
+                if node.op_type == "Dropout" and self.hands_on_its_name(node, value, results):
+                    continue
                 wire = net.add("Identity", [wire], [wire.shape])[0]
                 step = wire.producer
             assert step is not None
@@ -139,6 +146,19 @@ class _Importer:
                 wire.dtype = mnn_dtype(value.dtype)
             if value.constant:
                 wire.constant, wire.source = True, value
+
+    def hands_on_its_name(self, dropout: Node, result: Value, results: set[Value]) -> bool:
+        """A Dropout that gives a result goes before any fusion, and its input takes the result's name."""
+        source = dropout.inputs[0]
+        if source is None or source.constant or result is not dropout.outputs[0]:
+            return False
+        wire = self.wire(source)
+        if wire.producer is None or any(self.wires.get(value) is wire for value in results):
+            if self.net.main:
+                self.net.slip("kept-dropout", f"from {source.name} to {result.name}")
+            return False
+        self.wires[result], wire.name = wire, result.name
+        return True
 
     def control_flow(self, call: Call) -> list[Wire]:
         bodies, captured = [], []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +86,14 @@ def named(wire: Wire, name: str) -> Wire:
     return wire
 
 
+class Slip(NamedTuple):
+    """A place where the converter changes what the model computes. The graph goes on as the model means it."""
+
+    kind: str  # its key in rules/releases/faults.toml
+    node: str
+    detail: str
+
+
 class UnknownShapeError(Exception):
     """An op can't be written out without a shape that is unknown."""
 
@@ -95,6 +103,9 @@ class Net:
 
     def __init__(self, traits: ConverterTraits) -> None:
         self.traits = traits
+        self.main = False  # not the body of an If or a Loop
+        self.slips: dict[tuple[str, str], Slip] = {}
+        self.unnamed: set[Wire] = set()  # results of fusions that name the op but not its output
         self.inputs: list[Wire] = []
         self.outputs: list[Wire] = []
         self.loose_ends: list[Wire] = []  # computed like outputs, but left in whatever layout they have
@@ -154,6 +165,19 @@ class Net:
 
     def work_on(self, step: Step) -> None:
         self.name, self.nodes = step.name, step.nodes
+
+    def slip(self, kind: str, detail: str) -> None:
+        if self.nodes:
+            self.slips.setdefault((kind, self.nodes[0]), Slip(kind, self.nodes[0], detail))
+
+    def is_result(self, wire: Wire) -> bool:
+        return self.main and wire in self.outputs
+
+    def rebuild(self, step: Step) -> None:
+        """The converter makes this op anew, and names its output after the op, which may not be what it was called."""
+        output = step.outputs[0]
+        if step.name != output.name and self.is_result(output):
+            self.slip("renamed-output", f"{output.name} becomes {step.name}")
 
     def replace(self, old: Step, result: Wire) -> None:
         """Let `result` be what the readers of `old` read."""

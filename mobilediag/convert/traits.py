@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from mobilediag.releases import behaviours
+from mobilediag.backends.traits import members_at
+from mobilediag.releases import behaviours, newest, table
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class ConverterTraits:
     last_output_first: bool
     shares_reshapes: bool
     cast_inference: str
-    refused: tuple[str, ...]
+    refused: frozenset[str]  # ONNX ops that later converters accept, from limits.toml
     sigmoid_is_unary: bool
     erf_gelu: str
     fuses_silu: bool
@@ -30,6 +31,7 @@ class ConverterTraits:
     commutes_layer_norm: bool
     scales_instance_norm: bool
     einsum_shortcut: str
+    einsum_weighted_sum: bool
     recurrent_while: tuple[str, ...]
     dequantize_permutes: bool
     scalar_zero_point: bool
@@ -43,4 +45,5 @@ class ConverterTraits:
 def converter_traits(release: str) -> ConverterTraits:
     found = behaviours("converter", release)
     fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in found.items()}
-    return ConverterTraits(**fields)
+    accepted = table("limits")["onnx_ops"]
+    return ConverterTraits(refused=members_at(accepted, newest()) - members_at(accepted, release), **fields)

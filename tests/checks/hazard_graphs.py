@@ -1,4 +1,4 @@
-"""Seeded one-node graphs on both sides of each wrong-result rule's condition, and MNN's real verdict on them."""
+"""Seeded small graphs on both sides of each wrong-result rule's condition, and MNN's real verdict on them."""
 
 import random
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 
 from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.errors import ConvertError, MnnRunError, OnnxRunError
+from tests.support import parse
 
 TOLERANCE = 5e-3
 FAR = 2**63 - 1
@@ -48,19 +49,34 @@ class Dice(random.Random):
         return Fed(self.floats(shape))
 
 
+def _described(feeds):
+    return [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        for name, array in feeds.items()
+    ]
+
+
 def one_node(op_type, *operands, opset=17, results=1, **attributes):
     names = ["" if each is None else f"in{index}" for index, each in enumerate(operands)]
     given = {name: each for name, each in zip(names, operands, strict=True) if name}
     feeds = {name: each.array for name, each in given.items() if isinstance(each, Fed)}
     constants = [numpy_helper.from_array(np.asarray(each), name) for name, each in given.items() if name not in feeds]
-    inputs = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-        for name, array in feeds.items()
-    ]
     outputs = [onnx.ValueInfoProto(name=f"out{index}") for index in range(results)]
     node = helper.make_node(op_type, names, [each.name for each in outputs], **attributes)
-    graph = helper.make_graph([node], "case", inputs, outputs, constants)
+    graph = helper.make_graph([node], "case", _described(feeds), outputs, constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+    return onnx.shape_inference.infer_shapes(model), feeds
+
+
+def few_nodes(nodes, opset=17, **operands):
+    """Nodes in ONNX's text syntax that give `y`, from the operands that they name."""
+    model = parse(f"case () => (y) {{ {nodes} }}", opset)
+    read = {name for node in model.graph.node for name in node.input}
+    feeds = {name: each.array for name, each in operands.items() if name in read and isinstance(each, Fed)}
+    model.graph.input.extend(_described(feeds))
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(each), name) for name, each in operands.items() if name in read - set(feeds)
+    )
     return onnx.shape_inference.infer_shapes(model), feeds
 
 
@@ -168,6 +184,74 @@ def product(d):
     return one_node("MatMul", d.fed([*d.broadcastable(batch), rows, depth]), d.choice([right, right.array]))
 
 
+def einsum(d):
+    sizes = {letter: d.choice([1, 2, 3, 3, 3]) for letter in "abcde"}
+    left, right = (d.sample("abcde", d.choice([2, 3, 3, 4, 4])) for _ in range(2))
+    if d.random() < 0.6:
+        right = [left[0], *(letter for letter in right if letter != left[0])][: len(left)]
+    shared = [letter for letter in left if letter in right]
+    summed = shared[-1:] + d.sample(left + right, d.random() < 0.15)
+    result = [letter for letter in dict.fromkeys(left + right) if letter not in summed]
+    if d.random() < 0.3:
+        d.shuffle(result)
+    shapes = [[sizes[letter] if d.random() < 0.95 else 1 for letter in term] for term in (left, right)]
+    equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
+    if d.random() < 0.15 and shared and shared[0] in result:
+        equation = equation.replace(shared[0], "...")
+    return one_node("Einsum", *map(d.fed, shapes), equation=equation)
+
+
+def bias(d):
+    side, layer = d.randint(2, 5), d.choice(["Conv <kernel_shape = [1, 1]>", "MatMul"])
+    weights = d.floats([side, side, 1, 1] if "Conv" in layer else [side, side])
+    between = d.choice(["Identity (t)", "Identity (t)", "Relu (t)", "Reshape (t, same)", "Sigmoid (t)"])
+    nodes = f"t = {layer} (x, w) u = {between} y = {d.choice(['Add (u, c)', 'Add (u, c)', 'Add (c, u)', 'Sub (u, c)'])}"
+    constant = d.floats([side, *[1] * d.randint(0, 2)])
+    return few_nodes(nodes, x=d.fed([2, side, side, side]), w=weights, c=constant, same=[0, 0, 0, 0])
+
+
+def ending(d):
+    rank, groups = d.choice([2, 2, 3]), d.choice([1, 4])
+    last = d.choice(["Relu (t)", "Sigmoid (t)", "Add (t, c)", "Mul (t, c)", "BatchNormalization (t, v, v, v, v)"])
+    after = d.choice(["", "", "", "Identity", "Dropout", "Neg"])
+    nodes = f"t = Conv <kernel_shape = {[1] * rank}, group = {groups}> (x, w) "
+    nodes += f"u = {last} y = {after} (u)" if after else f"y = {last}"
+    weights, channels = d.floats([8, 8 // groups, *[1] * rank]), d.floats([8, *[1] * rank])
+    return few_nodes(nodes, x=d.fed([1, 8, *[3] * rank]), w=weights, c=channels, v=abs(d.floats([8])))
+
+
+def stored_weights(d):
+    dtype, filters = d.choice([np.int8, np.int8, np.uint8]), d.randint(2, 5)
+    layer, image, shape, axis = d.choice(
+        [
+            ("Conv <kernel_shape = [1, 1]>", [1, 6, 3, 3], [filters, 6, 1, 1], 0),
+            ("MatMul", [4, 6], [6, filters], 1),
+            ("Gemm <transB = 1>", [4, 6], [filters, 6], 0),
+        ]
+    )
+    scales = 0.1 + abs(d.floats(d.choice([[], [filters]])))
+    nodes = f"v = DequantizeLinear <axis = {axis}> (w, s, z) y = {layer} (x, v)"
+    weights = d.integers(shape, 0, 100).astype(dtype)
+    return few_nodes(nodes, x=d.fed(image), w=weights, s=np.float32(scales), z=np.zeros(scales.shape, dtype))
+
+
+def dynamic_product(d):
+    depth = d.choice([16, 40, 100, 384])
+    nodes = """q, qs, qz = DynamicQuantizeLinear (x) i = MatMulInteger (q, w, qz, z) f = Cast <to = 1> (i)
+        m = Mul (qs, s) y = Mul (f, m)"""
+    rows, weights = d.randint(1, 4096 // depth), d.integers([depth, 8], -60, 60).astype(np.int8)
+    return few_nodes(nodes, x=d.fed([1, rows, depth]), w=weights, s=np.float32(0.03), z=np.int8(0))
+
+
+def merged_copy(d):
+    sides = d.choice([[4, 4, 4], [d.choice([2, 4, 4]) for _ in range(3)], [3, 2, 6]])
+    steps = ["MaxPool <kernel_shape = [1, 1], strides = [1, 1]>"]
+    steps.append(f"Transpose <perm = {d.choice([[0, 2, 3, 1], [0, 3, 1, 2], [0, 1, 3, 2]])}>")
+    d.shuffle(steps)
+    first = d.choice([steps[0], steps[0], "SpaceToDepth <blocksize = 2>"])
+    return few_nodes(f"t = {first} (x) y = {steps[1]} (t)", x=d.fed([d.choice([1, 1, 2]), *sides]))
+
+
 def attribute(d):
     shape = [size + 1 for size in d.shape(2, 4, 4)]
     x, axis, image = d.fed(shape), d.axis(shape), d.fed([1, 2, d.randint(3, 9), d.randint(3, 9)])
@@ -198,8 +282,12 @@ MAKERS = {
     "conv-transpose-output-shape": (output_shape,),
     "sliding-window": (convolution, pool),
     "negative-index": (indexing,),
-    "matmul-operands": (product,),
+    "matmul-operands": (product, einsum),
     "ignored-attribute": (attribute,),
+    "wrong-fusion": (bias,),
+    "lost-output": (ending,),
+    "quantised-op": (stored_weights, dynamic_product),
+    "merged-copy": (merged_copy,),
 }
 
 
@@ -208,7 +296,7 @@ def judged_by_mnn(engine, model, feeds):
     path, converted = engine.scratch(".onnx"), None
     onnx.save(model, path)
     try:
-        expected = engine.run_onnx(path, feeds).outputs
+        expected = engine.run_onnx(path, feeds, optimise=False).outputs
         if not all(array.size for array in expected.values()):
             return None
         converted = engine.convert(path)
@@ -218,6 +306,12 @@ def judged_by_mnn(engine, model, feeds):
     except (ConvertError, MnnRunError):
         return Case(path, converted, False)
     return Case(path, converted, all(each.passed for each in compare_all(expected, actual, TOLERANCE)))
+
+
+def seeded_feeds(model):
+    rng = np.random.default_rng(0)
+    shapes = {info.name: [dim.dim_value for dim in info.type.tensor_type.shape.dim] for info in model.graph.input}
+    return {name: rng.standard_normal(shape).astype(np.float32) for name, shape in shapes.items()}
 
 
 def sweep(engine, rule, count, seed):

@@ -9,6 +9,7 @@ from mobilediag.convert.translate.quantised import fuse_dynamic_product
 
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "ConvertTensor")
 _ACTIVATIONS = frozenset({"ReLU", "ReLU6", "UnaryOp"})
+_GELU_CONSTANTS = (3, 0.044715, 0.7978846, 1, 0.5)  # of the tanh form, from the inside out
 
 
 def swap_with_producer(net: Net, step: Step, mover: Step, source: Wire) -> Wire:
@@ -49,14 +50,28 @@ def _tanh_gelu(net: Net, step: Step) -> Wire | None:
     for cubic, source in either_way(total) if total else ():
         if cubic.made_by("MUL"):
             power = beside_constant(cubic, "MUL")
-            return unary(net, "GELU", source) if power and power.made_by("POW") else None
+            if not (power and power.made_by("POW")):
+                return None
+            stages = (power, cubic, inner, beside_constant(product, "MUL"), product)
+            if not all(map(_applies, stages, _GELU_CONSTANTS)):
+                net.slip("false-gelu", "its constants are not those of GELU")
+            elif source not in step.inputs or operand(power, "POW") is not source:
+                net.slip("false-gelu", "it reads more than one tensor")
+            return unary(net, "GELU", source)
     return None
+
+
+def _applies(wire: Wire | None, number: float) -> bool:
+    """Whether the constant of the op that made `wire` is about this number, as far as that can be told."""
+    constants = [each.contents() for each in wire.producer.inputs if each.folded] if wire and wire.producer else []
+    return all(data is None or np.allclose(data, number, rtol=5e-3) for data in constants)
 
 
 def _divide_by_constant(net: Net, step: Step) -> Wire | None:
     source, divisor = step.inputs
     if not divisor.readable or divisor.dtype != "float32":
         return None
+    net.rebuild(step)
     inverse = weights(net, divisor.dims)
     if divisor.shape == () and (data := divisor.contents()) is not None:
         with np.errstate(all="ignore"):

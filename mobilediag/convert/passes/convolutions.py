@@ -1,10 +1,12 @@
 """What is fused into a convolution or a matrix product: a bias, padding, a scale or an activation."""
 
+from math import prod
 from typing import Any
 
 from mobilediag.convert.net import Net, Step, Wire, named
 from mobilediag.convert.passes.activations import swap_with_producer
 from mobilediag.convert.passes.rules import Rule
+from mobilediag.phrases import shape_text
 
 _PLANAR = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise")
 _FUSING = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "Convolution3D", "ConvTranspose3D")
@@ -29,6 +31,32 @@ def activation_before_squeeze(net: Net, step: Step) -> Wire | None:
     return swap_with_producer(net, step, squeeze, source)
 
 
+def _follows_channels(bias: Wire, total: Wire, inner: int) -> bool:
+    """Whether adding `bias` to `total` moves on to its next value every `inner` elements, or that doesn't matter."""
+    sizes = (1,) * (len(total.dims) - len(bias.dims)) + bias.dims
+    varying = [axis for axis, size in enumerate(sizes) if size > 1]
+    if not varying:
+        return True
+    spanned, after = total.dims[varying[0] : varying[-1] + 1], total.dims[varying[-1] + 1 :]
+    if prod(spanned) == bias.size and prod(after) == inner:
+        return True
+    data = bias.contents()
+    return data is not None and bool((data == data.flat[0]).all())
+
+
+def _judge_bias(net: Net, step: Step, result: Wire, bias: Wire, inner: int) -> None:
+    """The converter takes `bias` for one value per channel, each `inner` elements long, whatever its shape."""
+    total, detail = step.outputs[0], f"{shape_text(result.dims)} + {shape_text(bias.dims)}"
+    if total.size != result.size or not _follows_channels(bias, total, inner):
+        net.slip("bias-axis", detail)
+    elif total.shape != result.shape:
+        net.slip("bias-rank", detail)
+
+
+def _readers(net: Net, wire: Wire) -> int:
+    return wire.uses - (wire.uses > 1 and wire in net.outputs)
+
+
 def _bias(net: Net, step: Step) -> bool:
     """The converter goes by the number of elements alone, and looks through one Reshape."""
     source, bias = step.inputs
@@ -37,10 +65,20 @@ def _bias(net: Net, step: Step) -> bool:
     reshape = source.made_by("Reshape")
     result = reshape.inputs[0] if reshape else source
     convolution = result.made_by(*_PLANAR)
-    if convolution is None or result.uses > 1 or source.uses > 1 or len(convolution.inputs) > 1:
+    if convolution is None or len(convolution.inputs) > 1 or _readers(net, result) > 1:
         return False
-    if bias.size != common(convolution).get("outputCount") or source.shape != step.outputs[0].shape:
+    table = common(convolution)
+    if bias.size != table.get("outputCount"):
         return False
+    if result.shape and source.shape and step.outputs[0].shape:
+        _judge_bias(net, step, source, bias, prod(result.dims[2:]))
+    if (table.get("relu") or table.get("relu6")) and ((data := bias.contents()) is None or data.any()):
+        net.slip("bias-after-activation", "ReLU6" if table.get("relu6") else "ReLU")
+    if result.uses > 1 or source.uses > 1 or source.shape != step.outputs[0].shape:
+        return False
+    net.rebuild(step)
+    net.unnamed.add(step.outputs[0])
+    (reshape or convolution).name = step.name
     net.take_over(reshape or convolution, step)
     return True
 
@@ -56,19 +94,26 @@ def _padding(net: Net, step: Step) -> Wire | None:
     top, bottom, left, right = amounts[4:].tolist()
     pads = [a + b for a, b in zip(common(step)["pads"] or [0] * 4, (top, left, bottom, right), strict=True)]
     params = {"common": common(step) | {"pads": pads}}
+    net.rebuild(step)
+    net.unnamed.add(step.outputs[0])
     return net.op(step.type, [source, *step.inputs[1:]], step.outputs[0].shape, params)
 
 
 def _product_bias(net: Net, step: Step) -> Wire | None:
     result, bias = step.inputs[::-1] if step.inputs[0].folded or not step.inputs[0].producer else step.inputs
     product = result.made_by("MatMul")
-    if product is None or len(product.inputs) > 2 or result.uses > 1 or not bias.folded:
+    if product is None or len(product.inputs) > 2 or not bias.folded or _readers(net, result) > 1:
         return None
     weight = product.inputs[1]
-    if not weight.known or len(weight.dims) != 2 or result.shape != step.outputs[0].shape:
+    if not weight.known or len(weight.dims) != 2:
         return None
     if bias.size != weight.dims[0 if product.params.get("transposeB") else 1]:
         return None
+    if result.shape and step.outputs[0].shape:
+        _judge_bias(net, step, result, bias, 1)
+    if result.uses > 1 or result.shape != step.outputs[0].shape:
+        return None
+    net.rebuild(step)
     net.nodes = product.nodes
     return net.op("MatMul", [*product.inputs, bias], result.shape, product.params)
 

@@ -83,6 +83,7 @@ def _along_depth(table: dict[str, Any]) -> dict[str, Any]:
 def _convolution_3d(net: Net, step: Step) -> Wire | None:
     if step.type not in net.traits.flattened_3d:
         return None
+    net.rebuild(step)
     source, table = step.inputs[0], common(step)
     batch, channels, depth, height, width = source.dims
     _, outputs, new_depth, *plane = step.outputs[0].dims
@@ -104,6 +105,7 @@ def _convolution_3d(net: Net, step: Step) -> Wire | None:
 def _deconvolution_3d(net: Net, step: Step) -> Wire | None:
     if step.type not in net.traits.flattened_3d:
         return None
+    net.rebuild(step)
     source, table = step.inputs[0], common(step)
     batch, channels, depth, height, width = source.dims
     _, outputs, new_depth, *plane = step.outputs[0].dims
@@ -136,6 +138,8 @@ def _small_groups(net: Net, step: Step) -> Wire | None:
         return None
     batch, _, *plane = step.outputs[0].dims
     bounded(inputs * outputs)
+    if step.outputs[0] in net.unnamed and net.is_result(step.outputs[0]):
+        net.slip("renamed-output", f"{step.outputs[0].name} is left without a name")
     channels = reshape(net, source, (batch, groups, inputs, *source.dims[2:]), source)
     parts = unstack(net, transpose(net, channels, (2, 0, 1, 3, 4)), 0)
     depthwise = table | {"inputCount": groups, "outputCount": groups, "relu": False, "relu6": False}

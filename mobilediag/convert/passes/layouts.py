@@ -6,6 +6,7 @@ The two differ: the converter assigns layouts by the kind of op, while at run ti
 from collections import defaultdict
 from dataclasses import replace
 from heapq import heappop, heappush
+from math import prod
 
 from mobilediag.convert.net import SHAPE, Net, Step, Wire, named
 from mobilediag.convert.passes.activations import swap_with_producer
@@ -159,6 +160,16 @@ def follow_layouts(order: list[Step]) -> None:
             wire.layout = layout
 
 
+def note_unpacked_inputs(net: Net, order: list[Step]) -> None:
+    """Most ops that want a packed input pack it themselves if the converter was wrong about it. These don't."""
+    for step in order:
+        if step.type in ("Scale", "PReLU") or (step.type == "Pooling3D" and step.params.get("isGlobal")):
+            source = step.inputs[0]
+            if source.layout == PLAIN and source.shape and len(source.shape) == 4 and prod(source.shape[2:]) > 1:
+                net.work_on(step)
+                net.slip("unpacked-input", f"{source.name} is {PLAIN}, not {PACKED}")
+
+
 def _before_unpacking(net: Net, step: Step) -> Wire | None:
     """An op that takes any layout moves ahead of the change back to the plain one."""
     unpacking = step.inputs[0].made_by("ConvertTensor")
@@ -167,10 +178,17 @@ def _before_unpacking(net: Net, step: Step) -> Wire | None:
     return swap_with_producer(net, step, unpacking, unpacking.inputs[0])
 
 
-def _already_so(_: Net, step: Step) -> Wire | None:
+def _already_so(net: Net, step: Step) -> Wire | None:
     """A change to the layout that the tensor has at run time is dropped, and may come back further on."""
     source = step.inputs[0]
-    return source if source.known and source.layout == step.params["dest"] else None
+    if not source.known or source.layout != step.params["dest"]:
+        return None
+    for reader in (wire.producer for wire in net.outputs):
+        if reader and reader.type != "ConvertTensor" and step.outputs[0] in reader.inputs:
+            net.work_on(reader)
+            net.rebuild(reader)
+    net.work_on(step)
+    return source
 
 
 RULES = (Rule(("ConvertTensor",), _already_so), Rule(("ReLU", "ReLU6"), _before_unpacking))

@@ -1,13 +1,22 @@
 """Einsum: one MatMul where the converter sees a shortcut, otherwise a three-axis MatMul between permutations."""
 
+from itertools import zip_longest
 from math import prod
 from typing import NamedTuple
 
 from mobilediag.convert.build import NotModelledError, binary, matmul, permute, reduce, reshape, squeeze, unsqueeze
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation
+from mobilediag.sizes import Shape
 
 _REST = "."  # an ellipsis, whose axes the converter merges into one
+
+
+def _axis_names(letters: str, shape: Shape) -> list[str]:
+    """A name for each axis, which is empty for one of length 1."""
+    before, rest, after = letters.partition(_REST)
+    hidden = [f"{rest}{index}" for index in range(len(shape) - len(before) - len(after), 0, -1)]
+    return [name if size > 1 else "" for name, size in zip([*before, *hidden, *after], shape, strict=True)]
 
 
 class _Term(NamedTuple):
@@ -16,6 +25,9 @@ class _Term(NamedTuple):
 
     def size(self, letters: str) -> int:
         return prod(self.wire.dims[self.letters.index(letter)] for letter in letters)
+
+    def axes(self) -> list[str]:
+        return _axis_names(self.letters, self.wire.dims)
 
     def ordered(self, net: Net, letters: str) -> Wire:
         return permute(net, self.wire, [self.letters.index(letter) for letter in letters])
@@ -28,9 +40,21 @@ def _einsum(net: Net, call: Call) -> Wire:
         raise NotModelledError("MNN's converter takes an Einsum of up to two operands, with its result spelled out")
     if len(terms) == 2 and (product := _shortcut(net, terms[0], terms[1], result, call)):
         return product
+    if _loses_ellipsis(net, terms, result):
+        net.slip("einsum-ellipsis", call.attr("equation"))
     terms = [_merge_rest(net, term) for term in terms]
     wire = _single(net, terms[0], result) if len(terms) == 1 else _pair(net, terms[0], terms[1], result)
     return reshape(net, wire, call.dims, wire) if _REST in result else wire
+
+
+def _loses_ellipsis(net: Net, terms: list[_Term], result: str) -> bool:
+    """Where the converter doesn't merge an ellipsis, it takes it for one axis."""
+    written = [*(term.letters for term in terms), result]
+    if all(len(term.letters) == len(term.wire.dims) for term in terms):
+        return False
+    if written == ["i", "i.", "."]:
+        return not net.traits.einsum_weighted_sum
+    return len(terms) == 1 or any(_REST in letters[1:] for letters in written)
 
 
 def _merge_rest(net: Net, term: _Term) -> _Term:
@@ -66,12 +90,18 @@ def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> W
         return None
     if flips is None:
         return None
-    operands, padded = [left.wire, right.wire], None
+    operands, names, padded = [left.wire, right.wire], [left.axes(), right.axes()], None
     shared = _among(_among(min(a, b, key=len), max(a, b, key=len)), result) if len(a) != len(b) else ""
     for index, term in enumerate((left, right) if shared else ()):
         after = term.letters.index(shared[-1]) + 1
         if len(term.letters) - after < 2:  # no room for a matrix after the last batch axis
             operands[index], padded = unsqueeze(net, term.wire, after), after
+            names[index].insert(after, "")
+    made = _product_axes(names[0], names[1], flips)
+    if made and padded is not None and padded < len(made) and not made[padded]:
+        del made[padded]
+    if made != _axis_names(result, call.dims):
+        net.slip("einsum-shortcut", call.attr("equation"))
     # The converter takes these shortcuts for some equations that they don't fit, and the file it writes is then
     # wrong. Such a graph is analysed as if it had not.
     x, y = (wire.dims for wire in operands)
@@ -83,11 +113,27 @@ def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> W
     return product if batches_agree and product.shape == call.shape else None
 
 
+def _product_axes(left: list[str], right: list[str], flips: tuple[bool, bool]) -> list[str] | None:
+    """The axes of a MatMul of these operands. None if it would pair axes that don't belong together."""
+    if min(len(left), len(right)) < 2:
+        return None
+    rows, depth = left[-2:][:: -1 if flips[0] else 1]
+    other_depth, columns = right[-2:][:: -1 if flips[1] else 1]
+    batch = list(zip_longest(left[-3::-1], right[-3::-1], fillvalue=""))[::-1]
+    if depth != other_depth or any(one and other and one != other for one, other in batch):
+        return None
+    return [*(one or other for one, other in batch), rows, columns]
+
+
 def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
     summed = _among(left.letters, left.letters, result)
+    if lone := set(summed) ^ set(_among(right.letters, right.letters, result)):
+        net.slip("einsum-unmatched", f"only one operand has {', '.join(sorted(lone))}")
     if not summed:
         return binary(net, "MUL", _aligned(net, left, result), _aligned(net, right, result))
     batch = _among(_among(result, left.letters), right.letters)
+    if any(left.size(letter) != right.size(letter) for letter in _among(left.letters, right.letters)):
+        net.slip("einsum-unmatched", "an axis of length 1 is broadcast")
     own = [_among(result, term.letters, batch) for term in (left, right)]
     measured = left.wire, right.wire
     factors = [

@@ -4,6 +4,7 @@ from mobilediag.convert.build import NotModelledError, binary, cast, matmul, per
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation
 from mobilediag.ir.source import Node
+from mobilediag.phrases import shape_text
 
 
 def _dequantize(net: Net, call: Call) -> Wire:
@@ -12,6 +13,8 @@ def _dequantize(net: Net, call: Call) -> Wire:
         return binary(net, "MUL", cast(net, source, "float32"), scale)
     if net.traits.dequantize_permutes and source.has_info and len(source.dims) == 4:
         # MNN goes on with the swapped shape. What follows is analysed at the shape that the model means.
+        if source.dims[0] * source.dims[1] > 1:
+            net.slip("swapped-axes", f"{shape_text(source.dims)} is read as if it were a convolution's weights")
         return net.op("Int8ToFloat", [permute(net, source, (1, 0, 2, 3))], source.shape, dtype="float32")
     result = same_shape(net, "Int8ToFloat", source, dtype="float32")
     if scale.readable:
