@@ -284,7 +284,7 @@ MAKERS = {
     "negative-index": (indexing,),
     "matmul-operands": (product, einsum),
     "ignored-attribute": (attribute,),
-    "wrong-fusion": (bias,),
+    "unsafe-fusion": (bias,),
     "lost-output": (ending,),
     "quantised-op": (stored_weights, dynamic_product),
     "merged-copy": (merged_copy,),

@@ -12,16 +12,34 @@ from tests.support import recorded, save
 RESULT_RULES = (*MAKERS, "rank-limit", "unsupported-op")
 DICE = Dice(0)
 OPERANDS = {
-    "image": DICE.fed([1, 8, 8, 8]), "line": DICE.fed([2, 8, 9]), "volume": DICE.fed([1, 8, 3, 3, 3]),
-    "square": DICE.fed([8, 8]), "column": DICE.fed([3, 8, 1]), "bits": DICE.fed([2] * 7),
-    "ids": Fed(np.array([[3, 1, 4, 1, 0]])), "counts": Fed(np.array([3, 1, 4, 1, 0])),
-    "w1": DICE.floats([8, 8, 3]), "w2": DICE.floats([8, 8, 1, 1]), "w3": DICE.floats([8, 8, 2, 2, 2]),
-    "grouped": DICE.floats([8, 2, 3, 3]), "matrix": DICE.floats([8, 8]), "row": DICE.floats([8]),
-    "rows": DICE.floats([8, 1]), "channels": DICE.floats([1, 8, 1, 1]), "deep": DICE.floats([1, 1, 8]),
+    "image": DICE.fed([1, 8, 8, 8]),
+    "line": DICE.fed([2, 8, 9]),
+    "volume": DICE.fed([1, 8, 3, 3, 3]),
+    "square": DICE.fed([8, 8]),
+    "column": DICE.fed([3, 8, 1]),
+    "bits": DICE.fed([2] * 7),
+    "ids": Fed(np.array([[3, 1, 4, 1, 0]])),
+    "counts": Fed(np.array([3, 1, 4, 1, 0])),
+    "w1": DICE.floats([8, 8, 3]),
+    "w2": DICE.floats([8, 8, 1, 1]),
+    "w3": DICE.floats([8, 8, 2, 2, 2]),
+    "grouped": DICE.floats([8, 2, 3, 3]),
+    "matrix": DICE.floats([8, 8]),
+    "row": DICE.floats([8]),
+    "rows": DICE.floats([8, 1]),
+    "channels": DICE.floats([1, 8, 1, 1]),
+    "deep": DICE.floats([1, 1, 8]),
     **{name: np.float32(number) for name, number in {"half": 0.5, "one": 1, "three": 3, "step": 0.004}.items()},
-    "cubic": np.float32(0.044715), "root": np.float32(0.7978846), "coarse": np.float32(0.04),
-    "zero": np.int8(0), "table": DICE.integers([5, 16], -99, 99).astype(np.int8), "int2": 2, "int3": 3,
-    "border": [0, 0, 1, 1, 0, 0, 1, 1], "all7": [2] * 7, "five": [1, 2, 2, 2, 2, 2, 1],
+    "cubic": np.float32(0.044715),
+    "root": np.float32(0.7978846),
+    "coarse": np.float32(0.04),
+    "zero": np.int8(0),
+    "table": DICE.integers([5, 16], -99, 99).astype(np.int8),
+    "int2": 2,
+    "int3": 3,
+    "border": [0, 0, 1, 1, 0, 0, 1, 1],
+    "all7": [2] * 7,
+    "five": [1, 2, 2, 2, 2, 2, 1],
 }
 GELU = """p = Pow (square, three) m = Mul (p, {}) s = Add (square, m) i = Mul (s, root) t = Tanh (i)
 o = Add (t, one) h = Mul (o, half) y = Mul (square, h)"""
@@ -30,22 +48,22 @@ CONV3 = "c = Conv <kernel_shape = [2, 2, 2]> (volume, w3) "
 FAINT = "m = Mul (image, step) y = InstanceNormalization {} (m, row, row)"
 # The rule, its severity, the nodes that MNN gets wrong, and a form that it gets right.
 FAULTS = {
-    "rows as a bias": ("wrong-fusion", "error", "y = Gemm (square, matrix, rows)", "y = Gemm (square, matrix, row)"),
+    "rows as a bias": ("unsafe-fusion", "error", "y = Gemm (square, matrix, rows)", "y = Gemm (square, matrix, row)"),
     "deep bias": (
-        *("wrong-fusion", "warning", "t = MatMul (square, matrix) y = Add (t, deep)"),
+        *("unsafe-fusion", "warning", "t = MatMul (square, matrix) y = Add (t, deep)"),
         "t = MatMul (square, matrix) y = Sub (t, deep)",
     ),
     "bias after relu": (
-        *("wrong-fusion", "error", "c = Conv (image, w2) r = Relu (c) y = Add (r, channels)"),
+        *("unsafe-fusion", "error", "c = Conv (image, w2) r = Relu (c) y = Add (r, channels)"),
         "c = Conv (image, w2) r = Relu (c) n = Neg (channels) y = Sub (r, n)",
     ),
     "constant first": (
-        *("wrong-fusion", "error", "c = Conv (image, w2) m = Mul (channels, c) y = GlobalAveragePool (m)"),
+        *("unsafe-fusion", "error", "c = Conv (image, w2) m = Mul (channels, c) y = GlobalAveragePool (m)"),
         "c = Conv (image, w2) m = Mul (c, channels) y = GlobalAveragePool (m)",
     ),
-    "gelu": ("wrong-fusion", "error", GELU.format("half"), GELU.format("cubic")),
+    "gelu": ("unsafe-fusion", "error", GELU.format("half"), GELU.format("cubic")),
     "squeeze": (
-        *("wrong-fusion", "error", "s = Squeeze <axes = [2]> (column) y = Add (s, row)"),
+        *("unsafe-fusion", "error", "s = Squeeze <axes = [2]> (column) y = Add (s, row)"),
         "s = Squeeze <axes = [-1]> (column) y = Add (s, row)",
     ),
     "line": ("lost-output", "warning", "y = Conv (line, w1)", "c = Conv (line, w1) y = Identity (c)"),

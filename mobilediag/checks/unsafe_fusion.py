@@ -33,7 +33,7 @@ def _squeeze_faults(node: Node) -> Iterator[Fault]:
 
 
 RULE = WrongResults(
-    "wrong-fusion",
+    "unsafe-fusion",
     {"Add": on_nodes(_squeeze_faults)},
     slips=(
         Fault(
