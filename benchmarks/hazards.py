@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("--wheel", help="the folder of another MNN wheel")
     parser.add_argument("--graphs", type=int, default=200, help="for each rule")
     parser.add_argument("--whole", type=int, default=1500, help="graphs of each family, for `scan` as a whole")
-    parser.add_argument("--seed", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=200_000)
     parser.add_argument("--verbose", action="store_true", help="print each miss and false alarm")
     options = parser.parse_args()
     with Engine(timeout=30, mnn_path=options.wheel) as engine:

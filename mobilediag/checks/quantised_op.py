@@ -76,6 +76,9 @@ def _dequantise_faults(node: Node) -> Iterator[Fault]:
 
 
 def _product_faults(node: Node) -> Iterator[Fault]:
+    if node.input(3) and not input_shape(node, 3):
+        message = "MNN's converter misapplies a single zero point of a MatMulInteger's weights."
+        yield Fault("scalar-zero-point", message, "one zero point for all columns", UNQUANTISED, WRONG_OR_FAILS)
     *outer, depth = input_shape(node) or (1,)
     most = _TILE_ROWS * ceil(_TILE_ELEMENTS / max(depth, 1) / _TILE_ROWS)
     if prod(outer) > most:

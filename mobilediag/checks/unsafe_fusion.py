@@ -63,6 +63,12 @@ RULE = WrongResults(
             Suggestion("Put the constant second in the arithmetic before it.", "t = Mul(x, c)", "t = x * c"),
         ),
         Fault(
+            "leading-scalar",
+            "MNN gives this result the layout of the single value that comes first, and leaves its data packed.",
+            "",
+            Suggestion("Give that value no axes.", "y = Mul(Reshape(c, []), x)", "y = c.reshape(()) * x"),
+        ),
+        Fault(
             "false-gelu",
             "MNN's converter replaces these nodes with GELU, which they only resemble.",
             "",

@@ -40,6 +40,7 @@ OPERANDS = {
     "border": [0, 0, 1, 1, 0, 0, 1, 1],
     "all7": [2] * 7,
     "five": [1, 2, 2, 2, 2, 2, 1],
+    "single": DICE.floats([1, 1, 1, 1]),
 }
 GELU = """p = Pow (square, three) m = Mul (p, {}) s = Add (square, m) i = Mul (s, root) t = Tanh (i)
 o = Add (t, one) h = Mul (o, half) y = Mul (square, h)"""
@@ -60,6 +61,10 @@ FAULTS = {
     "constant first": (
         *("unsafe-fusion", "error", "c = Conv (image, w2) m = Mul (channels, c) y = GlobalAveragePool (m)"),
         "c = Conv (image, w2) m = Mul (c, channels) y = GlobalAveragePool (m)",
+    ),
+    "scalar first": (
+        *("unsafe-fusion", "error", "c = Conv (image, w2) y = Mul (single, c)"),
+        "c = Conv (image, w2) y = Mul (c, single)",
     ),
     "gelu": ("unsafe-fusion", "error", GELU.format("half"), GELU.format("cubic")),
     "squeeze": (

@@ -28,5 +28,5 @@ def optimise(net: Net) -> list[Step]:
         apply(net, expansions.GROUP_RULES)
         order = prune(net, net.walk(), duplicates=True, round_trips=True)
         layouts.follow_layouts(order)
-    layouts.note_unpacked_inputs(net, order)
+    layouts.note_wrong_layouts(net, order)
     return order

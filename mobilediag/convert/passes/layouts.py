@@ -160,14 +160,18 @@ def follow_layouts(order: list[Step]) -> None:
             wire.layout = layout
 
 
-def note_unpacked_inputs(net: Net, order: list[Step]) -> None:
-    """Most ops that want a packed input pack it themselves if the converter was wrong about it. These don't."""
+def note_wrong_layouts(net: Net, order: list[Step]) -> None:
+    """Most ops change an input's layout themselves if the converter was wrong about it. These don't."""
     for step in order:
         if step.type in ("Scale", "PReLU") or (step.type == "Pooling3D" and step.params.get("isGlobal")):
-            source = step.inputs[0]
-            if source.layout == PLAIN and source.shape and len(source.shape) == 4 and prod(source.shape[2:]) > 1:
-                net.work_on(step)
-                net.slip("unpacked-input", f"{source.name} is {PLAIN}, not {PACKED}")
+            kind, source, expected = "unpacked-input", step.inputs[0], PACKED
+        elif step.type == "BinaryOp" and step.inputs[0].shape == (1, 1, 1, 1):
+            kind, source, expected = "leading-scalar", step.inputs[1], step.outputs[0].layout
+        else:
+            continue
+        if source.layout != expected and source.shape and len(source.shape) == 4 and prod(source.shape[2:]) > 1:
+            net.work_on(step)
+            net.slip(kind, f"{source.layout} is read as {expected}")
 
 
 def _before_unpacking(net: Net, step: Step) -> Wire | None:
