@@ -9,7 +9,7 @@ COST_RULES = ("region-explosion", "broadcast-loop", "high-rank-matmul")
 CORRECTNESS_RULES = (
     "rank-limit", "where-broadcast", "reverse-slice", "slice-bounds", "mirror-pad", "constant-pad", "matmul-operands",
     "conv-transpose-output-shape", "sliding-window", "negative-index", "ignored-attribute", "grid-sample-5d",
-    "layer-norm-axis",
+    "layer-norm-axis", "unsafe-fusion", "merged-copy",
 )  # fmt: skip
 
 

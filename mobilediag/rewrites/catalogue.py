@@ -9,6 +9,7 @@ from mobilediag.rewrites import (
     lower_rank,
     multiply_sum,
     pixel_shuffle,
+    plain_blocks,
     plain_ops,
     plain_pool,
     positive_indices,
@@ -20,6 +21,7 @@ from mobilediag.rewrites import (
     split_slice,
     split_transpose,
     transposed_gemm,
+    unfused_constant,
     unfused_norm,
     upsample,
     where_broadcast,
@@ -47,4 +49,6 @@ REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "grid-sample-5d": (grid_sample_5d.REWRITE,),
     "layer-norm-axis": (unfused_norm.REWRITE,),
     "ignored-attribute": (plain_ops.REWRITE,),
+    "unsafe-fusion": (unfused_constant.REWRITE,),
+    "merged-copy": (plain_blocks.REWRITE,),
 }

@@ -37,6 +37,8 @@ def _cropped_afterwards(draft: Draft, inputs: list[View], attrs: dict[str, Any])
 def _write(draft: Draft, bias_apart: bool) -> None:
     node, (x, weights, *bias) = draft.node, [draft.read(value) for value in draft.node.inputs if value]
     attrs = {key: value for key, value in node.attrs.items() if key not in ("auto_pad", "output_shape")}
+    if len(x.shape) == 5:  # only this attribute tells MNN's converter that it is 3-D
+        attrs["kernel_shape"] = [axis.kernel for axis in windows(node)]
     if node.op_type == "Conv":
         attrs["pads"] = forward_pads(draft)
     elif "output_shape" in node.attrs or node.attrs.get("auto_pad", "").startswith("SAME"):
@@ -61,7 +63,10 @@ def _write(draft: Draft, bias_apart: bool) -> None:
         )
     draft.give(result)
     draft.exact = False  # other attributes can make a runtime pick another kernel
-    draft.summary = f"Give the padding as explicit pads{', and add the bias with a node of its own' * bias_apart}."
+    stated = (
+        "kernel_shape and the padding" if "kernel_shape" in attrs.keys() - node.attrs else "padding as explicit pads"
+    )
+    draft.summary = f"Give the {stated}{', and add the bias with a node of its own' * bias_apart}."
 
 
 REWRITE = Rewrite("explicit-padding", frozenset({"Conv", "ConvTranspose"}), _write, [(False,), (True,)])

@@ -75,10 +75,48 @@ def _reflected_grid(draft: Draft) -> str:
     return "Reflect the grid into [-1, 1] first, and use border padding."
 
 
+def _stated(draft: Draft, **attrs: float) -> None:
+    if len(draft.node.outputs) > 1:
+        raise DeclinedError("it gives its statistics too")
+    inputs = [draft.read(value) if value else None for value in draft.node.inputs]
+    draft.give(draft.add(draft.node.op_type, inputs, draft.expected(), draft.node.attrs | attrs))
+
+
+def _epsilon(draft: Draft) -> str:
+    _stated(draft, epsilon=1e-5)
+    return "State the epsilon."
+
+
+def _axis_from_the_end(draft: Draft) -> str:
+    _stated(draft, axis=draft.node.attrs["axis"] - len(draft.operand().shape))
+    return "Count the axis from the end."
+
+
+def _shrink(draft: Draft) -> str:
+    x, attrs, dtype = draft.operand(), draft.node.attrs, draft.node.outputs[0].dtype
+    outside = _each(draft, "Greater", _each(draft, "Abs", x), literal(attrs.get("lambd", 0.5), dtype))
+    towards_zero = _each(draft, "Mul", _each(draft, "Sign", x), literal(attrs.get("bias", 0), dtype))
+    draft.give(_each(draft, "Where", outside, _each(draft, "Sub", x, towards_zero), literal(0, dtype)))
+    draft.exact = False
+    return "Write it with plain arithmetic."
+
+
+def _remainder(draft: Draft) -> str:
+    dividend, divisor = draft.operands()
+    size = draft.again([_each(draft, "Abs", dividend), _each(draft, "Abs", divisor)], draft.expected())
+    draft.give(_each(draft, "Mul", size, _each(draft, "Sign", dividend)))
+    draft.exact = False  # a zero can change its sign
+    return "Take the remainder of the magnitudes, and give it the dividend's sign."
+
+
 _FORMS: dict[str, Callable[[Draft], str]] = {
     **dict.fromkeys((*_AROUND_A_SUM, "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"), _reduction),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     **dict.fromkeys(("ArgMax", "ArgMin"), _last_index),
+    **dict.fromkeys(("BatchNormalization", "InstanceNormalization"), _epsilon),
+    "LayerNormalization": _axis_from_the_end,
+    "Mod": _remainder,
+    "Shrink": _shrink,
     "Split": _split,
     "PRelu": _prelu,
     "GridSample": _reflected_grid,

@@ -40,6 +40,7 @@ OPERANDS = {
     "border": [0, 0, 1, 1, 0, 0, 1, 1],
     "all7": [2] * 7,
     "five": [1, 2, 2, 2, 2, 2, 1],
+    "strip": DICE.fed([1, 3, 2, 8]),
     "single": DICE.floats([1, 1, 1, 1]),
 }
 GELU = """p = Pow (square, three) m = Mul (p, {}) s = Add (square, m) i = Mul (s, root) t = Tanh (i)

@@ -1,0 +1,17 @@
+"""A SpaceToDepth as a Transpose, whose regions MNN merges correctly."""
+
+from mobilediag.rewrites.dims import fixed
+from mobilediag.rewrites.draft import Draft, Rewrite
+from mobilediag.rewrites.split_transpose import transposed
+
+
+def _write(draft: Draft) -> None:
+    x, (side,) = draft.operand(), fixed(draft.node.attrs["blocksize"])
+    batch, channels, height, width = x.shape
+    blocks = x.reshaped((batch, channels, height // side, side, width // side, side))
+    moved = transposed(draft, blocks, (0, 3, 5, 1, 2, 4))
+    draft.give(moved.reshaped((batch, side * side * channels, height // side, width // side)))
+    draft.summary = "Write it as a Reshape, a Transpose and a Reshape."
+
+
+REWRITE = Rewrite("plain-blocks", frozenset({"SpaceToDepth"}), _write)
