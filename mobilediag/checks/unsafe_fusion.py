@@ -12,6 +12,7 @@ from mobilediag.results import Suggestion
 _SUBTRACT = Suggestion(
     "Subtract the negated constant, which the converter leaves alone.", "y = Sub(x, Neg(c))", "y = x - (-c)"
 )
+_AXES_AS_INPUT = 13  # from this opset on, the converter sees no axes on a Squeeze
 _UNMOVED_AXES = (-1, 3)  # the converter moves nothing across a Squeeze of one of these
 
 
@@ -21,7 +22,7 @@ def _squeeze_faults(node: Node) -> Iterator[Fault]:
         if not (value and squeeze and other) or squeeze.op_type != "Squeeze" or value.constant or not other.constant:
             continue
         axes, before, added = squeeze.attrs.get("axes", ()), input_shape(squeeze), input_shape(node, 1 - index)
-        if len(axes) != 1 or axes[0] in _UNMOVED_AXES or len(added) > 1:
+        if squeeze.opset >= _AXES_AS_INPUT or len(axes) != 1 or axes[0] in _UNMOVED_AXES or len(added) > 1:
             continue
         detail = f"{shape_text(added)} is added to {shape_text(before)}, not {shape_text(value.shape or ())}"
         if axes[0] == len(before) - 1 and prod(added) > 1:
