@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from typing import Any, TypeVar
@@ -36,6 +36,18 @@ def _numbers(release: str) -> tuple[int, ...]:
 def at(history: Mapping[str, T], release: str) -> T:
     """Look up a behaviour given as `{first release: value, ...}`."""
     return history[max((start for start in history if _numbers(start) <= _numbers(release)), key=_numbers)]
+
+
+def members_at(changes: Mapping[str, Sequence[str]], release: str) -> frozenset[str]:
+    """Look up a set given as `{release: ["Added", "-Removed"], ...}`."""
+    members: set[str] = set()
+    for earlier in known()[: known().index(release) + 1]:
+        for name in changes.get(earlier, ()):
+            if name.startswith("-"):
+                members.remove(name[1:])
+            else:
+                members.add(name)
+    return frozenset(members)
 
 
 def behaviours(name: str, release: str) -> dict[str, Any]:

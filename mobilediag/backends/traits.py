@@ -1,6 +1,5 @@
 """What one backend does in one release, read from its table under `rules/releases/`."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -26,23 +25,11 @@ class BackendTraits:
     extra_launches: frozenset[str] = frozenset()
 
 
-def members_at(changes: Mapping[str, Sequence[str]], release: str) -> frozenset[str]:
-    """Look up a set given as `{release: ["Added", "-Removed"], ...}`."""
-    members: set[str] = set()
-    for earlier in releases.known()[: releases.known().index(release) + 1]:
-        for name in changes.get(earlier, ()):
-            if name.startswith("-"):
-                members.remove(name[1:])
-            else:
-                members.add(name)
-    return frozenset(members)
-
-
 @cache
 def backend_traits(backend: str, release: str) -> BackendTraits:
     """Equal for releases that cost alike."""
     values = releases.behaviours(backend, release)
     for key, history in releases.table(backend).items():
         if isinstance(values[key], list):
-            values[key] = members_at(history, release)
+            values[key] = releases.members_at(history, release)
     return BackendTraits(**values)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from mobilediag import releases
-from mobilediag.backends.traits import members_at
+from mobilediag.releases import members_at
 from mobilediag.target import Target
 
 

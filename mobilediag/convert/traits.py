@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from mobilediag.backends.traits import members_at
-from mobilediag.releases import behaviours, newest, table
+from mobilediag.releases import behaviours, members_at, newest, table
 
 
 @dataclass(frozen=True)

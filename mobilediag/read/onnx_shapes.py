@@ -169,8 +169,16 @@ def _check_form(node: Node) -> None:
         if attribute.required and all(given.name != name for given in node.proto.attribute):
             raise ShapeMismatchError(f"the attribute {name!r} is missing")
     for given in node.proto.attribute:
-        if given.name in schema.attributes and given.type != schema.attributes[given.name].type.value:
+        # An attribute of another opset of the op gets read too, since MNN's converter doesn't look at the opset.
+        versions = [schema] if given.name in schema.attributes else _versions_of(node.op_type, node.domain)
+        types = {each.attributes[given.name].type.value for each in versions if given.name in each.attributes}
+        if types and given.type not in types:
             raise ShapeMismatchError(f"the attribute {given.name!r} has the wrong type")
+
+
+def _versions_of(op_type: str, domain: str) -> list[Any]:
+    opsets = range(1, native.defs.get_schema(op_type, domain).since_version + 1)
+    return [native.defs.get_schema(op_type, n, domain) for n in opsets if native.defs.has_schema(op_type, n, domain)]
 
 
 def _concrete(info: "pb.ValueInfoProto") -> Typed:

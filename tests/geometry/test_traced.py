@@ -15,7 +15,10 @@ GRAPHS = {
     "sequence-at": ("float[4,6,5] x", f"{SEQUENCE} a = SequenceAt (s, two) y = Relu (a)"),
     "sequence-even": ("float[4,6,5] x", "s = SplitToSequence <axis = 1> (x, two) a = SequenceAt (s, one) y = Relu (a)"),
     "sequence-concat": ("float[4,6,5] x", f"{SEQUENCE} y = ConcatFromSequence <axis = 1> (s)"),
-    "sequence-erase": ("float[4,6,5] x", f"{SEQUENCE} e = SequenceErase (s, one) y = ConcatFromSequence <axis = 1> (e)"),
+    "sequence-erase": (
+        "float[4,6,5] x",
+        f"{SEQUENCE} e = SequenceErase (s, one) y = ConcatFromSequence <axis = 1> (e)",
+    ),
     "sequence-insert": (
         "float[4,6,5] x",
         f"{SEQUENCE} r = Relu (x) i = SequenceInsert (s, r, one) y = ConcatFromSequence <axis = 1> (i)",
@@ -34,8 +37,11 @@ GRAPHS = {
     "scatter-nd": ("float[4,6] x, int64[2,1] i, float[2,6] u", "y = ScatterND (x, i, u)"),
     "scatter-elements": ("float[4,6] x, int64[2,6] i, float[2,6] u", "y = ScatterElements (x, i, u)"),
     "determinant": ("float[2,3,3] x", "y = Det (x)"),
-    "rnn": ("float[5,2,3] x, float[2,4,3] w, float[2,4,4] r, float[2,8] b", 'y, h = RNN <hidden_size = 4, direction = "bidirectional"> (x, w, r, b)'),
-}  # fmt: skip
+    "rnn": (
+        "float[5,2,3] x, float[2,4,3] w, float[2,4,4] r, float[2,8] b",
+        'y, h = RNN <hidden_size = 4, direction = "bidirectional"> (x, w, r, b)',
+    ),
+}
 
 
 @pytest.fixture(scope="module")

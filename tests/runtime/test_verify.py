@@ -126,3 +126,10 @@ def test_half_precision(tmp_path, body, found, verdict):
     result = verify(save(tmp_path, f"g (float[32] x) => (float[32] y) {constants} {{ {body} }}"), fp16=True)
     assert (blamed(result), result.verdict) == (found, verdict)
     assert {"x", "y"} <= {span.name for span in result.ranges}
+
+
+def test_a_1d_convolution_is_not_blamed_for_a_later_fault(tmp_path):
+    text = """g (float[2,4,6] x, float[6] b) => (float[2,4,6] y)
+    <float z = {0}, float[4,4,1] w = {1,2,3,4,4,3,2,1,1,0,1,0,0,1,0,1}> {
+        [conv] a = Conv <kernel_shape = [1]> (x, w)  m = Greater (a, z)  [where] y = Where (m, a, b) }"""
+    assert [problem.place.node for problem in verify(save(tmp_path, text)).problems] == ["where"]

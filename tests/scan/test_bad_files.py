@@ -30,6 +30,7 @@ BAD_FILES = {
     "pointer": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
     "cycle": (from_text("g (float[2] x) => (float[2] y) { a = Add (x, y)  y = Relu (a) }"), "cycle"),
     "dangling": (from_text("g (float[2] x) => (float[2] y) { y = Add (x, ghost) }"), "'ghost'"),
+    "attribute": (from_text('g (float[1,2] x) => (float[2] y) { y = Squeeze <axes = "x"> (x) }'), "wrong type"),
     "mismatch": (from_text("g (float[2] x, float[3] z) => (float[2] y) { y = Add (x, z) }"), "[2] and [3]"),
 }
 

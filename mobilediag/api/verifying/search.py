@@ -128,6 +128,11 @@ class Search:
         engine, last = self.cutter.subject.engine, steps[-1]
         run = engine.run_onnx(piece.file, piece.feeds, optimise=False)
         actual = engine.run_mnn(engine.convert(piece.file), piece.feeds).outputs
+        results = {value.name for value in self.cutter.subject.source.graph.outputs}
+        for name, expected in run.outputs.items():
+            # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.
+            if name not in results and name in actual and actual[name].shape == (*expected.shape, 1):
+                actual[name] = actual[name][..., 0]
         outputs = compare_all(_saturated(run.outputs), _saturated(actual), self.tolerance)
         for output in outputs:
             if not output.passed and output.name == index_output(last) and output.name in actual:
