@@ -100,6 +100,7 @@ def scaling(runs: int) -> None:
     comparisons = [
         ("scan", [], nodes),
         ("scan", ["--html", "report.html"], nodes),
+        ("scan", ["--matrix", "--html", "report.html"], nodes),
         ("fix", ["-o", "fixed.onnx"], nodes),
         ("scan", [], {"0.5 MB of weights": "weights_small.onnx", "2 GB": "weights_2gb.onnx"}),
         ("scan", [], {"10 regions": "tile_10.onnx", "a billion": "tile_1e9.onnx"}),
@@ -108,7 +109,7 @@ def scaling(runs: int) -> None:
         timings = side_by_side({label: [*CLI, command, model, *options] for label, model in models.items()}, runs)
         small, large = timings.values()
         row(
-            f"`{' '.join([command, *options[: options.count('--html')]])}`",
+            f"`{' '.join([command, *(option for option in options if option.startswith('--'))])}`",
             *timings,
             f"{small.seconds:.2f} to {large.seconds:.2f}",
             f"{small.megabytes:,.0f} to {large.megabytes:,.0f}",

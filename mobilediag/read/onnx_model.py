@@ -205,7 +205,8 @@ class _Reader:
         except _LocatedMismatchError:
             raise
         except ShapeMismatchError as error:
-            if node.live:
+            # After a real run at these sizes, it is ONNX's inference that is too strict, and that run has the shape.
+            if node.live and not (self.observed and depth == 0):
                 given = " and ".join(shape_text(value.shape) for value in operands[:4]) or "no input"
                 raise _LocatedMismatchError(f"{node.op_type} {node.name!r} gets {given}: {error}") from None
         for output in node.outputs:

@@ -131,17 +131,15 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
     results = [f"\0{index}" for index in range(len(node.outputs))]
     graph.node[0].output[:] = results
     for value in dict.fromkeys(filter(None, node.inputs)):
-        element_type = ELEMENT_TYPES.get(value.dtype, 0)
+        element_type, shape = ELEMENT_TYPES.get(value.dtype, 0), _standard_shape(node, value)
         if value in contents:
             raw = contents[value].tobytes()
-            # The runtimes take a Range's bounds in any shape of one element, and Paddle exports them so.
-            dims = () if node.op_type == "Range" and value.shape == (1,) else value.shape
-            graph.initializer.add(name=value.name, data_type=element_type, dims=dims, raw_data=raw)
+            graph.initializer.add(name=value.name, data_type=element_type, dims=shape, raw_data=raw)
             continue
         tensor = graph.input.add(name=value.name).type.tensor_type
         tensor.elem_type = element_type
         tensor.shape.SetInParent()
-        for size in value.shape or ():
+        for size in shape:
             tensor.shape.dim.add(dim_value=size)
     try:
         if not native.defs.has_schema(node.op_type, node.opset, node.domain):
@@ -155,6 +153,14 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
         raise ShapeMismatchError(str(error)) from None
     found = {info.name: info for info in inferred.graph.value_info}
     return [_concrete(found[name]) if name in found else ("", None) for name in results]
+
+
+def _standard_shape(node: Node, value: Value) -> Shape:
+    """An input's shape as the standard wants it, where exporters write another that the runtimes take."""
+    shape = value.shape or ()
+    if shape == (1,) and (node.op_type == "Range" or (node.op_type == "STFT" and value is not node.input(2))):
+        return ()
+    return (*shape, 1) if node.op_type == "STFT" and len(shape) == 2 else shape
 
 
 def _check_form(node: Node) -> None:

@@ -111,6 +111,8 @@ def test_paddle_and_tf2onnx_habits(tmp_path):
 def test_what_runtimes_take_and_the_standard_does_not(tmp_path):
     bounds = "g () => (int64[?] y) <int64[1] a = {0}, int64[1] b = {9}, int64[1] c = {2}> { y = Range (a, b, c) }"
     assert output_shapes(save(tmp_path, bounds)) == [(5,)]
+    flat = """g (float[1,64] x) => (y) <int64 step = {4}, int64 length = {16}> { y = STFT (x, step, "", length) }"""
+    assert output_shapes(save(tmp_path, flat)) == [(1, 13, 9, 2)]
     early = "g (float[2,4] x, float[4] scale) => (float[?,?] y) { y = LayerNormalization (x, scale) }"
     assert output_shapes(save(tmp_path, early, opset=12)) == [(2, 4)]
 
