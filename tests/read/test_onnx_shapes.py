@@ -194,6 +194,13 @@ def test_a_shape_that_depends_on_data_is_unknown_until_observed(tmp_path):
     assert read_onnx(path, observed={"found": np.zeros((2, 5), np.int64)}).graph.outputs[0].shape == (5, 2)
 
 
+def test_a_real_run_outranks_onnxs_inference(tmp_path):
+    path = save(tmp_path, "g (float[4] x) => (y) <int64 k = {2}> { y, places = TopK (x, k) }")
+    with pytest.raises(MobilediagError, match="TopK"):
+        read_onnx(path)
+    assert read_onnx(path, observed={"y": np.zeros(2, np.float32)}).graph.outputs[0].shape == (2,)
+
+
 def with_weights(array, raw=True):
     model = parse("g (float[1] x) => (float[?] y) { y = Add (x, w) }")
     kind = helper.np_dtype_to_tensor_dtype(array.dtype)
