@@ -91,3 +91,10 @@ def test_an_interruption_leaves_nothing_behind(tmp_path, name, interruption):
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == 130
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["scan", "fix", "verify", "profile", "chain"])
+def test_no_report_replaces_weights(tmp_path, name):
+    (weights := tmp_path / "weights.bin").write_bytes(bytes(64))
+    run = run_cli(*COMMANDS[name], "--html", weights, cwd=tmp_path)
+    assert (run.returncode, weights.read_bytes()) == (2, bytes(64))

@@ -49,7 +49,7 @@ def guard_outputs(outputs: Iterable[PathArg | None], inputs: Iterable[PathArg | 
             raise MobilediagError("will not write here: this is a model's name, or a file that holds no text", output)
         if real in taken:
             raise MobilediagError(
-                "will not write here: the scan reads this file, or writes another output to it", output
+                "will not write here: the command reads this file, or writes another output to it", output
             )
         if os.path.isdir(real):
             raise MobilediagError("cannot write: it is a folder", output)

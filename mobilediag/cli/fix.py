@@ -34,9 +34,7 @@ def command(
 
     Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
-    from mobilediag.api.model_files import guard_outputs
-
-    guard_outputs([html], [model, inputs, config, output, output and f"{output}.data"])
+    running.check_html_path(html, model, inputs, config, output, output and f"{output}.data")
     with options.progress_display() as progress:
         result = mobilediag.fix(
             model, output, backend=backend, mnn=mnn, shapes=shape, dims=dim, static=static, dry_run=dry_run,

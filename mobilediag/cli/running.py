@@ -1,4 +1,4 @@
-"""What `verify`, `profile` and `chain` share on the command line."""
+"""What the commands that run a model share on the command line."""
 
 from enum import StrEnum
 from importlib import import_module
@@ -26,10 +26,9 @@ Runs = Annotated[int, typer.Option(metavar="N", help="Runs to time.")]
 
 
 def check_html_path(html: str | None, *files: str | None) -> None:
-    if html is not None:
-        from mobilediag.api.subject import refuse_to_overwrite
+    from mobilediag.api.model_files import guard_outputs
 
-        refuse_to_overwrite(html, *files)
+    guard_outputs([html], files)
 
 
 def report(command: str, result: object, output_format: Format, html: str | None) -> None:

@@ -49,7 +49,7 @@ def test_a_nodes_name_stays_text(tmp_path):
         ("verify absent.onnx", "cannot read"),
         ("verify decoder_packed.mnn", "ONNX model first"),
         ("verify encoder.onnx {zeros}", "zeros.mnn"),
-        ("verify encoder.onnx --html encoder.onnx", "is an input"),
+        ("verify encoder.onnx --html encoder.onnx", "will not write here"),
         ("profile {zeros}", "zeros.mnn"),
         ("profile encoder.onnx --runs 0", "at least 1"),
         ("profile encoder.onnx --backend npu", "unknown backend"),
