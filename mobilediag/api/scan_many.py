@@ -10,7 +10,7 @@ from mobilediag.api.scan import MatrixArg
 from mobilediag.api.scan_job import Job, Layer, Outcome, SizeName
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
-from mobilediag.gate.config import Config, Settings, TargetOptions, load_config
+from mobilediag.gate.config import Config, Settings, TargetOptions, last_targets, load_config, merged_thresholds
 from mobilediag.gate.judge import Ignores, judge
 from mobilediag.phrases import counted, listed
 from mobilediag.progress import Progress, silent
@@ -67,7 +67,7 @@ def scan_many(
         settings = project.settings_for(path)
         layers = [Layer(s.sizes, shared=not (s.models and s.models.names_one_file)) for s in settings]
         layers.append(Layer(given.sizes, shared=len(models) > 1))
-        arguments = {**options, "thresholds": _merged_thresholds([*settings, given])}
+        arguments = {**options, "thresholds": merged_thresholds([*settings, given])}
         work += [Job(path, *target, layers, arguments, problem) for target in _targets(settings, backend, mnn)]
     outcomes = _run(work, jobs, progress)
 
@@ -101,16 +101,9 @@ def _open_baseline(compared: PathArg | None, written: PathArg | None) -> "Baseli
     return Baseline(os.fspath(path)) if fresh else read_baseline(os.fspath(path))
 
 
-def _merged_thresholds(settings: Iterable[Settings]) -> Thresholds:
-    merged: dict[str, dict[str, int]] = {}
-    for rule, values in (item for each in settings for item in each.thresholds.items()):
-        merged.setdefault(rule, {}).update(values)
-    return merged
-
-
 def _targets(settings: Sequence[Settings], backend: str | None, mnn: str | None) -> list[TargetOptions]:
     """The configured targets as the options override them. A backend keeps the release that it is configured with."""
-    targets = next((list(each.targets) for each in reversed(settings) if each.targets), [("metal", None)])
+    targets = last_targets(settings) or [("metal", None)]
     if backend is not None:
         name = parse_target(backend)[0].backend
         targets = [target for target in targets if target[0] == name] or [(name, release) for _, release in targets]

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from mobilediag.checks._faults import CORRUPTS, FAILS, Fault
 from mobilediag.checks._subjects import Subject, input_shape, integers, operand
+from mobilediag.ir.plan import REGION_AXES
 from mobilediag.ir.source import Node
 from mobilediag.phrases import listed, shape_text
 from mobilediag.results import Suggestion
-
-_REGION_AXES = 3
 
 
 class Side(NamedTuple):
@@ -45,7 +44,7 @@ def _outer_axes(sides: list[Side]) -> list[int]:
             groups += [side.axis for side in run]
         elif prod(side.length for side in run) > 1:
             groups.append(None)
-    return [axis for axis in groups[:-_REGION_AXES] if axis is not None]
+    return [axis for axis in groups[:-REGION_AXES] if axis is not None]
 
 
 def _fills_with_zeros(subject: Subject) -> bool:

@@ -65,6 +65,13 @@ def split_padding(totals: Sequence[int], auto_pad: str) -> list[int]:
     return [*befores, *(total - before for total, before in zip(totals, befores, strict=True))]
 
 
+def explicit_pads(node: Node, axes: Sequence[Window]) -> list[int]:
+    """The `pads` that spell out a convolution's or pool's `auto_pad`, or those that it has."""
+    if node.attrs.get("auto_pad", "").startswith("SAME"):
+        return split_padding([axis.shortfall for axis in axes], node.attrs["auto_pad"])
+    return [axis.before for axis in axes] + [axis.after for axis in axes]
+
+
 def transposed_padding(node: Node) -> tuple[list[int], list[int]]:
     """The `pads` and `output_padding` that spell out a ConvTranspose's `output_shape` or `auto_pad`."""
     axes = windows(node)

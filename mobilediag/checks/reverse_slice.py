@@ -6,10 +6,9 @@ from math import prod
 from mobilediag.checks._faults import CORRUPTS, Fault, WrongResults
 from mobilediag.checks._slices import Bounds, slice_bounds
 from mobilediag.checks._subjects import Subject, input_shape
+from mobilediag.ir.plan import REGION_AXES
 from mobilediag.phrases import shape_text
 from mobilediag.results import Suggestion
-
-_REGION_AXES = 3
 
 
 def _backward(subject: Subject) -> list[Bounds]:
@@ -23,7 +22,7 @@ def _faults(subject: Subject) -> Iterator[Fault]:
     sizes = list(input_shape(subject))
     for bounds in slice_bounds(subject):
         sizes[bounds.axis] = len(bounds.indices)
-    leading = sizes[:-_REGION_AXES]
+    leading = sizes[:-REGION_AXES]
     details = []
     if prod(leading) > 1:
         details.append(f"the axes before the last three are {shape_text(leading)}, not all 1")
@@ -55,6 +54,6 @@ def _as_gathers(backward: list[Bounds]) -> Suggestion:
 RULE = WrongResults(
     "reverse-slice",
     {"Slice": _faults, "StridedSlice": _faults},
-    lambda subject: len(input_shape(subject)) > _REGION_AXES and bool(_backward(subject)),
+    lambda subject: len(input_shape(subject)) > REGION_AXES and bool(_backward(subject)),
 )
 check = RULE.check

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mobilediag.checks._faults import FAILS, Fault, WrongResults, on_nodes
 from mobilediag.checks._subjects import Subject, input_shape, output_shape, type_of
-from mobilediag.checks._windows import Window, split_padding, transposed_padding, windows
+from mobilediag.checks._windows import Window, explicit_pads, transposed_padding, windows
 from mobilediag.ir.source import Node
 from mobilediag.phrases import shape_text
 from mobilediag.results import Suggestion
@@ -22,20 +22,14 @@ def _misplaced(node: Node, pads: list[int], kind: str) -> Fault:
     )
 
 
-def _forward_pads(node: Node, axes: list[Window]) -> list[int]:
-    if node.attrs.get("auto_pad") in _SAME:
-        return split_padding([axis.shortfall for axis in axes], node.attrs["auto_pad"])
-    return [axis.before for axis in axes] + [axis.after for axis in axes]
-
-
 def _auto_pad_faults(node: Node) -> Iterator[Fault]:
     axes, auto_pad = windows(node), node.attrs.get("auto_pad")
     if auto_pad in _SAME and len(axes) == 3 and any(axis.shortfall for axis in axes):
-        yield _misplaced(node, _forward_pads(node, axes), "auto-pad-3d")
+        yield _misplaced(node, explicit_pads(node, axes), "auto-pad-3d")
     elif auto_pad == "SAME_LOWER" and any(axis.shortfall % 2 for axis in axes):
-        yield _misplaced(node, _forward_pads(node, axes), "same-lower")
+        yield _misplaced(node, explicit_pads(node, axes), "same-lower")
     elif auto_pad in _SAME and node.op_type == "Conv" and any(axis.overhang < -1 for axis in axes):
-        yield _misplaced(node, _forward_pads(node, axes), "same-negative")
+        yield _misplaced(node, explicit_pads(node, axes), "same-negative")
 
 
 def _bare_kernel_faults(node: Node) -> Iterator[Fault]:
@@ -130,7 +124,7 @@ def _batched_3d_faults(subject: Subject) -> Iterator[Fault]:
 
 def _pool_faults(node: Node) -> Iterator[Fault]:
     axes = windows(node)
-    pads = _forward_pads(node, axes)
+    pads = explicit_pads(node, axes)
     pad_first = Suggestion(
         "Pad with a Pad node, and pool with explicit zero pads and no ceil_mode.",
         f"x = Pad(x, {shape_text([0, 0, *pads[: len(axes)], 0, 0, *pads[len(axes) :]])})",

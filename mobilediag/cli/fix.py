@@ -22,10 +22,8 @@ def command(
     no_proof: Annotated[bool, typer.Option("--no-proof", help="Write the result without running it.")] = False,
     inputs: options.Inputs = None,
     seed: running.Seed = 0,
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Default: the nearest mobilediag.toml or pyproject.toml.")
-    ] = None,
-    no_config: Annotated[bool, typer.Option("--no-config", help="Look for no configuration.")] = False,
+    config: options.Config = None,
+    no_config: options.NoConfig = False,
     output_format: running.OutputFormat = running.Format.text,
     html: options.Html = None,
     timeout: options.Timeout = 600,

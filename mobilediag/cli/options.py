@@ -28,6 +28,10 @@ Dims = Annotated[
     typer.Option("--dim", metavar="AXIS=SIZE", help="The size of a named axis, as in batch=1. Repeatable."),
 ]
 Inputs = Annotated[str | None, typer.Option(metavar="FILE.npz", help="Real inputs, by name.")]
+Config = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Default: the nearest mobilediag.toml or pyproject.toml.")
+]
+NoConfig = Annotated[bool, typer.Option("--no-config", help="Look for no configuration.")]
 Html = Annotated[str | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
 Timeout = Annotated[
     float, typer.Option(metavar="SECONDS", min=0.001, help="The time limit for each call of a runtime.")

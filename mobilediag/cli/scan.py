@@ -60,8 +60,8 @@ def command(
     baseline: Annotated[str | None, _file_option("Fail only on what is new or grew since this baseline.")] = None,
     write_baseline: Annotated[str | None, _file_option("Accept today's findings into this baseline.")] = None,
     fail_on: Annotated[FailOn | None, typer.Option(help="The mildest severity that fails. Default: error.")] = None,
-    config: Annotated[str | None, _file_option("Default: the nearest mobilediag.toml or pyproject.toml.")] = None,
-    no_config: Annotated[bool, typer.Option("--no-config", help="Look for no configuration.")] = False,
+    config: options.Config = None,
+    no_config: options.NoConfig = False,
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help=f"Scans at a time. Default: one a core, up to {_MOST_JOBS}.")
     ] = None,

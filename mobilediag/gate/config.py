@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +75,17 @@ class Config:
 
     def settings_for(self, path: str) -> list[Settings]:
         return [settings for settings in self.settings if not settings.models or settings.models.covers(path)]
+
+
+def last_targets(settings: Sequence[Settings]) -> list[TargetOptions]:
+    return next((list(each.targets) for each in reversed(settings) if each.targets), [])
+
+
+def merged_thresholds(settings: Iterable[Settings]) -> dict[str, dict[str, int]]:
+    merged: dict[str, dict[str, int]] = {}
+    for rule, values in (item for each in settings for item in each.thresholds.items()):
+        merged.setdefault(rule, {}).update(values)
+    return merged
 
 
 def project_folders() -> Iterator[Path]:

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from mobilediag.ir.graph import Op, Tensor
 
+REGION_AXES = 3
+
 
 class Axis(NamedTuple):
     """One axis of a strided copy. Strides are in elements."""

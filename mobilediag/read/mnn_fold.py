@@ -15,6 +15,7 @@ from mobilediag.read.mnn_movement import gather_axis, permutation, subscripts, w
 from mobilediag.read.mnn_operands import Array, Operands
 from mobilediag.read.mnn_shapes import reduced_axes, reported_shape
 from mobilediag.read.mnn_wire import CorruptError, Record, Span
+from mobilediag.read.onnx_fold import divide
 
 _CHUNK_BYTES = 1 << 20
 # The field of a Blob that holds each type, and the type of the numbers in it.
@@ -39,12 +40,8 @@ class _Stored(NamedTuple):
     dtype: str
 
 
-def _divide(left: Array, right: Array) -> Any:
-    return left / right if left.dtype.kind == "f" else np.trunc(left / right)
-
-
 _BINARY: dict[str, Callable[..., Any]] = {
-    "ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": _divide, "REALDIV": _divide,
+    "ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": divide, "REALDIV": divide,
     "FLOORDIV": np.floor_divide, "FLOORMOD": np.mod, "MOD": np.fmod, "POW": np.float_power, "MINIMUM": np.minimum,
     "MAXIMUM": np.maximum, "GREATER": operator.gt, "GREATER_EQUAL": operator.ge, "LESS": operator.lt,
     "LESS_EQUAL": operator.le, "EQUAL": operator.eq, "NOTEQUAL": operator.ne, "LOGICALOR": np.logical_or,

@@ -5,15 +5,11 @@ from math import prod
 
 from mobilediag.ir.source import Node, SourceGraph, Value
 from mobilediag.read.onnx_core import pb
+from mobilediag.read.onnx_fold import scalar
 from mobilediag.read.onnx_shapes import ShapeMismatchError
 
 # Reads a subgraph, given a value to take each of its inputs' types from.
 ReadBody = Callable[["pb.GraphProto", list[Value]], SourceGraph]
-
-
-def _scalar(value: Value | None) -> int | None:
-    data = value.data if value else None
-    return int(data.item()) if data is not None and data.size == 1 else None
 
 
 def _body(node: Node, name: str) -> "pb.GraphProto":
@@ -28,7 +24,7 @@ def _take(output: Value, result: Value) -> None:
 
 
 def type_if(node: Node, read: ReadBody) -> None:
-    condition = _scalar(node.input(0))
+    condition = scalar(node.input(0))
     names = ["then_branch", "else_branch"] if condition is None else ["then_branch" if condition else "else_branch"]
     bodies, failure = [], None
     for name in names:
@@ -52,8 +48,8 @@ def type_loop(node: Node, read: ReadBody) -> None:
     body = read(_body(node, "body"), [Value("", "int64", ()), Value("", "bool", ()), *carried])
     node.bodies = [body]
     results = body.outputs[1:]
-    unconditional = node.input(1) is None or bool(_scalar(node.input(1)) and _stays_true(body))
-    trips = _scalar(node.input(0)) if unconditional else None
+    unconditional = node.input(1) is None or bool(scalar(node.input(1)) and _stays_true(body))
+    trips = scalar(node.input(0)) if unconditional else None
     steady = _carry(node, carried, results)
     for output, result in zip(node.outputs[len(carried) :], results[len(carried) :], strict=False):
         output.dtype = result.dtype
@@ -65,7 +61,7 @@ def _stays_true(body: SourceGraph) -> bool:
     condition = body.outputs[0] if body.outputs else None
     while condition and condition.producer and condition.producer.op_type in ("Identity", "Cast"):
         condition = condition.producer.input(0)
-    return condition in body.inputs[1:2] or bool(_scalar(condition))
+    return condition in body.inputs[1:2] or bool(scalar(condition))
 
 
 def _carry(node: Node, carried: list[Value], results: list[Value]) -> bool:

@@ -27,6 +27,11 @@ def ints(node: Node, attribute: str, index: int) -> list[int] | None:
     return None if data is None else [int(number) for number in data.ravel().tolist()]
 
 
+def scalar(value: Value | None) -> int | None:
+    data = value.data if value else None
+    return int(data.item()) if data is not None and data.size == 1 else None
+
+
 def slice_ranges(node: Node) -> list[range] | None:
     """The indices that a Slice takes along each axis of its input. None unless all its bounds are known."""
     source = node.inputs[0]

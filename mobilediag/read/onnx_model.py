@@ -15,7 +15,14 @@ from mobilediag.read.onnx_control import CONTROL_FLOW
 from mobilediag.read.onnx_core import DTYPES, pb
 from mobilediag.read.onnx_fold import SHAPE_READERS, Folder
 from mobilediag.read.onnx_order import names_read, sort_nodes
-from mobilediag.read.onnx_proto import attribute_value, channel_hints, constant_tensor, inline_functions, text
+from mobilediag.read.onnx_proto import (
+    attribute_value,
+    channel_hints,
+    constant_tensor,
+    domain_of,
+    inline_functions,
+    text,
+)
 from mobilediag.read.onnx_sequences import SEQUENCE_OPS, type_sequence_op
 from mobilediag.read.onnx_shapes import (
     DATA_DEPENDENT,
@@ -86,7 +93,7 @@ class _Reader:
         self, path: str, model: "pb.ModelProto", free_axes: list[FreeAxis], observed: Mapping[str, NDArray[Any]]
     ) -> None:
         self.path = path
-        self.opsets = {_domain(entry.domain): min(max(entry.version, 1), 999) for entry in model.opset_import}
+        self.opsets = {domain_of(entry.domain): min(max(entry.version, 1), 999) for entry in model.opset_import}
         self.axis_sizes = {axis.name: axis.size for axis in free_axes}
         self.observed = observed
         self.store = TensorStore(path)
@@ -178,7 +185,7 @@ class _Reader:
         key = tuple([attribute.SerializeToString() for attribute in plain])
         if key not in self.attributes:
             self.attributes[key] = {attribute.name: attribute_value(attribute) for attribute in plain}
-        domain = _domain(proto.domain)
+        domain = domain_of(proto.domain)
         opset = opset_for(op_type, domain, self.opsets.get(domain, 1))
         node = Node(name, op_type, domain, opset, inputs, outputs, self.attributes[key], proto)
         for output in outputs:
@@ -258,10 +265,6 @@ class _Reader:
         output.dtype = dtype
         if declared is not None and not stale and all(isinstance(a, int) or a in self.axis_sizes for a in declared):
             output.shape = tuple(axis if isinstance(axis, int) else self.axis_sizes[axis] for axis in declared)
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else text(name)
 
 
 def _guess_dtypes(node: Node) -> None:

@@ -1,13 +1,15 @@
-"""Plain values from ONNX's protobuf messages."""
+"""Between plain values and ONNX's protobuf messages."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from numpy.typing import NDArray
+
 from mobilediag.errors import MobilediagError
 from mobilediag.limits import MAX_NESTING, MAX_NODES
-from mobilediag.read.onnx_core import native, pb
+from mobilediag.read.onnx_core import ELEMENT_TYPES, native, pb
 from mobilediag.read.onnx_order import subgraphs
 
 _ATTRIBUTE = pb.AttributeProto
@@ -44,6 +46,26 @@ def constant_tensor(node: "pb.NodeProto") -> "pb.TensorProto | None":
     return None
 
 
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else text(name)
+
+
+def tensor_proto(array: NDArray[Any], name: str = "") -> "pb.TensorProto":
+    return pb.TensorProto(
+        name=name, data_type=ELEMENT_TYPES[array.dtype.name], dims=array.shape, raw_data=array.tobytes()
+    )
+
+
+def value_info(name: str, dtype: str, shape: Sequence[int] | None) -> "pb.ValueInfoProto":
+    info = pb.ValueInfoProto(name=name)
+    info.type.tensor_type.elem_type = ELEMENT_TYPES.get(dtype, 0)
+    if shape is not None:
+        info.type.tensor_type.shape.SetInParent()
+        for size in shape:
+            info.type.tensor_type.shape.dim.add(dim_value=size)
+    return info
+
+
 def channel_hints(graph: "pb.GraphProto") -> dict[tuple[str, int], int]:
     """The channel count of each input that goes straight into a convolution."""
     inputs = {info.name for info in graph.input}
@@ -62,6 +84,13 @@ def all_nodes(nodes: Iterable["pb.NodeProto"]) -> Iterator["pb.NodeProto"]:
         yield node
         for graph in subgraphs(node):
             yield from all_nodes(graph.node)
+
+
+def all_graphs(graph: "pb.GraphProto") -> Iterator["pb.GraphProto"]:
+    yield graph
+    for node in graph.node:
+        for body in subgraphs(node):
+            yield from all_graphs(body)
 
 
 def inline_functions(model: "pb.ModelProto", path: str) -> tuple["pb.ModelProto", dict[str, str]]:

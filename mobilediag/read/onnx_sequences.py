@@ -1,6 +1,7 @@
 """Sequences whose members are known before the model runs, as exporters write `split`, `chunk` and `unbind`."""
 
 from mobilediag.ir.source import Node, Value
+from mobilediag.read.onnx_fold import scalar
 
 SEQUENCE_OPS = frozenset(
     {"SplitToSequence", "ConcatFromSequence"}
@@ -39,10 +40,7 @@ def type_sequence_op(node: Node) -> None:
 
 
 def _position(value: Value | None, default: int) -> int | None:
-    if value is None:
-        return default
-    data = value.data
-    return int(data.item()) if data is not None and data.size == 1 else None
+    return default if value is None else scalar(value)
 
 
 def _split(node: Node) -> list[Value] | None:

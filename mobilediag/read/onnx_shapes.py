@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError
 from mobilediag.ir.source import Node, Value
 from mobilediag.limits import is_possible
 from mobilediag.phrases import shape_text
-from mobilediag.read.onnx_core import DTYPES, ELEMENT_TYPES, native, pb
+from mobilediag.read.onnx_core import DTYPES, native, pb
 from mobilediag.read.onnx_fold import reference_outputs
+from mobilediag.read.onnx_proto import tensor_proto, value_info
 from mobilediag.sizes import DeclaredShape, Shape
 
 Typed = tuple[str, Shape | None]
@@ -131,16 +132,11 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
     results = [f"\0{index}" for index in range(len(node.outputs))]
     graph.node[0].output[:] = results
     for value in dict.fromkeys(filter(None, node.inputs)):
-        element_type, shape = ELEMENT_TYPES.get(value.dtype, 0), _standard_shape(node, value)
+        shape = _standard_shape(node, value)
         if value in contents:
-            raw = contents[value].tobytes()
-            graph.initializer.add(name=value.name, data_type=element_type, dims=shape, raw_data=raw)
-            continue
-        tensor = graph.input.add(name=value.name).type.tensor_type
-        tensor.elem_type = element_type
-        tensor.shape.SetInParent()
-        for size in shape:
-            tensor.shape.dim.add(dim_value=size)
+            graph.initializer.append(tensor_proto(contents[value].reshape(shape), value.name))
+        else:
+            graph.input.append(value_info(value.name, value.dtype, shape))
     try:
         if not native.defs.has_schema(node.op_type, node.opset, node.domain):
             return [("", None)] * len(node.outputs)

@@ -48,14 +48,19 @@ def load_without_weights(path: str) -> "pb.ModelProto":
     return model
 
 
-def length_delimited(number: int, payload: bytes) -> bytes:
+def field_head(number: int, length: int) -> bytes:
+    """The key and the length that start a field of bytes or a message."""
     head = bytearray()
-    for value in (number << 3 | 2, len(payload)):
+    for value in (number << 3 | 2, length):
         while value > 127:
             head.append(value & 127 | 128)
             value >>= 7
         head.append(value)
-    return bytes(head) + payload
+    return bytes(head)
+
+
+def length_delimited(number: int, payload: bytes) -> bytes:
+    return field_head(number, len(payload)) + payload
 
 
 class _Stripper:

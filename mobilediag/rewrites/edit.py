@@ -6,8 +6,8 @@ from typing import Any
 
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.read.onnx_core import pb
-from mobilediag.read.onnx_order import names_read, subgraphs
-from mobilediag.read.onnx_proto import all_nodes
+from mobilediag.read.onnx_order import names_read
+from mobilediag.read.onnx_proto import all_graphs
 from mobilediag.rewrites.draft import Draft
 from mobilediag.rewrites.emit import Emitter
 
@@ -16,9 +16,8 @@ class _Names:
     """Hands out names that no node or tensor of the model has, those in bodies included."""
 
     def __init__(self, graph: "pb.GraphProto") -> None:
-        nodes = list(all_nodes(graph.node))
-        graphs = [graph, *(body for node in nodes for body in subgraphs(node))]
-        self._taken = {name for node in nodes for name in (node.name, *node.output)}
+        graphs = list(all_graphs(graph))
+        self._taken = {name for g in graphs for node in g.node for name in (node.name, *node.output)}
         self._taken.update(
             item.name for g in graphs for items in (g.input, g.initializer, g.value_info) for item in items
         )

@@ -5,21 +5,15 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mobilediag.ir.source import Node, Value
-from mobilediag.read.onnx_core import ELEMENT_TYPES, pb
+from mobilediag.read.onnx_core import pb
+from mobilediag.read.onnx_proto import tensor_proto
 from mobilediag.rewrites.dims import Dims, Size, current
 from mobilediag.rewrites.draft import Draft, Ref, Step
 from mobilediag.rewrites.spelling import Operand, spell
 
 _KIND = pb.AttributeProto
-
-
-def tensor_proto(array: NDArray[Any], name: str = "") -> "pb.TensorProto":
-    return pb.TensorProto(
-        name=name, data_type=ELEMENT_TYPES[array.dtype.name], dims=array.shape, raw_data=array.tobytes()
-    )
 
 
 def attribute(name: str, value: Any) -> "pb.AttributeProto":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mobilediag.checks._windows import split_padding, transposed_padding, windows
+from mobilediag.checks._windows import explicit_pads, transposed_padding, windows
 from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, sampled, settled
 from mobilediag.rewrites.draft import Draft, Rewrite, View
 from mobilediag.rewrites.split_slice import END, Cut, sliced
@@ -14,14 +14,14 @@ def forward_pads(draft: Draft) -> list[int]:
     """The `pads` of a convolution or pool. Under SAME they follow the input's size, unless every stride is 1."""
     axes, auto_pad = windows(draft.node), draft.node.attrs.get("auto_pad", "")
     if not auto_pad.startswith("SAME"):
-        return [axis.before for axis in axes] + [axis.after for axis in axes]
+        return explicit_pads(draft.node, axes)
     odd = (
         axis.overhang < 0 or axis.span != axis.kernel or axis.result != -(-axis.length // axis.stride) for axis in axes
     )
     if draft.node.op_type != "Conv" and any(odd):
         raise DeclinedError(_DISPUTED)
     settled([size for size, axis in zip(draft.operand().shape[2:], axes, strict=True) if axis.stride > 1])
-    return split_padding([axis.shortfall for axis in axes], auto_pad)
+    return explicit_pads(draft.node, axes)
 
 
 def _cropped_afterwards(draft: Draft, inputs: list[View], attrs: dict[str, Any]) -> View:

@@ -9,8 +9,9 @@ from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.read.onnx_core import ELEMENT_TYPES, pb
 from mobilediag.read.onnx_fold import SHAPE_READERS
 from mobilediag.read.onnx_model import read_onnx
+from mobilediag.read.onnx_proto import tensor_proto, value_info
 from mobilediag.rewrites.draft import RESHAPES, Draft
-from mobilediag.rewrites.emit import Emitter, tensor_proto
+from mobilediag.rewrites.emit import Emitter
 from mobilediag.rewrites.samples import Samples
 
 # Regions fuse through these, so what lies beyond them can change a count.
@@ -106,8 +107,4 @@ class Extract:
         elif value.constant:
             graph.initializer.add(name=name, data_type=element_type, dims=value.shape)
         else:
-            tensor = graph.input.add(name=name).type.tensor_type
-            tensor.elem_type = element_type
-            tensor.shape.SetInParent()
-            for size in value.shape or ():
-                tensor.shape.dim.add(dim_value=size)
+            graph.input.append(value_info(name, value.dtype, value.shape or ()))

@@ -12,8 +12,9 @@ from mobilediag.errors import MobilediagError
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.read.onnx_core import ELEMENT_TYPES, pb
 from mobilediag.read.onnx_model import read_onnx
+from mobilediag.read.onnx_proto import tensor_proto
 from mobilediag.results import Finding, Place
-from mobilediag.rewrites.emit import attribute, tensor_proto
+from mobilediag.rewrites.emit import attribute
 from mobilediag.rewrites.planner import Planner, Verdict
 
 _ADVICE_ONLY = "only an ONNX model can be rewritten"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
+from mobilediag.ir.plan import REGION_AXES
 from mobilediag.rewrites.dims import ONE, DeclinedError, Dims, Size, fixed, isolating, merged, planned, product, settled
 from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite, View
 from mobilediag.rewrites.split_repeat import BUDGETS
@@ -12,7 +13,6 @@ from mobilediag.rewrites.split_transpose import transposed
 # MNN makes a region for every position before a reversed axis, so that axis goes first, or becomes a Gather.
 Flip = Literal["in place", "in front", "gather"]
 END = 2**31 - 1  # as a bound, "to the end"
-_REGION_AXES = 3
 _MOST_INDICES = 1 << 16
 
 
@@ -47,7 +47,7 @@ def _after(shape: Dims, cuts: Sequence[Cut]) -> Dims:
 
 def _fits(shape: Dims, cuts: Sequence[Cut], budget: int) -> bool:
     groups, _ = isolating(shape, [cut.axis for cut in cuts])
-    return len(groups) <= SAFE_RANK and prod(planned(merged(_after(shape, cuts), groups))[:-_REGION_AXES]) <= budget
+    return len(groups) <= SAFE_RANK and prod(planned(merged(_after(shape, cuts), groups))[:-REGION_AXES]) <= budget
 
 
 def _cut(draft: Draft, x: View, cuts: Sequence[Cut]) -> View:
@@ -55,8 +55,8 @@ def _cut(draft: Draft, x: View, cuts: Sequence[Cut]) -> View:
     groups, places = isolating(x.shape, [cut.axis for cut in cuts])
     if (
         x.shape == x.stored
-        and len(x.shape) <= _REGION_AXES + 1
-        and product(x.shape[:-_REGION_AXES]) == ONE
+        and len(x.shape) <= REGION_AXES + 1
+        and product(x.shape[:-REGION_AXES]) == ONE
         and cuts[0].step > 0
     ):
         groups, places = [[axis] for axis in range(len(x.shape))], [cut.axis for cut in cuts]  # it fits as it is

@@ -1,10 +1,10 @@
 """Two ONNX models as one. Both arguments are changed."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from mobilediag.errors import MobilediagError
 from mobilediag.read.onnx_core import pb
-from mobilediag.read.onnx_order import subgraphs
+from mobilediag.read.onnx_proto import all_graphs, domain_of
 
 
 def merge(
@@ -65,7 +65,7 @@ def _on_one_opset(*models: "pb.ModelProto") -> list["pb.ModelProto"]:
 
     versions: dict[str, int] = {}
     for entry in (entry for model in models for entry in model.opset_import):
-        entry.domain = "" if entry.domain == "ai.onnx" else entry.domain
+        entry.domain = domain_of(entry.domain)
         versions[entry.domain] = max(entry.version, versions.get(entry.domain, 0))
     raised = []
     for model in models:
@@ -105,20 +105,13 @@ def _dims(graph: "pb.GraphProto") -> list["pb.TensorShapeProto.Dimension"]:
     return [dim for info in (*graph.input, *graph.output, *graph.value_info) for dim in info.type.tensor_type.shape.dim]
 
 
-def _graphs(graph: "pb.GraphProto") -> Iterator["pb.GraphProto"]:
-    yield graph
-    for node in graph.node:
-        for body in subgraphs(node):
-            yield from _graphs(body)
-
-
 def _named(graph: "pb.GraphProto") -> list["pb.ValueInfoProto | pb.TensorProto"]:
     sparse = [tensor.values for tensor in graph.sparse_initializer]
     return [*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse]
 
 
 def _tensor_names(graph: "pb.GraphProto") -> set[str]:
-    graphs = list(_graphs(graph))
+    graphs = list(all_graphs(graph))
     names = {item.name for inner in graphs for item in _named(inner)}
     return names | {name for inner in graphs for node in inner.node for name in node.output if name}
 
@@ -131,7 +124,7 @@ def _fresh(name: str, prefix: str, taken: set[str]) -> str:
 
 
 def _rename(graph: "pb.GraphProto", names: Mapping[str, str]) -> None:
-    for inner in _graphs(graph):
+    for inner in all_graphs(graph):
         for item in _named(inner):
             item.name = names.get(item.name, item.name)
         for node in inner.node:

@@ -5,14 +5,13 @@ from math import prod
 
 import numpy as np
 
+from mobilediag.backends.packing import PACK
 from mobilediag.errors import MobilediagError
 from mobilediag.phrases import listed, shape_text
 from mobilediag.results import TensorInfo
 from mobilediag.run_results import Link, Mismatch
 from mobilediag.runtime.runs import Port
 from mobilediag.sizes import DeclaredShape, Shape
-
-_PACK = 4
 
 
 def pair(outputs: Sequence[Port], inputs: Sequence[Port], asked: Sequence[str]) -> list[Link]:
@@ -119,7 +118,7 @@ def _layout_problem(giver: Port, taker: Port, shape: Shape) -> str:
     if "NHWC" in (giver.layout, taker.layout):
         moved = f"{layouts}: copyFromHostTensor would move the channel axis, although the shapes are equal"
         return moved if len(shape) > 2 else ""
-    if len(shape) < 2 or (prod(shape[2:]) == 1 and shape[0] == 1 and shape[1] % _PACK == 0):
+    if len(shape) < 2 or (prod(shape[2:]) == 1 and shape[0] == 1 and shape[1] % PACK == 0):
         return ""  # packed and plain are the same bytes
     return (
         f"{layouts}: NC4HW4 packs the channels in groups, so a copy of the raw memory garbles them. "

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mobilediag.files import PathArg
-from mobilediag.gate.config import TargetOptions, load_config
+from mobilediag.gate.config import TargetOptions, last_targets, load_config, merged_thresholds
 from mobilediag.read.onnx_shapes import declared_type
 from mobilediag.read.onnx_wire import load_without_weights
 from mobilediag.sizes import Sizes
@@ -19,10 +19,7 @@ class Configured(NamedTuple):
 def configured(path: str, config: PathArg | bool) -> Configured:
     project = load_config(config)
     settings = project.settings_for(path)
-    targets = next((list(each.targets) for each in reversed(settings) if each.targets), [])
-    thresholds: dict[str, dict[str, int]] = {}
-    for rule, values in (item for each in settings for item in each.thresholds.items()):
-        thresholds.setdefault(rule, {}).update(values)
+    targets, thresholds = last_targets(settings), merged_thresholds(settings)
     shapes = {name: shape for each in settings for name, shape in each.sizes.shapes.items()}
     dims = {name: size for each in settings for name, size in each.sizes.dims.items()}
     if shapes or dims:

@@ -14,7 +14,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg, replacing
 from mobilediag.read.onnx_core import pb
 from mobilediag.read.onnx_tensors import TensorStore
-from mobilediag.read.onnx_wire import IN_MODEL_FILE
+from mobilediag.read.onnx_wire import IN_MODEL_FILE, field_head
 from mobilediag.runtime.weights import data_files, stored_tensors
 
 _MARK = IN_MODEL_FILE.encode()
@@ -118,5 +118,4 @@ def _pieces(message: Message) -> Pieces:
 
 def _field(number: int, payload: Pieces) -> Pieces:
     length = sum(len(piece) if isinstance(piece, bytes) else piece.length for piece in payload)
-    # A field starts with two varints, its key and its length, which is also how protobuf packs a list of two.
-    return [pb.TensorProto(uint64_data=[number << 3 | 2, length]).SerializeToString()[2:], *payload]
+    return [field_head(number, length), *payload]

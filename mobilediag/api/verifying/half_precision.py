@@ -3,12 +3,12 @@
 import numpy as np
 
 from mobilediag.api.subject import Subject
+from mobilediag.checks._half_constants import LARGEST
 from mobilediag.ir.source import Node, Value
 from mobilediag.progress import Progress
 from mobilediag.run_results import Problem, TensorRange
 from mobilediag.runtime.runs import Array
 
-_LARGEST = 65504
 _ROUNDS_TO_INFINITY = 65520
 _EXACT_INTEGERS = 2048
 _MASK_FILL = -1e8
@@ -75,7 +75,7 @@ def _problem(subject: Subject, kind: str, node: Node, span: TensorRange) -> Prob
         message = f"{span.name!r} holds whole numbers up to {peak:,.0f}; half precision rounds those past 2,048"
         advice = f"Keep these values in an integer type, {_HIGH_PRECISION}"
         return Problem("fp16-integers", message, place, advice, nodes=nodes)
-    message = f"{span.name!r} reaches {peak:.4g}; half precision ends at {_LARGEST:,}"
+    message = f"{span.name!r} reaches {peak:.4g}; half precision ends at {LARGEST:,}"
     if kind == "mask":
         advice = "This is a mask for a Softmax, so it gives NaN only in a fully masked row. Fill with -10000 instead."
         return Problem("fp16-overflow", message, place, advice, "warning", nodes)

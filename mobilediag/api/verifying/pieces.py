@@ -7,9 +7,9 @@ import numpy as np
 
 from mobilediag.api.subject import Subject, is_computed
 from mobilediag.ir.source import Node, Value
-from mobilediag.read.onnx_core import ELEMENT_TYPES, pb
+from mobilediag.read.onnx_core import pb
 from mobilediag.read.onnx_order import names_read
-from mobilediag.read.onnx_proto import constant_tensor
+from mobilediag.read.onnx_proto import constant_tensor, domain_of, tensor_proto, value_info
 from mobilediag.runtime.runs import Array
 from mobilediag.runtime.weights import save_with_weights
 
@@ -67,7 +67,7 @@ class Cutter:
 
         whole = self.subject.source.proto
         model = pb.ModelProto(ir_version=max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS))
-        opsets = {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in whole.opset_import}
+        opsets = {domain_of(entry.domain): entry.version for entry in whole.opset_import}
         for domain, version in ({node.domain: node.opset for node in nodes} | opsets).items():
             model.opset_import.add(domain=domain, version=version)
         graph = model.graph
@@ -76,16 +76,16 @@ class Cutter:
         # The model's own inputs keep their free axes, since the converter treats those differently.
         declared = {info.name: info for info in whole.graph.input}
         graph.input.extend(
-            declared.get(name) or _info(name, known[name].dtype.name, known[name].shape) for name in inputs
+            declared.get(name) or value_info(name, known[name].dtype.name, known[name].shape) for name in inputs
         )
         for value in outputs:
             dtype = known[value.name].dtype.name if value.name in known else value.dtype
-            graph.output.append(_info(value.name, dtype, value.shape))
+            graph.output.append(value_info(value.name, dtype, value.shape))
         for name in read:
             if name in self.sparse:
                 graph.sparse_initializer.append(self.sparse[name])
             elif name in self.stored or name in folded:
-                graph.initializer.append(self.stored.get(name) or _tensor(folded[name]))
+                graph.initializer.append(self.stored.get(name) or tensor_proto(folded[name]))
                 graph.initializer[-1].name = name
         file = self.subject.engine.scratch(".onnx", standing_for=self.subject.path)
         save_with_weights(model, self.subject.path, file, self.seed)
@@ -116,17 +116,3 @@ class Cutter:
 
     def _is_read_outside(self, value: Value, inside: set[Node]) -> bool:
         return any(user in self.position and user not in inside for user in value.consumers)
-
-
-def _info(name: str, dtype: str, shape: Sequence[int] | None) -> "pb.ValueInfoProto":
-    info = pb.ValueInfoProto(name=name)
-    info.type.tensor_type.elem_type = ELEMENT_TYPES[dtype]
-    if shape is not None:
-        info.type.tensor_type.shape.SetInParent()
-        for size in shape:
-            info.type.tensor_type.shape.dim.add(dim_value=size)
-    return info
-
-
-def _tensor(array: Array) -> "pb.TensorProto":
-    return pb.TensorProto(data_type=ELEMENT_TYPES[array.dtype.name], dims=array.shape, raw_data=array.tobytes())

@@ -18,12 +18,12 @@ from mobilediag.api.verifying.ties import index_output, only_ties_differ
 from mobilediag.ir.source import Node, Value
 from mobilediag.phrases import counted
 from mobilediag.progress import Progress
+from mobilediag.rewrites.draft import SAFE_RANK
 from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, OnnxRunError
 from mobilediag.runtime.runs import Array
 
 FEW_NODES = 12  # a larger failing piece means an error that builds up, not one wrong op
-_SAFE_RANK = 8
 _HUGE = {"f": 1e30, "i": 2**31 - 2}
 
 
@@ -60,7 +60,7 @@ class Search:
                 fault, rest = self._shrink(rest[:end]), rest[end:]
                 if refused.isdisjoint(fault.node.inputs):  # else it only inherits a rank that MNN can't hold
                     yield fault
-                refused.update(value for value in fault.node.outputs if len(value.shape or ()) > _SAFE_RANK)
+                refused.update(value for value in fault.node.outputs if len(value.shape or ()) > SAFE_RANK)
                 if len(fault.steps) > FEW_NODES or fault.attempt.kind == "hang":
                     return
 
