@@ -184,7 +184,7 @@ class _Reader:
         plain = [a for a in proto.attribute if not a.HasField("g")] if op_type in CONTROL_FLOW else proto.attribute
         key = tuple([attribute.SerializeToString() for attribute in plain])
         if key not in self.attributes:
-            self.attributes[key] = {attribute.name: attribute_value(attribute) for attribute in plain}
+            self.attributes[key] = {text(attribute.name): attribute_value(attribute) for attribute in plain}
         domain = domain_of(proto.domain)
         opset = opset_for(op_type, domain, self.opsets.get(domain, 1))
         node = Node(name, op_type, domain, opset, inputs, outputs, self.attributes[key], proto)

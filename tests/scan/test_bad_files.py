@@ -118,3 +118,11 @@ def test_names_as_people_save_them(tmp_path, name):
     (tmp_path / name).write_bytes(HEALTHY)
     run = run_cli("scan", tmp_path / name)
     assert (run.returncode, name in run.stdout) == (0, True)
+
+
+def test_an_attributes_name_that_is_not_utf_8(tmp_path):
+    text = """g (float[2,4,6] c, float[2,4,6] a, float[6] b) => (y) <float z = {0}> {
+        m = Greater (c, z)  y = Where <oddity = 1> (m, a, b) }"""
+    (tmp_path / "model.onnx").write_bytes(from_text(text).replace(b"oddity", b"odd\xa3ty"))
+    (finding,) = mobilediag.scan(tmp_path / "model.onnx").findings
+    assert (finding.rule, finding.fixable) == ("where-broadcast", True)
