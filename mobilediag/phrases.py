@@ -1,5 +1,8 @@
 """Numbers, shapes and names as messages show them."""
 
+import re
+import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from math import prod
 
@@ -38,3 +41,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def command_line(words: Iterable[str]) -> str:
+    """A command, or some options of one, quoted so that it can be pasted into the user's shell."""
+    return " ".join(map(_windows_word if sys.platform == "win32" else shlex.quote, words))
+
+
+def _windows_word(word: str) -> str:
+    """For cmd and PowerShell alike. `subprocess.list2cmdline` leaves bare what they act on, such as & and a comma."""
+    if re.fullmatch(r"[\w./:\\=+-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda found: found[1] * 2 + found[2] * 2, word) + '"'

@@ -1,9 +1,8 @@
-"""The model files that paths stand for, and the guard that keeps an output from replacing one."""
+"""The model files that paths stand for."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.gate.config import MODEL_SUFFIXES, ModelPattern
 
@@ -38,26 +37,3 @@ def _inside(top: str) -> Iterator[tuple[str, str]]:
             if name.lower().endswith(MODEL_SUFFIXES) and not name.startswith("."):
                 yield os.path.join(folder, name).removeprefix(f".{os.sep}"), ""
     yield from ((error.filename, f"cannot read: {error.strerror}") for error in errors)
-
-
-def guard_outputs(outputs: Iterable[PathArg | None], inputs: Iterable[PathArg | None]) -> None:
-    """Refuse to write a text file over an input, another output, or what may be a model or its weights."""
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for output in (os.fspath(output) for output in outputs if output is not None):
-        real = os.path.realpath(output)
-        if real.lower().endswith(MODEL_SUFFIXES) or output.lower().endswith(MODEL_SUFFIXES) or _is_binary(real):
-            raise MobilediagError("will not write here: this is a model's name, or a file that holds no text", output)
-        if real in taken:
-            raise MobilediagError(
-                "will not write here: the command reads this file, or writes another output to it", output
-            )
-        if os.path.isdir(real):
-            raise MobilediagError("cannot write: it is a folder", output)
-        taken.add(real)
-
-
-def _is_binary(path: str) -> bool:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    with open(path, "rb") as file:
-        return any(byte < 9 for byte in file.read(1 << 16))

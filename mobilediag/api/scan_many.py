@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from mobilediag.analysis import Thresholds
-from mobilediag.api.model_files import find_models, guard_outputs
+from mobilediag.api.model_files import find_models
+from mobilediag.api.outputs import guard_outputs
 from mobilediag.api.scan import MatrixArg
 from mobilediag.api.scan_job import Job, Layer, Outcome, SizeName
 from mobilediag.errors import MobilediagError
@@ -58,7 +59,7 @@ def scan_many(
     given = Settings(parse_sizes(shapes, dims), {find_rule(rule).name: v for rule, v in (thresholds or {}).items()})
     models = find_models(([paths] if isinstance(paths, str | os.PathLike) else list(paths)) or _named_models(project))
     compared = None if write_baseline is not None else project.baseline if baseline is None else baseline
-    guard_outputs([write_baseline, *outputs], [*models, project.path, compared, inputs])
+    guard_outputs(models=models, reads=[compared, inputs], config=project, reports=outputs, baseline=write_baseline)
     accepted = _open_baseline(compared, write_baseline)
 
     options = {"matrix": matrix, "measure": measure, "inputs": inputs, "timeout": timeout}

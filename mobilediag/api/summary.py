@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from heapq import nlargest
 
@@ -13,6 +12,7 @@ from mobilediag.checks._counting import culprit
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
+from mobilediag.phrases import command_line
 from mobilediag.read.onnx_proto import text
 from mobilediag.read.provenance import module_of
 from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo, Totals
@@ -90,7 +90,7 @@ def _fix_command(analysis: Analysis, model: SourceModel) -> str:
     given |= {text(info.name) for info in model.proto.graph.input if not info.type.tensor_type.HasField("shape")}
     for name, shape in analysis.input_shapes.items():
         words += ["--shape", f"{name}:{'x'.join(map(str, shape)) or '[]'}"] if name in given else []
-    return shlex.join(words)
+    return command_line(words)
 
 
 class _Origins:

@@ -26,9 +26,9 @@ Runs = Annotated[int, typer.Option(metavar="N", help="Runs to time.")]
 
 
 def check_html_path(html: str | None, *files: str | None) -> None:
-    from mobilediag.api.model_files import guard_outputs
+    from mobilediag.api.outputs import guard_outputs
 
-    guard_outputs([html], files)
+    guard_outputs(models=files, reports=[html])
 
 
 def report(command: str, result: object, output_format: Format, html: str | None) -> None:
