@@ -1,5 +1,6 @@
 """What no command may do: reach the network, run pip, import what it doesn't need, or leave a mess."""
 
+import glob
 import os
 import re
 import resource
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -75,22 +77,52 @@ def test_a_failed_write_leaves_what_was_there(tmp_path, arguments):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == kept
 
 
-@pytest.mark.parametrize("name", ["fix", "verify", "profile", "chain"])
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_nothing_behind(tmp_path, name, interruption):
-    command = [sys.executable, "-m", "mobilediag", *map(str, COMMANDS[name])]
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
+def signalled(folder, arguments, number, disposition=signal.SIG_DFL):
+    """The exit status of a command whose process group gets a signal once a runtime's process has started."""
+    command = [sys.executable, "-m", "mobilediag", *map(str, arguments)]
     with subprocess.Popen(
-        command, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        command, cwd=folder, env=os.environ | {"TMPDIR": str(folder)}, stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE, start_new_session=True, preexec_fn=lambda: signal.signal(number, disposition),
     ) as process:  # fmt: skip
-        while not list(tmp_path.glob("mobilediag-*/child.log")):
+        while not working_in(folder / "mobilediag-"):
             assert process.poll() is None
             time.sleep(0.002)
-        process.send_signal(interruption)
-        assert b"Traceback" not in process.communicate()[1]
-    assert process.returncode == 130
-    assert list(tmp_path.iterdir()) == []
+        os.killpg(process.pid, number)
+        assert process.communicate()[1] == b""
+    return process.returncode
+
+
+def working_in(folder):
+    found = []
+    for link in glob.glob("/proc/[0-9]*/cwd"):
+        with suppress(OSError):
+            found += [link] if os.readlink(link).startswith(str(folder)) else []
+    return found
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the processes in /proc")
+@pytest.mark.parametrize("name", ["scan", "fix", "verify", "profile", "chain"])
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interruption_leaves_nothing_behind(tmp_path, name, interruption):
+    assert signalled(tmp_path, COMMANDS[name], interruption) == 130
+    deadline = time.monotonic() + 30  # a child that was only just starting ends when it finds its pipe closed
+    while working_in(tmp_path) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert (list(tmp_path.iterdir()), working_in(tmp_path)) == ([], [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the processes in /proc")
+def test_a_run_under_nohup_goes_on(tmp_path):
+    assert signalled(tmp_path, COMMANDS["verify"], signal.SIGHUP, signal.SIG_IGN) == 0
+
+
+def test_a_second_signal_lets_the_cleaning_finish():
+    script = (
+        "from signal import SIGTERM, raise_signal\nfrom mobilediag.cli.signals import interrupt_on_signals\n"
+        "interrupt_on_signals()\ntry: raise_signal(SIGTERM)\nfinally: raise_signal(SIGTERM); print('cleaned')"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (run.stdout, run.stderr.count("\nKeyboardInterrupt")) == ("cleaned\n", 1)
 
 
 @pytest.mark.parametrize("name", ["scan", "fix", "verify", "profile", "chain"])

@@ -15,6 +15,7 @@ Paths = Iterable[PathArg | None]
 
 _NEVER_TEXT = (*MODEL_SUFFIXES, ".data", ".weight", ".npz", ".npy")
 _CONFIG_NAMES = ("mobilediag.toml", "pyproject.toml")
+_ANOTHER = "another output of this run"
 _START_BYTES = 1 << 16
 
 
@@ -28,12 +29,14 @@ def guard_outputs(
     model: PathArg | None = None,
     with_data: bool = False,
     unnamed: Paths = (),
+    others: Paths = (),
 ) -> None:
     """Raise MobilediagError unless all of a run's outputs can be written without a loss.
 
     The run reads `models` with their weights, the paths among `reads`, and `config` with its baseline.
     It writes `reports`, `baseline`, the ONNX file `model` (and its `data_path`, if `with_data`), and the `unnamed`
     files, whose names the user didn't choose: those replace only what an earlier run marked with `OWN_MARK`.
+    `others` are files or folders of the run that another call guards.
     """
     reports, unnamed, models = _paths(reports), _paths(unnamed), _paths(models)
     texts = _paths([*reports, baseline])
@@ -42,15 +45,17 @@ def guard_outputs(
     if not outputs:
         return
     taken = _inputs(models, reads, config, outputs)
+    written = [*outputs, *_paths(others)]
+    taken |= {_identity(path): _ANOTHER for path in _paths(others)}
     for output in outputs:
         check_writable(output)
         if what := taken.get(_identity(output)):
             raise _refusal(f"it is {what}", output)
         if config and config.baseline and output != _name(baseline) and _same(output, config.baseline):
             raise _refusal("it is the configured baseline", output)
-        if any(Path(os.path.realpath(output)) in Path(os.path.realpath(other)).parents for other in outputs):
+        if any(Path(os.path.realpath(output)) in Path(os.path.realpath(other)).parents for other in written):
             raise _refusal("another output of this run needs it as a folder", output)
-        taken[_identity(output)] = "another output of this run"
+        taken[_identity(output)] = _ANOTHER
     for output in outputs:
         _check_kind(output, is_text=output in texts, is_baseline=output == _name(baseline))
     if data:

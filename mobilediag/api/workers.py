@@ -62,11 +62,17 @@ def _start(workers: dict[Connection, BaseProcess]) -> Connection:
 
 
 def _serve(line: Connection, parents_ends: Sequence[Connection]) -> None:
-    # Ctrl-C reaches the whole process group. Acting only on the parent's word, a worker is interrupted just once.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # Ctrl-C and a hang-up reach the whole process group. Acting only on the parent's word, a worker stops just once.
+    for name in ("SIGINT", "SIGBREAK" if sys.platform == "win32" else "SIGHUP"):
+        signal.signal(getattr(signal, name), lambda *_: None)
+    signal.signal(signal.SIGTERM, _stop)
     for end in parents_ends:
         end.close()  # or the worker would wait for ever on a parent that was killed
     with suppress(EOFError, OSError):
         while True:
             line.send(line.recv().run())
+
+
+def _stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a cancelled CI job sends one to the group, and the parent another
+    sys.exit(1)

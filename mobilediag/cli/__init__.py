@@ -3,15 +3,16 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from mobilediag.cli.options import show, show_error
+from mobilediag.cli.report_files import stale_reports_removed
+from mobilediag.cli.signals import interrupt_on_signals
 from mobilediag.errors import MobilediagError, faults_reported
-from mobilediag.phrases import printable
 
 COMMANDS = ("scan", "fix", "verify", "profile", "chain", "rules", "explain")
 
@@ -20,7 +21,7 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        typer.echo(f"mobilediag {version('mobilediag')}")
+        show(f"mobilediag {version('mobilediag')}\n")
         raise typer.Exit
 
 
@@ -49,11 +50,26 @@ def main(arguments: list[str] | None = None) -> None:
     # Nearly all that a command allocates lives until it ends, so collecting is rare here, and skipped at the exit.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
-    # A cancelled CI job cleans up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_signals()
+    with stale_reports_removed(arguments):
+        try:
+            with faults_reported():
+                _run(arguments)
+        except MobilediagError as error:
+            show_error(str(error))
+            sys.exit(2)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+def _run(arguments: list[str]) -> None:
     try:
-        with faults_reported():
-            build_app(arguments)(arguments, prog_name="mobilediag")
-    except MobilediagError as error:
-        typer.echo(f"error: {printable(str(error))}", err=True)
-        sys.exit(2)
+        build_app(arguments)(arguments, prog_name="mobilediag")
+    except SystemExit as ending:
+        # Typer answers a broken pipe or an EOFError with status 1, which would read as a finding.
+        cause = ending.__context__
+        if isinstance(cause, BrokenPipeError) and "--help" in arguments:
+            sys.exit(0)
+        if isinstance(cause, BrokenPipeError | typer.Abort):
+            raise cause.__cause__ or cause from None
+        raise

@@ -31,7 +31,7 @@ def command(
     timeout: options.Timeout = 300,
 ) -> None:
     """Check and time the hand-over from one model to the next."""
-    running.check_html_path(html, first, second, inputs)
+    html = running.guarded_html(html, models=[first, second], reads=[inputs], others=[output])
     with options.progress_display() as progress:
         result = mobilediag.chain(
             first, second, links=link or (), output=output, backend=backend, shapes=shape, dims=dim, inputs=inputs,

@@ -15,7 +15,7 @@ def command(rule: Annotated[str, typer.Argument(help="A name from `mobilediag ru
     page = f"# {found.name}\n\n{found.summary}\n\n{found.page}\n"
     if found.thresholds:
         page += "\n## Thresholds\n\n" + "".join(f"- `{name}` = {value:,}\n" for name, value in found.thresholds.items())
-    if not sys.stdout.isatty():
+    if not (sys.stdout and sys.stdout.isatty()):
         show(page)
         return
     from rich.console import Console

@@ -6,6 +6,7 @@ import typer
 
 import mobilediag
 from mobilediag.cli import options, running
+from mobilediag.gate.config import load_config
 
 
 def command(
@@ -32,11 +33,12 @@ def command(
 
     Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
-    running.check_html_path(html, model, inputs, config, output, output and f"{output}.data")
+    settings = not no_config if config is None else config
+    html = running.guarded_html(html, models=[model], reads=[inputs], config=load_config(settings), others=[output])
     with options.progress_display() as progress:
         result = mobilediag.fix(
             model, output, backend=backend, mnn=mnn, shapes=shape, dims=dim, static=static, dry_run=dry_run,
-            config=not no_config if config is None else config, proof=not no_proof, inputs=inputs, seed=seed,
+            config=settings, proof=not no_proof, inputs=inputs, seed=seed,
             timeout=timeout, progress=progress,
         )  # fmt: skip
     running.report("fix", result, output_format, html)

@@ -1,9 +1,11 @@
 """What the commands share: options, output and the progress display."""
 
+import errno
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated
+from contextlib import contextmanager, suppress
+from typing import Annotated, TextIO
 
 import typer
 
@@ -39,21 +41,36 @@ Timeout = Annotated[
 
 
 def show(report: str) -> None:
-    """Write a report to standard output, whatever that can encode."""
-    encoding = sys.stdout.encoding or "utf-8"
+    """Write a report to standard output. A reader may leave early, as `head` does; the exit status still tells."""
     try:
-        typer.echo(report.encode(encoding, "backslashreplace").decode(encoding), nl=False)
-    except BrokenPipeError:
-        sys.stdout = None  # the reader left early, as `head` does; the exit status still tells the verdict
+        _write(report, sys.stdout)
     except OSError as error:
-        sys.stdout = None  # so that Python doesn't try the write again as it exits
-        raise MobilediagError(f"cannot write the report: {error.strerror}") from error
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second for a closed pipe
+            raise MobilediagError(f"cannot write the report: {error.strerror}") from error
+
+
+def show_error(message: str) -> None:
+    with suppress(OSError):  # there is nowhere left to say so
+        _write(f"error: {printable(message)}\n", sys.stderr)
+
+
+def _write(text: str, stream: TextIO | None) -> None:
+    if stream is None:  # closed before we started
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False, err=stream is sys.stderr)
+    except OSError:
+        # Or Python would try the write again as it exits, and change the exit status.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        raise
 
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
     """A spinner on standard error, if that is a terminal. It appears with the first message."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield silent
         return
     status = None
@@ -71,4 +88,5 @@ def progress_display() -> Iterator[Progress]:
         yield update
     finally:
         if status:
-            status.stop()
+            with suppress(OSError):  # the terminal may have been closed
+                status.stop()

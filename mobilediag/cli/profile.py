@@ -24,7 +24,7 @@ def command(
     timeout: options.Timeout = 300,
 ) -> None:
     """Time a model on the installed MNN, phase by phase and op by op."""
-    running.check_html_path(html, model, inputs)
+    html = running.guarded_html(html, models=[model], reads=[inputs])
     with options.progress_display() as progress:
         result = mobilediag.profile(
             model, backend=backend, shapes=shape, dims=dim, inputs=inputs, seed=seed, threads=threads,

@@ -2,11 +2,12 @@
 
 from enum import StrEnum
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mobilediag.cli.options import show
+from mobilediag.cli.report_files import report_path
 from mobilediag.files import write_text
 
 
@@ -25,10 +26,15 @@ Warmup = Annotated[int, typer.Option(metavar="N", help="Runs to discard before t
 Runs = Annotated[int, typer.Option(metavar="N", help="Runs to time.")]
 
 
-def check_html_path(html: str | None, *files: str | None) -> None:
+def guarded_html(html: str | None, **files: Any) -> str | None:
+    """Where the HTML report goes. `files` are the run's others, as `guard_outputs` takes them."""
+    if html is None:
+        return None
     from mobilediag.api.outputs import guard_outputs
 
-    guard_outputs(models=files, reports=[html])
+    path = report_path("html", html)
+    guard_outputs(reports=[path], **files)
+    return path
 
 
 def report(command: str, result: object, output_format: Format, html: str | None) -> None:
@@ -36,6 +42,8 @@ def report(command: str, result: object, output_format: Format, html: str | None
     from mobilediag.report.sheet import as_html, as_text
 
     sheet = import_module(f"mobilediag.report.{command}_sheet").sheet(result)
-    show(to_json(**vars(result)) if output_format is Format.json else as_text(sheet))
-    if html is not None:
-        write_text(html, as_html(sheet))
+    try:
+        if html is not None:  # first, since a pager may hold up standard output
+            write_text(html, as_html(sheet))
+    finally:
+        show(to_json(**vars(result)) if output_format is Format.json else as_text(sheet))

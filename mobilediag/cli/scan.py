@@ -9,6 +9,7 @@ import typer
 
 import mobilediag
 from mobilediag.cli import options
+from mobilediag.cli.report_files import report_path
 from mobilediag.files import write_text
 from mobilediag.phrases import printable
 from mobilediag.results import ScanRun
@@ -67,7 +68,8 @@ def command(
     ] = None,
 ) -> None:
     """Predict how MNN lowers each model, and name the nodes that will hurt."""
-    files = {"html": html, "sarif": sarif, "markdown": markdown}
+    given = {"html": html, "sarif": sarif, "markdown": markdown}
+    files = {kind: path for kind in given if (path := report_path(kind, given[kind]))}
     with options.progress_display() as progress:
         run = mobilediag.scan_many(
             models or (), backend=backend, mnn=mnn, shapes=shape, dims=dim,
@@ -78,20 +80,25 @@ def command(
             inputs=inputs, timeout=timeout, jobs=jobs or min(os.cpu_count() or 1, _MOST_JOBS), outputs=files.values(),
             progress=progress,
         )  # fmt: skip
+    try:
+        for kind, path in files.items():  # first, since a pager may hold up standard output
+            write_text(path, _render(kind, run))
+    finally:
+        _show(run, output_format, matrix)
+    if output_format is Format.text:
+        options.show("".join(f"Wrote {printable(path)}\n" for path in files.values()))
+    raise typer.Exit(_EXIT_STATUS[run.verdict])
+
+
+def _show(run: ScanRun, output_format: Format, matrix: bool) -> None:
     for line in dict.fromkeys(f"{model.path}: {model.error}" for model in run.models if model.verdict == "error"):
-        typer.echo(f"error: {printable(line)}", err=True)
+        options.show_error(line)
     if output_format is Format.text:
         from mobilediag.report.text import render
 
         options.show(render(run, with_matrix=matrix))
     else:
         options.show(_render(output_format, run))
-    for name, path in files.items():
-        if path is not None:
-            write_text(path, _render(name, run))
-            if output_format is Format.text:
-                options.show(f"Wrote {printable(path)}\n")
-    raise typer.Exit(_EXIT_STATUS[run.verdict])
 
 
 def _render(name: str, run: ScanRun) -> str:

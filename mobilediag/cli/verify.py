@@ -38,7 +38,7 @@ def command(
     timeout: options.Timeout = 300,
 ) -> None:
     """Check that MNN computes what onnxruntime does, and name the node where it doesn't."""
-    running.check_html_path(html, model, converted, inputs)
+    html = running.guarded_html(html, models=[model, converted], reads=[inputs], others=[repro])
     with options.progress_display() as progress:
         result = mobilediag.verify(
             model, converted, shapes=shape, dims=dim, inputs=inputs, seed=seed, tolerance=tolerance, repro=repro,
