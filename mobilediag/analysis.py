@@ -7,6 +7,7 @@ from typing import Any
 
 from mobilediag.backends import Cost, command_cost
 from mobilediag.by_traits import ByTraits
+from mobilediag.checkout import Checkout
 from mobilediag.convert import ConverterTraits, convert, converter_traits
 from mobilediag.errors import MobilediagError
 from mobilediag.geometry import GeometryTraits, geometry_traits, lower
@@ -34,6 +35,7 @@ class Analysis:
     measured: dict[str, Plan] = field(default_factory=dict, init=False)
     _plans: dict[Graph, ByTraits[GeometryTraits, Plan]] = field(default_factory=dict, init=False)
     _resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict, init=False)
+    _checkout: Checkout = field(default_factory=Checkout, init=False)
 
     @property
     def source(self) -> SourceModel | None:
@@ -104,5 +106,5 @@ class Analysis:
         if isinstance(subject, Op):
             name = subject.nodes[0] if subject.nodes else subject.name
             return Place(name, subject.type, inputs, output, module=module_of(name), **details)
-        module, line = module_of(subject.name, subject.proto), source_line(subject.proto)
+        module, line = module_of(subject.name, subject.proto), source_line(subject.proto, self._checkout)
         return Place(subject.name, subject.op_type, inputs, output, module=module, source=line, **details)

@@ -16,9 +16,10 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 class SourceLine:
     """The line of model code that the exporter recorded for a node."""
 
-    file: str
+    file: str  # relative to the checkout or to its library, or else only the file's name
     line: int
     code: str = ""
+    installed: bool = False  # in a library, and so not in the checkout
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Place:
     count_after_fix: int | None = None  # None where `mobilediag fix` has no rewrite
     launches: int = 0  # of all the commands that the node causes on the target
     between: str = ""  # the op types before and after it, which survive a renumbering of the nodes
+    operands: str = ""  # of an unanalysed op: the small constants and attributes that size it
     key: str = ""  # identifies the place without its name or its sizes
     change: str = ""  # against the baseline or an ignore's limit: "new", or how it grew
     neighbourhood: Neighbourhood | None = field(default=None, repr=False, metadata={"json": False})
@@ -85,6 +87,7 @@ class Finding:
     upgrade: str = ""  # the first release from which upgrading MNN alone cures it
     accepted_by: Literal["", "baseline", "ignore"] = ""
     reason: str = ""  # the ignore's
+    kind: str = ""  # which of its rule's faults this is; empty where the rule has only one
 
     @property
     def nodes(self) -> list[str]:
@@ -240,6 +243,7 @@ class ModelResult:
     fail_on: FailOn = "error"
     accepted: list[Finding] = field(default_factory=list)  # by a baseline or an ignore, and so not in `findings`
     comparison: Comparison | None = None
+    modules: tuple[str, ...] = field(default=(), repr=False, metadata={"json": False})  # those that cause a command
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Jobs in parallel. A worker that is killed, as for want of memory, fails only the job that it held."""
 
+from __future__ import annotations
+
 import multiprocessing
 import signal
 import sys
@@ -8,10 +10,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING
 
-from mobilediag.api.scan_job import Job, Outcome
 from mobilediag.phrases import listed
 from mobilediag.progress import Progress
+from mobilediag.read.onnx_import import allow_partial_onnx
+
+if TYPE_CHECKING:  # a spawned worker imports the scan only with its first job
+    from mobilediag.api.scan_job import Job, Outcome
 
 _GRACE_SECONDS = 5  # for a worker to end its own child and remove its temporary files
 
@@ -22,6 +28,7 @@ def run_in_parallel(jobs: Sequence[Job], processes: int, progress: Progress) -> 
     workers: dict[Connection, BaseProcess] = {}
     idle: list[Connection] = []
     held: dict[Connection, int] = {}
+    method = multiprocessing.get_start_method(allow_none=True)
     try:
         while waiting or held:
             while waiting and len(held) < processes:
@@ -43,6 +50,8 @@ def run_in_parallel(jobs: Sequence[Job], processes: int, progress: Progress) -> 
                     outcomes[index] = jobs[index].failure(f"the scan's process died with status {status}")
         return [outcomes[index] for index in range(len(jobs))]
     finally:
+        # Starting a process fixes the method, after which the caller could no longer choose one.
+        multiprocessing.set_start_method(method, force=True)
         for worker in workers.values():
             worker.terminate()
         for line, worker in workers.items():
@@ -66,6 +75,7 @@ def _serve(line: Connection, parents_ends: Sequence[Connection]) -> None:
     for name in ("SIGINT", "SIGBREAK" if sys.platform == "win32" else "SIGHUP"):
         signal.signal(getattr(signal, name), lambda *_: None)
     signal.signal(signal.SIGTERM, _stop)
+    allow_partial_onnx()
     for end in parents_ends:
         end.close()  # or the worker would wait for ever on a parent that was killed
     with suppress(EOFError, OSError):

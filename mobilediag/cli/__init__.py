@@ -13,6 +13,7 @@ from mobilediag.cli.options import show, show_error
 from mobilediag.cli.report_files import stale_reports_removed
 from mobilediag.cli.signals import interrupt_on_signals
 from mobilediag.errors import MobilediagError, faults_reported
+from mobilediag.read.onnx_import import allow_partial_onnx
 
 COMMANDS = ("scan", "fix", "verify", "profile", "chain", "rules", "explain")
 
@@ -47,6 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # No command does linear algebra in this process, and starting the threads for it takes a tenth of a scan.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    allow_partial_onnx()
     # Nearly all that a command allocates lives until it ends, so collecting is rare here, and skipped at the exit.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)

@@ -2,11 +2,14 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
+from mobilediag.checkout import project_folders
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.results import FailOn
@@ -88,12 +91,9 @@ def merged_thresholds(settings: Iterable[Settings]) -> dict[str, dict[str, int]]
     return merged
 
 
-def project_folders() -> Iterator[Path]:
-    """The working folder and those above it, up to the root of the repository."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        yield folder
-        if (folder / ".git").exists():
-            return
+def resembles_our_name(word: str) -> bool:
+    """True of `mobilediag`, and of slips such as `Mobile-Diag` and `mobildiag`."""
+    return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
 
 
 def load_config(config: PathArg | bool) -> Config:
@@ -115,5 +115,10 @@ def _candidates() -> Iterator[str]:
         if os.path.lexists(own):
             yield own
         # Another tool's settings are not ours to find fault with.
-        elif os.path.isfile(shared) and os.access(shared, os.R_OK) and b"mobilediag" in Path(shared).read_bytes():
+        elif os.path.isfile(shared) and os.access(shared, os.R_OK) and _mentions_us(shared):
             yield shared
+
+
+def _mentions_us(path: str) -> bool:
+    words = re.findall(r"\bm[\w-]{7,12}", Path(path).read_text(encoding="utf-8", errors="replace"), re.IGNORECASE)
+    return any(map(resembles_our_name, set(words)))

@@ -2,12 +2,13 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast, get_args
 
 from mobilediag import releases
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, TargetOptions
+from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, TargetOptions, resembles_our_name
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
 from mobilediag.results import FailOn
 from mobilediag.rule_pages import all_rules, find_rule
@@ -18,6 +19,7 @@ _TARGET_KEYS = ("backend", "mnn")
 _MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "thresholds", "budgets")
 _KEYS = (*_MODEL_KEYS, "fail-on", "baseline", "models", "ignore")
 _IGNORE_KEYS = ("rule", "reason", "nodes", "models", "up-to", *_TARGET_KEYS)
+_DEEPEST_SLIP = 3  # as in [tool.poetry.mobilediag]
 
 
 def read_config(path: str) -> Config | None:
@@ -27,6 +29,9 @@ def read_config(path: str) -> Config | None:
 
 def _config(path: str, document: dict[str, Any]) -> Config | None:
     tools, folder, shared = document.get("tool"), os.path.dirname(path), os.path.basename(path) == "pyproject.toml"
+    if slip := next(_misnamed_tables(document), None):
+        remedy = "name it [tool.mobilediag]" if shared else "this file's keys need no table around them"
+        raise MobilediagError(f"the table [{slip}] would not be read; {remedy}")
     if isinstance(tools, dict) and "mobilediag" in tools:
         if not shared and (strays := [key for key in document if key in _KEYS]):
             raise MobilediagError(f"{strays[0]} stands outside [tool.mobilediag], where the other keys are")
@@ -44,7 +49,7 @@ def _config(path: str, document: dict[str, Any]) -> Config | None:
         if {"onnx", "mnn"} & {key for key, value in typed(section, dict, where).items() if isinstance(value, dict)}:
             raise MobilediagError('a model\'s path needs quotes, as in [models."model.onnx"]')
         keyed(section, _MODEL_KEYS, where)
-        settings.append(_settings(section, f"{where}.", ModelPattern.expand(pattern, folder)))
+        settings.append(_settings(section, f"{where}.", _pattern(pattern, folder)))
     entries = table.get("ignore", [])
     entries = [entries] if isinstance(entries, dict) else typed(entries, list, "ignore")
     return Config(
@@ -52,8 +57,31 @@ def _config(path: str, document: dict[str, Any]) -> Config | None:
         tuple(settings),
         tuple(_ignore(entry, f"ignore {number}", folder) for number, entry in enumerate(entries, 1)),
         cast(FailOn, chosen(table.get("fail-on", "error"), get_args(FailOn), "value", "fail-on")),
-        os.path.join(folder, typed(table["baseline"], str, "baseline")) if "baseline" in table else None,
+        os.path.join(folder, _portable(typed(table["baseline"], str, "baseline"))) if "baseline" in table else None,
     )
+
+
+def _misnamed_tables(table: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Tables that were meant for us. One that names us as a dependency or a script has none of our keys."""
+    for key, value in table.items():
+        names = (*above, f'"{key}"' if "." in key else key)
+        inner = value[0] if isinstance(value, list) and value else value
+        if not isinstance(inner, dict) or names == ("tool", "mobilediag") or names[0] in _KEYS:
+            continue
+        if any(map(resembles_our_name, key.split("."))):
+            if ".".join(above).lower() in ("", "tool", "tools") or not inner.keys().isdisjoint(_KEYS):
+                yield ".".join(names)
+        elif len(names) < _DEEPEST_SLIP:
+            yield from _misnamed_tables(inner, names)
+
+
+def _portable(path: str) -> str:
+    """One file serves a team's Windows machines and its Linux CI."""
+    return path.replace("\\", "/")
+
+
+def _pattern(text: str, folder: str) -> ModelPattern:
+    return ModelPattern.expand(_portable(text), folder)
 
 
 def _settings(table: dict[str, Any], prefix: str, models: ModelPattern | None) -> Settings:
@@ -130,7 +158,7 @@ def _ignore(entry: object, where: str, folder: str) -> Ignore:
         rule,
         reason,
         tuple(nodes),
-        tuple(ModelPattern.expand(pattern, folder) for pattern in models),
+        tuple(_pattern(pattern, folder) for pattern in models),
         backend if "backend" in table else "",
         releases.resolve(mnn)[0] if mnn else "",
         _count(table["up-to"], f"up-to in {where}") if "up-to" in table else None,

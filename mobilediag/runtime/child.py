@@ -7,6 +7,8 @@ import pickle
 import signal
 import sys
 
+from mobilediag.read.onnx_import import allow_partial_onnx
+
 STAGE_MARK = "\0stage "
 _GRACE_SECONDS = 10
 _PR_SET_PDEATHSIG = 1
@@ -32,6 +34,7 @@ def enter_stage(stage: str) -> None:
 def serve() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    allow_partial_onnx()
     # MNN prints to standard output, so the replies move to a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

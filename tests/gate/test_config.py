@@ -189,3 +189,28 @@ def test_the_configurations_in_the_manual_are_valid(scan):
     for example in examples:
         configure(example)
         assert scan(SAMPLES / "healthy.onnx", "--write-baseline", "base.json", "--jobs", 1).err == ""
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "tools.mobilediag", "mobilediag", "Tool.mobilediag", "tool.MobileDiag", "tool.mobile-diag", "tool.mobile_diag",
+        "tool.mobildiag", '"tool.mobilediag"', "tool.poetry.mobilediag", "project.mobilediag", "toool.mobilediag",
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("beside", ["", "[tool.mobilediag]\n"])
+def test_a_misnamed_table_is_refused(scan, table, beside):
+    Path("pyproject.toml").write_text(f'{beside}[{table}]\nfail-on = "note"\n')
+    ran = scan(tiles("m.onnx", {"/a/Tile": 1}))
+    assert ran.status == 2
+    assert ran.err == f"error: pyproject.toml: the table [{table}] would not be read; name it [tool.mobilediag]\n"
+
+
+def test_a_project_that_only_depends_on_us_has_no_configuration(scan):
+    Path("pyproject.toml").write_text(
+        '[project.scripts]\nmobilediag = "a:b"\n[dependency-groups]\nmobilediag = [{include-group = "x"}]\n'
+        '[tool.uv.sources]\nmobilediag = {path = "x"}\n[tool.poetry.dependencies.mobilediag]\nversion = "1"\n'
+        "[tool.mobilediag-extras]\nmodels = 1\n[tool.mobiledet]\nmodels = 1\n"
+    )
+    ran = scan(tiles("m.onnx", {"/a/Tile": 1}), "--format", "json")
+    assert (ran.err, ran.models[0]["config"]) == ("", "")

@@ -3,6 +3,7 @@
 import pytest
 
 from mobilediag import releases
+from mobilediag.checkout import Checkout
 from mobilediag.errors import MobilediagError
 from mobilediag.read.onnx_core import pb
 from mobilediag.read.provenance import module_of, source_line
@@ -74,6 +75,6 @@ def test_the_source_line_is_the_innermost_outside_pytorch():
         '  File "/env/site-packages/torch/nn/functional.py", line 5, in pad\n    return pad(x)'
     )
     node = pb.NodeProto(metadata_props=[pb.StringStringEntryProto(key="pkg.torch.onnx.stack_trace", value=traceback)])
-    assert source_line(node) == SourceLine("net.py", 12, "m = m.repeat(1, 2)")
+    assert source_line(node, Checkout()) == SourceLine("net.py", 12, "m = m.repeat(1, 2)")
     script = "/env/torch/nn/modules/conv.py(456): _conv_forward\nnet.py(12): forward\nnet.py(30): forward\n"
-    assert source_line(pb.NodeProto(doc_string=script)) == SourceLine("net.py", 12)
+    assert source_line(pb.NodeProto(doc_string=script), Checkout()) == SourceLine("net.py", 12)

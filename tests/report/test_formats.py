@@ -96,15 +96,15 @@ def test_every_format_points_at_the_python_line(scan, checked_out):
         Path("src/net.py").touch()
     tiles("m.onnx", {"/a/Tile": 10, "/b/Tile": 9}, trace=TRACE)
     for report in (scan("m.onnx", "--html", "r.html").out, scan("m.onnx", "--format", "markdown").out):
-        assert "src/net.py:42" in report
-    assert "src/net.py:42" in Path("r.html").read_text(encoding="utf-8")
+        assert "net.py:42" in report
+    assert "net.py:42" in Path("r.html").read_text(encoding="utf-8")
     assert scan("m.onnx", "--format", "json").models[0]["findings"][0]["places"][0]["source"]["line"] == 42
-    file = "src/net.py" if checked_out else "/home/builder/project/src/net.py"
+    file = "src/net.py" if checked_out else "net.py"
     [(_, settings, _)] = commands(scan("m.onnx", "--format", "github").out)
     assert (settings["file"], settings["line"]) == (file, "42")
     [result] = sarif_run(scan, "m.onnx")["results"]
-    uri = file if checked_out else f"file://{file}"
-    assert result["locations"][0]["physicalLocation"] == {"artifactLocation": {"uri": uri}, "region": {"startLine": 42}}
+    location = result["locations"][0]["physicalLocation"]
+    assert location == {"artifactLocation": {"uri": file}, "region": {"startLine": 42}}
     assert result["relatedLocations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "m.onnx"
 
 
