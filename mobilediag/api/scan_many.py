@@ -10,7 +10,7 @@ from mobilediag.api.outputs import guard_outputs
 from mobilediag.api.scan import MatrixArg
 from mobilediag.api.scan_job import Job, Layer, Outcome, SizeName
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg
+from mobilediag.files import PathArg, destination
 from mobilediag.gate.config import Config, Settings, TargetOptions, last_targets, load_config, merged_thresholds
 from mobilediag.gate.judge import Ignores, judge
 from mobilediag.phrases import counted, listed
@@ -55,6 +55,8 @@ def scan_many(
         raise MobilediagError("give --baseline or --write-baseline, not both: a scan always passes its own baseline")
     if fail_on not in (None, *get_args(FailOn)):
         raise MobilediagError(f"unknown value {fail_on!r} of fail_on; the choices are {listed(get_args(FailOn))}")
+    if write_baseline is not None:
+        write_baseline = destination(write_baseline, "mobilediag-baseline.json")
     project = load_config(config)
     given = Settings(parse_sizes(shapes, dims), {find_rule(rule).name: v for rule, v in (thresholds or {}).items()})
     models = find_models(([paths] if isinstance(paths, str | os.PathLike) else list(paths)) or _named_models(project))
@@ -76,7 +78,7 @@ def scan_many(
     run.notices += _unused_sizes(work, outcomes, project)
     run.notices += [f"No file is {text}, which {project.path} names." for text in _missing_models(project)]
     if accepted and write_baseline is not None:
-        run.notices.append(_rewrite(accepted, run))
+        accepted = _rewrite(accepted, run)
     _judge(run, project, accepted, fail_on or project.fail_on)
     return run
 
@@ -96,10 +98,9 @@ def _named_models(project: Config) -> list[str]:
 def _open_baseline(compared: PathArg | None, written: PathArg | None) -> "Baseline | None":
     if (path := compared if written is None else written) is None:
         return None
-    from mobilediag.gate.baseline_file import Baseline, read_baseline
+    from mobilediag.gate.baseline_file import read_baseline, read_or_start_baseline
 
-    fresh = written is not None and not (os.path.exists(path) and os.path.getsize(path))
-    return Baseline(os.fspath(path)) if fresh else read_baseline(os.fspath(path))
+    return (read_baseline if written is None else read_or_start_baseline)(os.fspath(path))
 
 
 def _targets(settings: Sequence[Settings], backend: str | None, mnn: str | None) -> list[TargetOptions]:
@@ -142,28 +143,27 @@ def _unused_sizes(work: Sequence[Job], outcomes: Sequence[Outcome], project: Con
         yield f"No scanned model has {kind} named {name!r}, which {option if typed else project.path} gives a size."
 
 
-def _rewrite(baseline: "Baseline", run: ScanRun) -> str:
+def _rewrite(baseline: "Baseline", run: ScanRun) -> "Baseline":
+    from mobilediag.gate.baseline_file import accept_into
+
     if all(result.verdict == "error" for result in run.models):
-        return f"Did not write {baseline.path}: no model could be scanned."
-    baseline.accept(run.models)
-    baseline.write()
+        run.notices.append(f"Did not write {baseline.path}: no model could be scanned.")
+        return baseline
+    baseline = accept_into(baseline.path, run.models)
     places = counted(sum(len(entry.accepted) for entry in baseline.entries.values()), "place")
-    return (
-        f"Wrote {baseline.path}, which accepts {places} in {counted(len({k.path for k in baseline.entries}), 'model')}."
-    )
+    models = counted(len({key.path for key in baseline.entries}), "model")
+    run.notices.append(f"Wrote {baseline.path}, which accepts {places} in {models}.")
+    return baseline
 
 
 def _judge(run: ScanRun, project: Config, baseline: "Baseline | None", fail_on: FailOn) -> None:
     ignores = Ignores(project.ignores)
-    scanned = {baseline.key_of(result).path for result in run.models} if baseline else set()
+    if baseline:
+        from mobilediag.gate.baseline import compare, renamings
+
+        renamed = renamings(run.models, baseline)
     for result in run.models:
         result.config = project.path
-        if result.verdict == "error":
-            continue
-        refused = None
-        if baseline:
-            from mobilediag.gate.baseline import compare
-
-            refused = compare(result, baseline, scanned)
-        judge(result, ignores, refused, fail_on)
+        if result.verdict != "error":
+            judge(result, ignores, compare(result, baseline, renamed) if baseline else None, fail_on)
     run.notices += ignores.unused()

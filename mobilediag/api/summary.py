@@ -65,6 +65,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
         nodes=nodes,
         unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in analysis.plan.skipped}),
     )
+    result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
     result.breakdowns = [total]
     # Regions that only older releases make don't show in the target's totals.
     explosions = (finding.releases for finding in findings if finding.unit == "regions" and finding.releases)
@@ -107,6 +108,9 @@ class _Origins:
             self._known[name] = (node.op_type, module_of(name, node.proto)) if node else (op.type, module_of(op.name))
         return self._known[name]
 
+    def module(self, name: str) -> str:
+        return self._known[name][1]
+
     def shares(self, costs: Mapping[Command, Cost]) -> dict[str, Share]:
         shares: dict[str, Share] = {}
         for command, cost in costs.items():
@@ -119,7 +123,7 @@ class _Origins:
     def breakdown(self, release: str, costs: Mapping[Command, Cost], nodes: Mapping[str, Share]) -> Breakdown:
         modules: dict[str, Share] = {}
         for node in nodes.values():
-            name = _LAYER_NUMBER.sub("*", self._known[node.name][1])
+            name = _LAYER_NUMBER.sub("*", self.module(node.name))
             module = modules.get(name) or modules.setdefault(name, Share(name))
             module.regions += node.regions
             module.launches += node.launches

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
 from mobilediag.analysis import Analysis
+from mobilediag.api.operands import operands_of
+from mobilediag.checks import unanalysed_ops
 from mobilediag.checks._counting import culprit
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.source import Node, Value
@@ -25,6 +27,7 @@ def attach_surroundings(analysis: Analysis, findings: Sequence[Finding]) -> None
         for index, place in enumerate(finding.places):
             if step := wiring.steps.get(place.node):
                 place.between = wiring.between(step)
+                place.operands = operands_of(step) if finding.rule == unanalysed_ops.RULE else ""
                 place.neighbourhood = wiring.neighbourhood(step) if index < _MOST_DRAWABLE else None
             traits = finding.rule, place.op_type, place.module, place.between
             seen[traits] += 1

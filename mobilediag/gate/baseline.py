@@ -2,47 +2,39 @@
 
 import os
 import re
-from collections import deque
-from collections.abc import Collection, Iterable, Sequence
-from operator import attrgetter
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from mobilediag import releases
 from mobilediag.gate.baseline_file import Baseline, Entry, EntryKey, Record, inputs_of, records
+from mobilediag.gate.pairing import paired, unnumbered
 from mobilediag.phrases import listed
 from mobilediag.results import SEVERITIES, Change, Comparison, ModelResult
 
-# The ways to know a place again, surest first. A re-export changes names, and a change of size changes shapes.
-_LIKENESSES = [
-    attrgetter("rule", "op", "message", *fields)
-    for fields in (
-        ("shapes", "count", "between", "module", "launches", "severity", "node"),
-        ("shapes", "count", "between", "module", "launches", "severity"),
-        ("shapes", "count", "between"),
-        ("shapes", "count"),
-        ("between", "module", "node"),
-        ("between", "module"),
-        ("between", "shapes"),
-    )
-]
 _FEW_LAUNCHES = 100  # below this, a node's launches move with its neighbours' layouts and harm nothing
+_UNANALYSED = "unanalysed-ops"
+_REPEATERS = ("Tile", "Expand", "BroadcastTo")  # smaller operands make less work; of a Slice, nobody can say
+_NUMBER = re.compile(r"\d+")
 _KINDS = ("new", "grew", "shrank", "gone")
 
 
-def compare(result: ModelResult, baseline: Baseline, scanned: Collection[str]) -> dict[int, Change]:
+def compare(result: ModelResult, baseline: Baseline, renamed: Mapping[EntryKey, EntryKey]) -> dict[int, Change]:
     """Set the result's comparison. Returns what the baseline doesn't accept, by the id of the place or bare finding.
 
-    `scanned` holds the baseline's names for all the models of this run.
+    `renamed` is from `renamings`, for all the models of this run.
     """
-    entry = _entry(result, baseline, scanned)
+    entry = _entry(result, baseline, renamed)
     comparison = Comparison(baseline.path, entry.regions if entry else None, entry.launches if entry else None)
     now = list(records(result))
-    earlier, gone = _paired([record for _, _, record in now], entry.accepted if entry else [])
+    earlier, gone = paired([record for _, _, record in now], entry.accepted if entry else [], result.modules)
+    if any(now[index][2].operands and not record.operands for index, record in earlier.items()):
+        result.notices.append("The baseline lacks the sizes of unanalysed ops. Write it again, to see when they grow.")
     refused = {}
     for index, (finding, place, record) in enumerate(now):
         size = f"{record.count:,} {finding.unit}" if record.count and finding.unit else record.severity
         if index not in earlier:
             change = Change("new", record.rule, record.node, size)
-        elif worse := _worsening(earlier[index], record, finding.unit):
+        elif worse := _worsening(earlier[index], record, finding.unit) or _unmeasured_change(earlier[index], record):
             change = Change("grew", record.rule, record.node, worse)
         elif better := _worsening(record, earlier[index], finding.unit, backwards=True):
             change = Change("shrank", record.rule, record.node, better)
@@ -63,60 +55,60 @@ def _an(severity: str) -> str:
     return f"{'an' if severity == 'error' else 'a'} {severity}"
 
 
-def _entry(result: ModelResult, baseline: Baseline, scanned: Collection[str]) -> Entry | None:
-    key, inputs = baseline.key_of(result), inputs_of(result)
+def _entry(result: ModelResult, baseline: Baseline, renamed: Mapping[EntryKey, EntryKey]) -> Entry | None:
+    key = baseline.key_of(result)
     if key not in baseline.entries:
         if others := [f"{other.backend} with MNN {other.mnn}" for other in baseline.entries if other.path == key.path]:
             result.notices.append(f"The baseline holds this model only for {listed(others)}, so it accepts nothing.")
             return None
-        if not (former := _former_name(key, inputs, baseline, scanned)):
+        if key not in renamed:
             result.notices.append(f"The baseline has no entry for {key.path}, so it accepts nothing.")
             return None
-        result.notices.append(f"The baseline has no entry for {key.path}; that of {former.path} stands in for it.")
-        key = former
+        result.notices.append(
+            f"The baseline has no entry for {key.path}; that of {renamed[key].path} stands in for it."
+        )
+        key = renamed[key]
     entry = baseline.entries[key]
-    if list(entry.inputs.values()) != list(inputs.values()):
+    if list(entry.inputs.values()) != list(inputs_of(result).values()):
         shapes = listed([f"{name} {shape}" for name, shape in entry.inputs.items()])
         result.notices.append(f"The baseline was written for other inputs: {shapes}.")
     return entry
 
 
-def _former_name(key: EntryKey, inputs: Iterable[str], baseline: Baseline, scanned: Collection[str]) -> EntryKey | None:
-    """The one entry with these inputs whose file was renamed, or which is all that the baseline holds."""
-
-    def unnumbered(names: Iterable[str]) -> list[str]:
-        return [re.sub(r"\d+", "", name) for name in names]
-
-    one_for_one = len(scanned) == len({other.path for other in baseline.entries}) == 1
-    candidates = [
-        other
-        for other, entry in baseline.entries.items()
-        if (other.backend, other.mnn) == (key.backend, key.mnn)
-        and unnumbered(entry.inputs) == unnumbered(inputs)
-        and other.path not in scanned
-        and (one_for_one or not os.path.lexists(os.path.join(baseline.folder, other.path)))
-    ]
-    return candidates[0] if len(candidates) == 1 else None
-
-
-def _paired(now: Sequence[Record], before: Sequence[Record]) -> tuple[dict[int, Record], list[Record]]:
-    """The earlier record of each index of `now` that has one, and the earlier records left over. Each serves once."""
-    waiting = sorted(range(len(now)), key=lambda index: _weight(now[index]))
-    left, pairs = list(before), {}
-    for likeness in _LIKENESSES:
-        alike: dict[object, deque[Record]] = {}
-        for record in sorted(left, key=_weight):
-            alike.setdefault(likeness(record), deque()).append(record)
-        for index in waiting:
-            if queue := alike.get(likeness(now[index])):
-                pairs[index] = queue.popleft()
-        waiting = [index for index in waiting if index not in pairs]
-        left = [record for queue in alike.values() for record in queue]
-    return pairs, left
+def renamings(results: Sequence[ModelResult], baseline: Baseline) -> dict[EntryKey, EntryKey]:
+    """The former key of each model that has no entry, where it alone can be the one whose file is gone."""
+    keys = [baseline.key_of(result) for result in results]
+    orphans = [key for key in baseline.entries.keys() - keys if not os.path.lexists(baseline.file_of(key.path))]
+    former = {}
+    for key, result in zip(keys, results, strict=True):
+        if key not in baseline.entries:
+            inputs = list(map(unnumbered, inputs_of(result)))
+            alike = [
+                old
+                for old in orphans
+                if old[1:] == key[1:] and list(map(unnumbered, baseline.entries[old].inputs)) == inputs
+            ]
+            # A folder of models that moved keeps their names.
+            alike = [old for old in alike if os.path.basename(old.path) == os.path.basename(key.path)] or alike
+            if len(alike) == 1:
+                former[key] = alike[0]
+    heirs = Counter(former.values())
+    return {key: old for key, old in former.items() if heirs[old] == 1}
 
 
-def _weight(record: Record) -> tuple[int, int, int]:
-    return SEVERITIES.index(record.severity), -record.count, -record.launches
+def _unmeasured_change(old: Record, new: Record) -> str:
+    """How an op without a count changed. That may have raised its cost, unless it only got smaller."""
+    if new.rule != _UNANALYSED:
+        return ""
+    if old.operands not in ("", new.operands) and not (new.op in _REPEATERS and _within(new.operands, old.operands)):
+        return f"or changed, from {old.operands} to {new.operands or 'no constants'}"
+    return "" if _within(new.shapes, old.shapes) else f"or changed, from ({old.shapes}) to ({new.shapes})"
+
+
+def _within(new: str, old: str) -> bool:
+    """Whether two texts differ only in numbers, none of which rose."""
+    numbers = zip(_NUMBER.findall(new), _NUMBER.findall(old), strict=True)
+    return _NUMBER.split(new) == _NUMBER.split(old) and all(float(now) <= float(before) for now, before in numbers)
 
 
 def _worsening(mild: Record, grave: Record, unit: str, backwards: bool = False) -> str:

@@ -2,19 +2,22 @@
 
 import json
 import os
+import posixpath
+import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mobilediag.errors import MobilediagError
-from mobilediag.files import write_text
+from mobilediag.files import locked, write_text
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
 from mobilediag.phrases import shape_text
 from mobilediag.results import SEVERITIES, Finding, ModelResult, Place
 
-VERSION = 1
+VERSION = 2  # version 1 is the same without `kind` and `operands`
 _MARK = "mobilediag-baseline"
 
 
@@ -23,10 +26,12 @@ class Record:
     """One place of one finding. The fields are in the order that the file is sorted by: the name is late."""
 
     rule: str = ""
+    kind: str = ""  # without one, the record accepts a fault of any kind
     module: str = ""
     op: str = ""
     between: str = ""
     shapes: str = ""
+    operands: str = ""
     node: str = ""
     message: str = ""  # for a finding that blames no node
     severity: str = ""
@@ -36,7 +41,7 @@ class Record:
 
 
 class EntryKey(NamedTuple):
-    path: str  # relative to the baseline, with forward slashes
+    path: str  # relative to the baseline, or to `~`, with forward slashes
     backend: str
     mnn: str  # "any" where none was named
 
@@ -53,23 +58,48 @@ class Baseline:
     path: str
     entries: dict[EntryKey, Entry] = field(default_factory=dict)
 
-    @property
-    def folder(self) -> str:
-        return os.path.realpath(os.path.dirname(self.path))
+    def file_of(self, name: str) -> str:
+        """Where the model of an entry is, if it still exists."""
+        home = os.path.expanduser(name) if name.startswith("~/") else name
+        return os.path.join(os.path.dirname(self.path), home)
 
     def key_of(self, result: ModelResult) -> EntryKey:
-        # The file itself may be a link into a cache, whose name changes with its contents.
-        folder, name = os.path.split(result.path)
-        path = Path(os.path.relpath(os.path.realpath(folder), self.folder), name).as_posix()
-        return EntryKey(path, result.target.backend, result.target.mnn if result.target.pinned else "any")
+        """The key that this model's entry has, on whichever system it was written, or else the one it would get."""
+        target, names = result.target, self._names(result.path)
+        keys = [EntryKey(name, target.backend, target.mnn if target.pinned else "any") for name in names]
+        if stored := next((key for key in keys if key in self.entries), None):
+            return stored
+        for key in self.entries:
+            if key[1:] == keys[0][1:] and _folded(key.path) == _folded(names[0]):
+                file = self.file_of(key.path)
+                if not os.path.exists(file) or (os.path.exists(result.path) and os.path.samefile(file, result.path)):
+                    return key
+        return keys[0]
+
+    def _names(self, model: str) -> list[str]:
+        """The ways to write a model's path, first the one that says least about this machine."""
+        # The file itself may be a link into a cache, whose name changes with its contents. So may its folder.
+        folder, name = os.path.split(model)
+        names = []
+        for resolved in (os.path.realpath, os.path.abspath):
+            with suppress(ValueError):  # Windows has no relative path to another drive
+                names.append(os.path.relpath(Path(resolved(folder), name), resolved(os.path.dirname(self.path))))
+        names = sorted(map(_portable, names), key=lambda name: name.split("/").count(".."))
+        file, home = Path(os.path.abspath(model)), Path(os.path.expanduser("~"))
+        # From a baseline outside the home folder, the way to a model inside it would spell out the user's name.
+        enters_home = home in file.parents and home not in Path(os.path.abspath(self.path)).parents
+        if enters_home and (not names or home.name in names[0].split("/")):
+            names.insert(0, f"~/{file.relative_to(home).as_posix()}")
+        return names or [file.as_posix()]
 
     def accept(self, results: Iterable[ModelResult]) -> None:
         """Replace the entries of these results. Those of other models and targets stay."""
         for result in results:
             if result.verdict != "error":
-                accepted = sorted(record for _, _, record in records(result))
-                totals = result.totals
-                self.entries[self.key_of(result)] = Entry(inputs_of(result), totals.regions, totals.launches, accepted)
+                self.entries.pop(key := self.key_of(result), None)
+                accepted, totals = sorted(record for _, _, record in records(result)), result.totals
+                entry = Entry(inputs_of(result), totals.regions, totals.launches, accepted)
+                self.entries[key._replace(path=self._names(result.path)[0])] = entry
 
     def write(self) -> None:
         models = [
@@ -77,6 +107,16 @@ class Baseline:
             for key, entry in sorted(self.entries.items())
         ]
         write_text(self.path, json.dumps({_MARK: VERSION, "models": models}, indent=2, ensure_ascii=False) + "\n")
+
+
+def _portable(path: str) -> str:
+    return posixpath.normpath(path.replace("\\", "/"))
+
+
+@cache
+def _folded(path: str) -> str:
+    """As Windows and macOS compare names."""
+    return unicodedata.normalize("NFC", path).casefold()
 
 
 def inputs_of(result: ModelResult) -> dict[str, str]:
@@ -88,12 +128,14 @@ def records(result: ModelResult) -> Iterator[tuple[Finding, Place | None, Record
     for finding in result.findings:
         hit = "" if finding.releases == result.target.judged_releases else " ".join(finding.releases)
         if finding.rule != "budget" and not finding.places:
-            yield finding, None, Record(finding.rule, message=finding.message, severity=finding.severity, releases=hit)
+            yield finding, None, Record(
+                finding.rule, finding.kind, message=finding.message, severity=finding.severity, releases=hit
+            )  # fmt: skip
         for place in finding.places:
             shapes = f"{' '.join(map(shape_text, place.inputs))} -> {shape_text(place.output)}".strip()
             yield finding, place, Record(
-                finding.rule, place.module, place.op_type, place.between, shapes, place.node, "", finding.severity,
-                place.count, place.launches, hit,
+                finding.rule, finding.kind, place.module, place.op_type, place.between, shapes, place.operands,
+                place.node, "", finding.severity, place.count, place.launches, hit,
             )  # fmt: skip
 
 
@@ -107,11 +149,24 @@ def read_baseline(path: str) -> Baseline:
     return read_stored(path, "baseline", json.loads, partial(_baseline, path))
 
 
+def read_or_start_baseline(path: str) -> Baseline:
+    return read_baseline(path) if os.path.exists(path) and os.path.getsize(path) else Baseline(path)
+
+
+def accept_into(path: str, results: Iterable[ModelResult]) -> Baseline:
+    """Store these results, beside whatever other runs have stored since this one began."""
+    with locked(path):
+        baseline = read_or_start_baseline(path)
+        baseline.accept(results)
+        baseline.write()
+    return baseline
+
+
 def _baseline(path: str, document: Any) -> Baseline:
     if not isinstance(document, dict) or _MARK not in document:
         raise MobilediagError("not a baseline that --write-baseline wrote")
-    if (version := typed(document[_MARK], int, _MARK)) != VERSION:
-        raise MobilediagError(f"the baseline has version {version}, and this mobilediag reads version {VERSION}")
+    if not 1 <= (version := typed(document[_MARK], int, _MARK)) <= VERSION:
+        raise MobilediagError(f"the baseline has version {version}, and this mobilediag reads versions 1 to {VERSION}")
     baseline, keys = Baseline(path), (*EntryKey._fields, *Entry._fields)
     for number, stored in enumerate(
         typed(keyed(document, (_MARK, "models"), "", ["models"])["models"], list, "models")
@@ -119,6 +174,7 @@ def _baseline(path: str, document: Any) -> Baseline:
         where = f"model {number + 1}"
         model = keyed(stored, keys, where, required=keys)
         key = EntryKey(*(typed(model[name], str, f"{name} in {where}") for name in EntryKey._fields))
+        key = key._replace(path=_portable(key.path))
         if key in baseline.entries:
             raise MobilediagError(f"{key.path} has two entries for one target")
         baseline.entries[key] = Entry(

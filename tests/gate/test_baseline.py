@@ -137,12 +137,14 @@ def test_paths_are_relative_to_the_baseline(scan, monkeypatch):
 
 
 @pytest.mark.parametrize("saved", [lambda text: text, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
-def test_a_stored_baseline_of_version_1_is_read_and_written_as_it_is(scan, saved):
-    stored = (FIXTURES / "baseline-v1.json").read_text()
-    Path("base.json").write_bytes(saved(stored).encode())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_baseline_is_read_and_written_whole(scan, saved, version):
+    Path("base.json").write_bytes(saved((FIXTURES / f"baseline-v{version}.json").read_text()).encode())
+    before = json.loads(Path("base.json").read_bytes())["models"]
     assert changes(scan, tiles("m.onnx", {"/a/Tile": 10, "/b/Tile": 5})) == (0, [])
-    scan("m.onnx", *ACCEPT)
-    assert Path("base.json").read_text() == stored
+    scan(tiles("z.onnx", {"/a/Tile": 1}), *ACCEPT)
+    after = json.loads(Path("base.json").read_text())
+    assert (after["mobilediag-baseline"], after["models"][:-1]) == (2, before)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,7 @@ def test_a_stored_baseline_of_version_1_is_read_and_written_as_it_is(scan, saved
     [
         ("<<<<<<< HEAD\n", "not a valid baseline"),
         ('{"schema": 1, "models": []}', "not a baseline"),
-        ('{"mobilediag-baseline": 2, "models": []}', "has version 2"),
+        ('{"mobilediag-baseline": 3, "models": []}', "has version 3"),
         ('{"mobilediag-baseline": 1, "models": [{}]}', "needs the key 'path'"),
         ('{"mobilediag-baseline": 1, "models": {}}', "models must be a list"),
     ],
