@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint lowest
 
 # The sample holds a real fault, so exit status 1 is the expected result.
 demo: .venv/ready
@@ -15,6 +15,17 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The commands and a quick part of the tests, on the lowest releases that pyproject.toml allows. Needs Python 3.11.
+lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest -q -n 2 tests/test_shells.py tests/test_packaging.py tests/test_docs.py \
+		tests/report/test_formats.py tests/mnn/test_reader.py tests/runtime/test_engine.py tests/fix/test_files.py
+
+.venv-lowest/ready: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) .ci/lowest.py > .venv-lowest/requirements.txt
+	.venv-lowest/bin/pip install --quiet --no-compile --requirement .venv-lowest/requirements.txt --editable .
+	touch $@
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
