@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,6 +52,8 @@ def check_writable(path: PathArg) -> None:
 @contextmanager
 def staging(path: PathArg) -> Iterator[Path]:
     """A path of the output's name, in a private folder on the output's disk, which goes when the block ends."""
+    import tempfile  # slow to import, and most scans write nothing
+
     check_writable(path)
     final = Path(os.path.realpath(path))
     with (

@@ -9,7 +9,6 @@ from mobilediag.errors import MobilediagError
 from mobilediag.files import OWN_MARK, PathArg, check_writable, data_path
 from mobilediag.gate.config import MODEL_SUFFIXES, Config
 from mobilediag.read.onnx_wire import load_without_weights
-from mobilediag.runtime.weights import data_files
 
 Paths = Iterable[PathArg | None]
 
@@ -67,6 +66,8 @@ def guard_outputs(
 
 def weight_files(model: PathArg) -> list[Path]:
     """The files that a model keeps its weights in, present or not. A model that can't be read has none."""
+    from mobilediag.runtime.weights import data_files
+
     if os.fspath(model).lower().endswith(".mnn"):
         return [Path(f"{os.fspath(model)}.weight")]
     try:

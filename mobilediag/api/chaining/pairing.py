@@ -7,7 +7,7 @@ import numpy as np
 
 from mobilediag.backends.packing import PACK
 from mobilediag.errors import MobilediagError
-from mobilediag.phrases import listed, shape_text
+from mobilediag.phrases import command_line, listed, shape_text
 from mobilediag.results import TensorInfo
 from mobilediag.run_results import Link, Mismatch
 from mobilediag.runtime.runs import Port
@@ -55,9 +55,10 @@ def _shown(port: Port) -> str:
 
 def _needs_link(why: str, outputs: Sequence[Port], inputs: Sequence[Port], like: tuple[Port, Port]) -> MobilediagError:
     gives, takes = (listed([f"{port.name} {_shown(port)}" for port in ports]) for ports in (outputs, inputs))
+    example = command_line(["--link", f"{like[0].name}={like[1].name}"])
     return MobilediagError(
         f"can't pair the models, since {why}: the first gives {gives}, the second takes {takes}; "
-        f"say which, as in --link {like[0].name}={like[1].name}"
+        f"say which, as in {example}"
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mobilediag.api.subject import Subject
 from mobilediag.errors import MobilediagError
-from mobilediag.phrases import listed, shape_text
+from mobilediag.phrases import command_line, listed, shape_text
 from mobilediag.runtime.inputs import is_mask, seeded_inputs
 from mobilediag.runtime.runs import Array, Feeds
 from mobilediag.sizes import Sizes
@@ -140,5 +140,6 @@ def _padded_axis(subject: Subject, text: str) -> tuple[str, int]:
 def _mask(subject: Subject, text: str) -> tuple[str, int]:
     name, mark = _input_and_number(subject, "--mask", text)
     if mark not in (None, 0, 1):
-        raise MobilediagError(f"write --mask {name} if 1 marks real data, or {name}:0 if 0 does", subject.path)
+        usual, inverse = command_line(["--mask", name]), command_line([f"{name}:0"])
+        raise MobilediagError(f"write {usual} if 1 marks real data, or {inverse} if 0 does", subject.path)
     return name, 1 if mark is None else mark
