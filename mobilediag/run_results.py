@@ -30,11 +30,13 @@ class Comparison:
     shape: Shape
     actual_shape: Shape | None  # None when the tensor is missing
     max_abs_error: float | None = None
-    max_rel_error: float | None = None  # relative to the tensor's scale; docs/verify.md defines it
+    max_rel_error: float | None = None  # relative to its part's scale, net of rounding; docs/verify.md defines it
     cosine: float | None = None
     differing: int = 0  # elements beyond the tolerance
     nans: tuple[int, int] = (0, 0)
     infs: tuple[int, int] = (0, 0)
+    rounded: int = 0  # elements that only pass because rounding explains their difference
+    part: str = ""  # the slice that holds the differing elements; empty if there are none, or they lie all over
 
 
 @dataclass

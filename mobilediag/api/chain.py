@@ -33,6 +33,7 @@ from mobilediag.runtime.chain_calls import Stage
 from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
 from mobilediag.runtime.errors import MnnRunError
+from mobilediag.runtime.inputs import named_inputs
 from mobilediag.runtime.runs import Device, Feeds, Port
 from mobilediag.runtime.weights import data_files, move_model, save_joined, with_weights
 from mobilediag.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
@@ -97,6 +98,7 @@ def chain(
     with Engine(timeout) as engine:
         device = choose_device(engine, backend, threads, "normal")
         sides = [_convert(engine, os.fspath(path), seed, progress) for path in (first, second)]
+        given = named_inputs(given, [port.name for port in sides[0].inputs], sides[0].path)
         _check_names(sides, sizes, given)
         progress("Running the first model")
         head = sides[0].prepare(engine, sizes, given, seed)

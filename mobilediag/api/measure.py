@@ -13,6 +13,7 @@ from mobilediag.results import Finding, MeasuredRaster, Measurement
 from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
 from mobilediag.runtime.errors import ConvertError, MnnRunError, NeedsModuleError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
+from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import TracedCommand
 from mobilediag.runtime.weights import with_weights
 
@@ -64,6 +65,8 @@ def _trace(
             notices.append("The model's data file is missing, so it was measured with seeded weights.")
         progress(f"converting with MNN {engine.version}")
         path = engine.convert(complete)
+    else:
+        require_weights(path)
     progress("tracing MNN's commands")
     try:
         return engine.trace(path, analysis.input_shapes), True

@@ -15,6 +15,7 @@ from mobilediag.runtime import mnn_observe
 from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
+from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import Array, Feeds
 from mobilediag.runtime.weights import missing_data_files
 from mobilediag.sizes import Sizes
@@ -23,7 +24,7 @@ from mobilediag.sizes import Sizes
 def observe(
     path: PathArg, sizes: Sizes, inputs: PathArg, *, timeout: float = DEFAULT_TIMEOUT, progress: Progress = silent
 ) -> tuple[Sizes, Observed]:
-    """The input sizes that a .npz file implies, and the tensors that the reader needs from a run on it."""
+    """The input sizes that an input file implies, and the tensors that the reader needs from a run on it."""
     given = load_inputs(inputs)
     with sized_by(given, sizes) as sizes:
         model = read_model(path, sizes)
@@ -65,6 +66,7 @@ def _run(engine: Engine, model: Model, feeds: Feeds, names: list[str]) -> dict[s
             )
         results |= engine.run_onnx(model.path, feeds, inner, optimise=False).outputs
     elif inner:
+        require_weights(model.path)
         results |= engine.call(
             MnnRunError, model.path, mnn_observe.inner_tensors, os.path.abspath(model.path), feeds, inner
         )

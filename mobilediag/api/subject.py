@@ -18,7 +18,8 @@ from mobilediag.results import TensorInfo
 from mobilediag.runtime import mnn_calls
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import EngineError
-from mobilediag.runtime.inputs import load_inputs, seeded_inputs
+from mobilediag.runtime.inputs import load_inputs, named_inputs, seeded_inputs
+from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import PRECISIONS, Array, Device, Feeds
 from mobilediag.runtime.weights import missing_data_files, save_with_weights
 from mobilediag.sizes import Sizes
@@ -40,6 +41,7 @@ class Subject:
     file: str  # what the runtimes load: the user's file, or a copy with seeded weights
     feeds: dict[str, Array]
     notices: list[str]
+    given: dict[str, Array]  # the user's own among the feeds
 
     @property
     def path(self) -> str:
@@ -95,7 +97,11 @@ def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int
     path = os.fspath(path)
     with sized_by(given, sizes) as merged:
         analysis = analyse(path, Target("metal", releases.resolve(engine.version)[0]), merged)
-    subject = Subject(engine, analysis, path, seeded_inputs(analysis.model, seed, given), [])
+    if not analysis.source:
+        require_weights(path)
+    feeds = seeded_inputs(analysis.model, seed, given)
+    given = named_inputs(given, list(feeds), path)
+    subject = Subject(engine, analysis, path, feeds, [], given)
     if given and (seeded := [name for name in subject.feeds if name not in given]):
         subject.notices.append(f"--inputs has no array for {listed(seeded)}, so seeded values stand in.")
     if analysis.source and (missing := missing_data_files(analysis.source.proto, path)):

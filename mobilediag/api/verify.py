@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from mobilediag.api.loading import is_mnn
-from mobilediag.api.subject import InputsArg, Subject, given_inputs, prepare, refuse_to_overwrite, with_inputs_hint
-from mobilediag.api.verifying.divergence import Divergence, repro_files
+from mobilediag.api.subject import InputsArg, Subject, given_inputs, prepare, with_inputs_hint
+from mobilediag.api.verifying.divergence import Divergence
 from mobilediag.api.verifying.half_precision import check_half_precision
 from mobilediag.api.verifying.leaks import compare_contained, leak_problem
 from mobilediag.api.verifying.pieces import Cutter
+from mobilediag.api.verifying.response import Response, check_response
 from mobilediag.api.verifying.variants import Variant, batch_variants, padding_variants, plan_padding
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
@@ -53,21 +54,23 @@ def verify(
 ) -> VerifyResult:
     """Run an ONNX model on onnxruntime and on MNN, and name the node where they part.
 
-    `mnn_path` is a file converted earlier; without it the installed MNN converts the model. `inputs` is a .npz file or
-    a mapping of arrays. The other arguments are the command's options. A crash of MNN is a result with the verdict
-    "fail". Raises MobilediagError if a file or an option is at fault, or onnxruntime can't run the model.
+    `mnn_path` is a file converted earlier; without it the installed MNN converts the model. `inputs` is a .npz or .npy
+    file, or a mapping of arrays. The other arguments are the command's options. A crash of MNN is a result with the
+    verdict "fail". Raises MobilediagError if a file or an option is at fault, if onnxruntime can't run the model, or
+    if no inputs move its outputs.
     """
     pad, mask = ([texts] if isinstance(texts, str) else texts for texts in (pad, mask))
     _check_options(path, mnn_path, tolerance, batch, pad_by)
     if (mask or pad_value is not None) and not pad:
         raise MobilediagError("--mask and --pad-value need --pad INPUT:AXIS")
-    for file in [file for pair in repro_files(repro) for file in pair] if repro is not None else []:
-        refuse_to_overwrite(file, path, mnn_path, inputs)
+    if repro is not None and os.path.exists(repro) and not os.path.isdir(repro):
+        raise MobilediagError("--repro takes a folder, and this is a file", repro)
     given = given_inputs(inputs)
     divergence = Divergence(None if mnn_path is None else os.fspath(mnn_path), tolerance, seed, repro, progress)
     with Engine(timeout) as engine:
         progress("Reading the model")
         subject = prepare(engine, path, parse_sizes(shapes, dims), given, seed)
+        given = subject.given
         if mnn_path is not None:
             _check_pair(subject, mnn_path)
         result = VerifyResult(
@@ -137,13 +140,22 @@ def _check_agreement(subject: Subject, divergence: Divergence, result: VerifyRes
     divergence.progress("Running onnxruntime")
     expected = _reference(subject, subject.feeds)
     attempt = divergence.attempt(subject, expected.outputs)
+    response = Response() if attempt.failed else check_response(subject, divergence, expected.outputs, attempt)
+    subject, attempt = response.failure or (subject, attempt)
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs
     if attempt.run:
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
     result.problems += divergence.problems(subject, attempt)
-    if not attempt.failed and all(output.max_abs_error is None for output in attempt.outputs):
+    if not result.problems and all(output.max_abs_error is None for output in attempt.outputs):
         cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"
         raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
+    if not result.problems and response.nothing_moved:
+        cause = "the outputs hardly respond to any inputs that were tried, so their agreement shows nothing"
+        raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
+    if response.unmoved:
+        result.notices.append(f"No inputs that were tried move {listed(response.unmoved)}, so that is unproved.")
+    if rounded := [f"{output.rounded:,} of {output.name}" for output in attempt.outputs if output.rounded]:
+        result.notices.append(f"Some values differ only as far as rounding or a tie explains: {listed(rounded)}.")
     if spoilt := [output.name for output in attempt.outputs if output.nans[0]]:
         result.notices.append(f"onnxruntime itself gives NaN in {listed(spoilt)} on these inputs.")
 
@@ -166,7 +178,7 @@ def _check_variants(subject: Subject, variants: list[Variant], divergence: Diver
         mnn_agrees = "MNN" in plain
         for runtime, outputs in plain.items():
             allowed = tolerance if runtime == "MNN" else tolerance * _SAME_RUNTIME
-            compared = compare_contained(variant, outputs, larger[runtime], allowed)
+            compared = compare_contained(subject, variant, outputs, larger[runtime], allowed)
             result.consistency.append(Consistency(variant.check, runtime, variant.case, compared))
             if variant.check not in blamed and not all(output.passed for output in compared):
                 blamed.add(variant.check)

@@ -27,7 +27,10 @@ def sheet(result: VerifyResult) -> Sheet:
     facts += input_facts(result.inputs, result.free_axes, result.notices)
     page = Sheet("verify", result.verdict, result.path, _headline(result), facts, list(map(_card, result.problems)))
     if result.outputs:
-        note = f"The largest errors. The tolerance for the relative one is {result.tolerance:g}."
+        note = (
+            "The largest errors. The relative one is on the scale of each part of an output, less what rounding "
+            f"explains; its tolerance is {result.tolerance:g}."
+        )
         page.tables.append(comparison_table("onnxruntime against MNN", result.outputs, note))
     if result.consistency:
         page.tables.append(_consistency(result))

@@ -1,5 +1,6 @@
 """One child process that converts, traces and runs models, and outlives its own crashes."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -12,10 +13,10 @@ from typing import Any, Self, TypeVar
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg, replacing
 from mobilediag.phrases import printable
-from mobilediag.read.opening import open_model
 from mobilediag.runtime import mnn_calls, onnx_calls
 from mobilediag.runtime.child import ModuleOnlyError
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError, Outcome
+from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.process import ChildProcess
 from mobilediag.runtime.runs import Feeds, Port, Run, TracedCommand
 from mobilediag.sizes import Shape
@@ -24,7 +25,12 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 300.0
 _LONGEST_TIMEOUT = 1e6
+_SPARE_BYTES = 1 << 14
 _SUBJECTS = {ConvertError: "MNN's converter", OnnxRunError: "onnxruntime"}
+
+
+def _no_room(reason: str | None) -> MobilediagError:
+    return MobilediagError(f"cannot write to the temporary folder: {reason}; make room, or set TMPDIR to another")
 
 
 class Engine:
@@ -40,13 +46,18 @@ class Engine:
         self._users_files: dict[str, str] = {}
 
     def __enter__(self) -> Self:
-        self._folder = tempfile.TemporaryDirectory(prefix="mobilediag-")
+        try:
+            self._folder = tempfile.TemporaryDirectory(prefix="mobilediag-")
+        except OSError as error:
+            raise _no_room(error.strerror) from error
         self.folder = Path(self._folder.name)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
             self.restart()
+            if isinstance(error, MobilediagError) and Path(error.path or "").is_relative_to(self.folder):
+                self._require_room()  # which says more than the name of a scratch file
         finally:
             self._folder.cleanup()
 
@@ -59,6 +70,17 @@ class Engine:
 
     def _users_file(self, path: PathArg) -> str:
         return self._users_files.get(os.fspath(path), os.fspath(path))
+
+    def _require_room(self, size: int = 0) -> None:
+        """A full folder makes the runtimes fail in ways that look like their own faults."""
+        try:
+            with tempfile.TemporaryFile(dir=self.folder, buffering=0) as probe:
+                probe.write(bytes(_SPARE_BYTES))  # a quota shows only to a write
+                probe.truncate(size + _SPARE_BYTES)  # and so does a limit on the size of files
+        except OSError as error:
+            raise _no_room(error.strerror) from error
+        if shutil.disk_usage(self.folder).free < size + _SPARE_BYTES:
+            raise _no_room(os.strerror(errno.ENOSPC))
 
     def restart(self) -> None:
         """Have a fresh process take the next call: a graph that MNN gets wrong may have damaged its heap."""
@@ -73,7 +95,11 @@ class Engine:
     def convert(self, onnx_path: PathArg, mnn_path: PathArg | None = None, options: Sequence[str] = ()) -> str:
         """Write `mnn_path`, or else a scratch file, and return its path. Raises ConvertError."""
         written = self.scratch(".mnn", standing_for=onnx_path)
-        self.call(ConvertError, onnx_path, mnn_calls.convert, os.path.abspath(onnx_path), written, list(options))
+        try:
+            self.call(ConvertError, onnx_path, mnn_calls.convert, os.path.abspath(onnx_path), written, list(options))
+        finally:
+            # The converter doesn't check its writes. It also keeps a second copy of the weights here while it works.
+            self._require_room(sum(file.stat().st_size for file in self.folder.glob(f"{Path(written).name}*")))
         if mnn_path is None:
             return written
         for suffix in (".weight", ""):
@@ -94,9 +120,9 @@ class Engine:
         return self.call(MnnRunError, mnn_path, mnn_calls.trace, os.path.abspath(mnn_path), shapes, feeds)
 
     def ports(self, mnn_path: PathArg) -> list[Port]:
-        """A converted model's inputs. Raises MobilediagError if the file is not one."""
-        with open_model(os.fspath(mnn_path)):
-            return self.call(MnnRunError, mnn_path, mnn_calls.ports, os.path.abspath(mnn_path))
+        """A converted model's inputs. Raises MobilediagError if the file is not one, or lacks its weights."""
+        require_weights(os.fspath(mnn_path))
+        return self.call(MnnRunError, mnn_path, mnn_calls.ports, os.path.abspath(mnn_path))
 
     def run_mnn(self, mnn_path: PathArg, feeds: Feeds) -> Run:
         """On the CPU backend in single precision. Feeds that the model doesn't take are ignored. Raises MnnRunError."""
@@ -113,6 +139,7 @@ class Engine:
         """Call a function of this package in the child. Whatever goes wrong is raised as `error`, naming `path`."""
         if not self._child or not self._child.alive:
             self.restart()
+            self._require_room()
             self._child = ChildProcess(self.folder, self._mnn_path)
         child = self._child
         outcome: Outcome
@@ -131,6 +158,7 @@ class Engine:
             if raised in ("ImportError", "ModuleNotFoundError"):
                 raise MobilediagError(f"a runtime that this command needs can't be loaded: {result}")
             outcome, happened, said = "failed", "failed", " ".join(result.split())
+        self._require_room()
         stage, printed = child.last_words()
         if outcome != "failed":
             self.restart()

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 from mobilediag.ir.graph import Graph, Op, Tensor
-from mobilediag.ir.source import SourceGraph, Value
+from mobilediag.ir.source import Node, SourceGraph, Value
 from mobilediag.sizes import Shape
 
 Operand = Value | Tensor
@@ -19,6 +20,8 @@ _MOVERS = frozenset(
 _MIXERS = frozenset({"Concat", "Where", "Select", "Min", "Max", "Clip"})
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "BinaryOp"})
 _NEED_POSITIVE = {"Log": 0, "Sqrt": 0, "Reciprocal": 0, "Div": 1, "Mod": 1, "LOG": 0, "SQRT": 0, "RSQRT": 0}
+_SCALINGS = frozenset({"Add", "Sub", "Mul", "Div", "BatchNormalization"})
+_RESAMPLERS = frozenset({"Resize", "Upsample", "AveragePool", "MaxPool", "Concat", "Clip"})
 _LENGTH_INPUTS = {"LSTM": 4, "GRU": 4, "RNN": 4, "ReverseSequence": 1}
 
 
@@ -27,6 +30,7 @@ class Uses:
     table_size: int | None = None  # the smallest axis that it indexes
     length: int | None = None  # the sequence whose length it gives
     positive: bool = False  # it meets a logarithm, a root or a division
+    span: tuple[float, float] | None = None  # the range that the graph's own normalisation expects
 
 
 class _Step(NamedTuple):
@@ -42,7 +46,45 @@ def input_uses(graph: SourceGraph | Graph) -> dict[str, Uses]:
         for operand in dict.fromkeys(step.inputs):
             readers[operand].append(step)
     inputs: Sequence[Operand] = graph.inputs
-    return {operand.name: _follow(operand, readers.__getitem__) for operand in inputs}
+    uses = {operand.name: _follow(operand, readers.__getitem__) for operand in inputs}
+    if isinstance(graph, SourceGraph):
+        for value in graph.inputs:
+            uses[value.name].span = _expected_span(value)
+    return uses
+
+
+def _expected_span(start: Value) -> tuple[float, float] | None:
+    """Read from the constants that first scale or shift the input: `x / 255` expects 0 to 255."""
+    pending, seen = [start], {start}
+    while pending:
+        value = pending.pop()
+        for node in value.consumers:
+            if node.op_type in _SCALINGS and (span := _span_of(node, value)):
+                return span
+            if node.op_type in _MOVERS | _RESAMPLERS and (node.inputs[0] is value or node.op_type == "Concat"):
+                pending += [output for output in node.outputs if output not in seen]
+                seen.update(node.outputs)
+    return None
+
+
+def _span_of(node: Node, value: Value) -> tuple[float, float] | None:
+    first = node.inputs[0] is value
+    other = node.input(3 if node.op_type == "BatchNormalization" else int(first))
+    if other is None or other.shape is None or not 0 < prod(other.shape) <= 4 or (data := other.data) is None:
+        return None
+    low, high = float(data.min()), float(data.max())
+    if node.op_type == "Mul" and low == high == 255:
+        return 0, 1
+    if node.op_type == "Mul" and low > 0:
+        low, high = 1 / high, 1 / low
+    elif node.op_type == "Add":
+        low, high = -high, -low
+    elif not first:
+        return None
+    if node.op_type in ("Mul", "Div"):
+        return (0, 255) if 50 <= low <= high <= 256.5 else (-32768, 32767) if 32766 < low <= high < 32769 else None
+    # A mean for each colour. A single 0.5 is too common to tell anything.
+    return (0, 255) if 90 <= low <= high <= 135 else (0, 1) if 0.35 <= low <= high <= 0.55 and data.size == 3 else None
 
 
 def _steps(graph: SourceGraph | Graph) -> Iterable[_Step]:

@@ -1,4 +1,4 @@
-"""Inputs for a run: the user's .npz file, and seeded values that suit the model."""
+"""Inputs for a run: the user's .npz or .npy file, and seeded values that suit the model."""
 
 import re
 import zipfile
@@ -18,6 +18,8 @@ from mobilediag.runtime.input_uses import Operand, Uses, input_uses
 from mobilediag.runtime.runs import Array, Feeds
 from mobilediag.sizes import Shape
 
+UNNAMED = ""  # as in `Sizes.shapes`, it stands for the only input
+
 _MAX_ELEMENTS = 1 << 30
 _LENGTH = re.compile(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", re.IGNORECASE)
 _POSITION = re.compile(r"(^|[^a-z])pos(ition)?s?($|[^a-z])", re.IGNORECASE)
@@ -25,22 +27,34 @@ _SAMPLE_RATE = re.compile(r"^sr$|sampl\w*rate", re.IGNORECASE)
 
 
 def load_inputs(path: PathArg) -> dict[str, Array]:
-    """The arrays of a .npz file, by name. Pickled objects are refused."""
-    how = "write it with numpy.savez(file, input_name=array, ...)"
+    """The arrays of a .npz or .npy file, by name; a lone one without a name is under `UNNAMED`. Pickles are refused."""
+    how = "write it with numpy.savez(file, input_name=array, ...), or numpy.save for a model with one input"
     try:
         with open(path, "rb") as file:
-            if not zipfile.is_zipfile(file):
-                raise MobilediagError(f"this is not a .npz file; {how}", path)
+            is_npy = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+            if not is_npy and not zipfile.is_zipfile(file):
+                raise MobilediagError(f"this is not a .npz or .npy file; {how}", path)
             file.seek(0)
-            with np.load(file, allow_pickle=False) as archive:
-                arrays = {name: archive[name] for name in archive.files}
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {UNNAMED: loaded} if is_npy else dict(loaded)
     except OSError as error:
         raise MobilediagError(f"cannot read: {error.strerror or error}", path) from error
     except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise MobilediagError(f"it is damaged or holds pickled objects; {how}", path) from error
     if not arrays or not all(isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays.values()):
         raise MobilediagError(f"it must hold arrays of numbers and nothing else; {how}", path)
-    return arrays
+    return {UNNAMED: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays
+
+
+def named_inputs(given: Feeds, names: Sequence[str], path: str) -> dict[str, Array]:
+    """`given`, with an unnamed array under the name of the model's only input."""
+    if UNNAMED not in given:
+        return dict(given)
+    if len(names) != 1:
+        takes = listed([repr(name) for name in names]) or "none"
+        how = "name each with numpy.savez(file, input_name=array, ...)"
+        raise MobilediagError(f"--inputs holds one array without a name, but the model takes {takes}; {how}", path)
+    return {names[0]: given[UNNAMED]}
 
 
 def save_inputs(path: PathArg, feeds: Feeds) -> None:
@@ -55,11 +69,23 @@ def is_mask(name: str) -> bool:
     return "mask" in name.lower()
 
 
-def seeded_inputs(model: SourceModel | MnnModel, seed: int = 0, given: Feeds | None = None) -> dict[str, Array]:
-    """A value for every input. Those in `given` are checked against the model and cast to its types."""
-    given = given or {}
+def colour_axis(shape: Shape) -> int | None:
+    """The axis of an image's colours, if the shape looks like one."""
+    if len(shape) < 3 or sorted(shape)[-2] <= 4:
+        return None
+    return next((axis for axis in (len(shape) - 3, len(shape) - 1, 1) if shape[axis] in (3, 4)), None)
+
+
+def seeded_inputs(
+    model: SourceModel | MnnModel, seed: int = 0, given: Feeds | None = None, span: tuple[float, float] | None = None
+) -> dict[str, Array]:
+    """A value for every input. Those in `given` are checked against the model and cast to its types.
+
+    `span` is a range for the floats, in place of the one that the graph seems to expect.
+    """
     inputs: Sequence[Operand] = model.graph.inputs
     names = [operand.name for operand in inputs]
+    given = named_inputs(given or {}, names, model.path)
     for name in given:
         if name not in names:
             known = listed([repr(name) for name in names])
@@ -80,6 +106,8 @@ def seeded_inputs(model: SourceModel | MnnModel, seed: int = 0, given: Feeds | N
             raise MobilediagError(
                 f"input {operand.name!r} is too large to run: {shape_text(operand.shape)}", model.path
             )
+        if span and operand.dtype.startswith("float") and (span[0] >= 0 or not uses[operand.name].positive):
+            uses[operand.name].span = span
         random = np.random.default_rng([seed, index])
         values = _seeded(operand.name, operand.shape, np.dtype(operand.dtype), uses[operand.name], model, random)
         feeds[operand.name] = np.broadcast_to(values, operand.shape).astype(operand.dtype, order="C")
@@ -121,9 +149,22 @@ def _seeded(
         return np.array(_sequence_length(name, model))
     if whole and _SAMPLE_RATE.search(name):
         return np.array(16000)
+    if uses.span and (not whole or np.iinfo(dtype.name).max >= uses.span[1] > 1):
+        return _spread(uses.span, shape, random)
+    if dtype == np.uint8:
+        return _spread((1, 256), shape, random)
     if whole:
         return random.integers(1, np.iinfo(dtype.name).max if dtype.itemsize == 1 else 10, shape)
     return random.uniform(0.5, 1.5, shape) if uses.positive else random.standard_normal(shape, np.float32)
+
+
+def _spread(span: tuple[float, float], shape: Shape, random: np.random.Generator) -> Array:
+    """Over the span. An image's colours differ in brightness, or a pool would hide that two of them are swapped."""
+    values = random.random(shape)
+    if (axis := colour_axis(shape)) is not None:
+        exponents = random.permutation(np.geomspace(0.4, 2.5, shape[axis]))
+        values **= exponents.reshape(-1, *[1] * (len(shape) - axis - 1))
+    return span[0] + (span[1] - span[0]) * values
 
 
 def _sequence_length(name: str, model: SourceModel | MnnModel) -> int:

@@ -12,7 +12,15 @@ from mobilediag.runtime.child import enter_stage
 from mobilediag.runtime.runs import Feeds, Run
 
 
-def open_session(path: str, extra_outputs: Sequence[str], optimise: bool, threads: int = 0) -> Any:
+def load(path: str) -> "pb.ModelProto":
+    with open(path, "rb") as file:
+        return pb.ModelProto.FromString(file.read())
+
+
+def open_session(
+    path: str, extra_outputs: Sequence[str], optimise: bool, threads: int = 0, model: "pb.ModelProto | None" = None
+) -> Any:
+    """`model` is a changed copy of the file, to run in its place."""
     import onnxruntime
 
     enter_stage("loading the model")
@@ -22,15 +30,14 @@ def open_session(path: str, extra_outputs: Sequence[str], optimise: bool, thread
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    model: str | bytes = path
-    if extra_outputs:
-        with open(path, "rb") as file:
-            proto = pb.ModelProto.FromString(file.read())
+    source: str | bytes = path
+    if extra_outputs or model:
+        proto = model or load(path)
         declared = {info.name for info in proto.graph.output}
         proto.graph.output.extend(pb.ValueInfoProto(name=n) for n in dict.fromkeys(extra_outputs) if n not in declared)
-        model = proto.SerializeToString()
+        source = proto.SerializeToString()
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.path.dirname(path))
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
 def accepted(session: Any, feeds: Feeds) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from math import prod
 
 from mobilediag.phrases import shape_text
 from mobilediag.run_results import Comparison, ProblemKind
+from mobilediag.runtime.compare import is_drift
 from mobilediag.runtime.errors import ConvertError, EngineError
 from mobilediag.runtime.runs import Run
 
@@ -22,6 +23,10 @@ class Attempt:
     @property
     def failed(self) -> bool:
         return bool(self.error or self.wrong)
+
+    @property
+    def drifts(self) -> bool:
+        return bool(self.wrong) and all(map(is_drift, self.wrong))
 
     @property
     def kind(self) -> ProblemKind:
@@ -44,6 +49,7 @@ def difference_text(output: Comparison) -> str:
     if not output.differing:
         return f"{output.name!r} is {shape_text(output.actual_shape)}, not {shape_text(output.shape)}"
     text = f"{output.differing:,} of the {prod(output.shape):,} values of {output.name!r} differ"
+    text += f" in {output.part}" if output.part else ""
     if output.nans[1] > output.nans[0] or output.infs[1] > output.infs[0]:
         return f"{text}; {output.nans[1]:,} are NaN and {output.infs[1]:,} infinite"
     return f"{text}, by up to {output.max_abs_error:.3g}" if output.max_abs_error else text

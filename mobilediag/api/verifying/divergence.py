@@ -3,17 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from mobilediag.analysis import Analysis
 from mobilediag.api.loading import analyse
 from mobilediag.api.subject import Subject
 from mobilediag.api.verifying.attempts import Attempt
+from mobilediag.api.verifying.judging import judge
 from mobilediag.api.verifying.origins import origin
 from mobilediag.api.verifying.pieces import Cutter
 from mobilediag.api.verifying.search import FEW_NODES, Fault, Search
+from mobilediag.api.verifying.ties import only_ties_differ, picker_of
 from mobilediag.checks import run_checks
 from mobilediag.files import PathArg
 from mobilediag.ir.source import Node
@@ -23,10 +27,11 @@ from mobilediag.results import Finding
 from mobilediag.rule_pages import all_rules
 from mobilediag.run_results import Problem
 from mobilediag.runtime import mnn_calls
-from mobilediag.runtime.compare import compare, compare_all
+from mobilediag.runtime.compare import compare
 from mobilediag.runtime.errors import ConvertError, MnnRunError
 from mobilediag.runtime.inputs import save_inputs
-from mobilediag.runtime.runs import Feeds
+from mobilediag.runtime.mnn_weights import weight_storage
+from mobilediag.runtime.runs import Array, Feeds
 from mobilediag.runtime.weights import move_model
 from mobilediag.sizes import Sizes
 
@@ -37,10 +42,11 @@ _NOT_ABOUT_RESULTS = frozenset(
 )
 
 
-def repro_files(folder: PathArg) -> list[tuple[Path, Path]]:
-    """The model and the inputs for each fault."""
-    suffixes = ["", *(f"-{number}" for number in range(2, _MOST_FAULTS + 1))]
-    return [(Path(folder, f"repro{suffix}.onnx"), Path(folder, f"inputs{suffix}.npz")) for suffix in suffixes]
+def _free_repro_files(folder: PathArg) -> tuple[Path, Path]:
+    """The first names for a model and its inputs that nothing has: the user named the folder, and no file in it."""
+    suffixes = chain([""], (f"-{number}" for number in count(2)))
+    pairs = ((Path(folder, f"repro{suffix}.onnx"), Path(folder, f"inputs{suffix}.npz")) for suffix in suffixes)
+    return next(pair for pair in pairs if not any(map(os.path.lexists, (*pair, f"{pair[0]}.data"))))
 
 
 @dataclass
@@ -51,7 +57,6 @@ class Divergence:
     repro: PathArg | None
     progress: Progress
     file: str | None = None  # the .mnn file under test, once there is one
-    written: int = 0  # repro graphs
 
     def attempt(self, subject: Subject, expected: Feeds) -> Attempt:
         try:
@@ -62,7 +67,13 @@ class Divergence:
             run = subject.engine.run_mnn(self.file, subject.feeds)
         except (ConvertError, MnnRunError) as error:
             return Attempt(error=error)
-        return Attempt(compare_all(expected, run.outputs, self.tolerance), run)
+        rough = self.given_file is not None and weight_storage(self.given_file).rounded
+        outputs = judge(subject, subject.file, subject.feeds, expected, run.outputs, self.tolerance, rough)
+        for output in outputs:
+            if output.differing and _holds_other_ties(subject, output.name, run.outputs[output.name]):
+                output.passed, output.rounded, output.differing = True, output.rounded + output.differing, 0
+                output.max_rel_error, output.part = 0, ""
+        return Attempt(outputs, run)
 
     def problems(self, subject: Subject, attempt: Attempt) -> list[Problem]:
         findings = _predicted_faults(subject)
@@ -78,13 +89,15 @@ class Divergence:
         # A write out of bounds may leave no trace in one run, so the nodes that a scan suspects are tried alone.
         suspects = filter(None, map(search.alone, list(findings)[:_MOST_FAULTS]))
         faults = list(islice(search.faults() if attempt.failed else suspects, _MOST_FAULTS))
-        problems = [_problem(subject, fault, findings.get(fault.node)) for fault in faults]
+        problems = [_problem(subject, fault, findings.get(fault.node), attempt) for fault in faults]
         if self.repro is not None:
-            for problem, fault, files in zip(problems, faults, repro_files(self.repro)[self.written :], strict=False):
-                piece = cutter.cut(fault.steps, fault.fold_constants)
-                move_model(piece.file, files[0])
-                save_inputs(files[1], piece.feeds)
-                problem.repro, self.written = str(files[0]), self.written + 1
+            for problem, fault in zip(problems, faults, strict=True):
+                model, inputs = _free_repro_files(self.repro)
+                draft = Path(subject.engine.scratch(""), model.name)  # a data file is named after it
+                piece = cutter.cut(fault.steps, fault.fold_constants, str(draft))
+                move_model(piece.file, model)
+                save_inputs(inputs, piece.feeds)
+                problem.repro = str(model)
         if not attempt.failed:
             return [
                 replace(p, message=f"The whole model's outputs agree this time, but alone, {p.message}")
@@ -109,10 +122,13 @@ class Divergence:
         """No part of the graph fails when converted here, so look inside the .mnn file itself."""
         problem = Problem(attempt.kind, attempt.message)
         if self.given_file:
-            problem.advice = (
-                "A fresh conversion agrees with onnxruntime, so the cause is in this .mnn file: other weights, "
-                "--fp16 or weight quantisation (raise --tolerance to allow for those), or another converter."
+            cause = (
+                "its weights are in half precision or quantised"
+                if weight_storage(self.given_file).rounded
+                else "other weights, another graph, or the converter's release or options"
             )
+            advice = f"A fresh conversion agrees with onnxruntime, so the cause is in this .mnn file: {cause}."
+            problem.advice = f"{advice} {_size_advice(attempt)}".rstrip()
         node = None
         if self.file and attempt.kind == "crash":
             node = self._crashing_node(subject, self.file)
@@ -148,6 +164,31 @@ class Divergence:
         return origin(subject.source.graph, differs, wrong)
 
 
+def _holds_other_ties(subject: Subject, name: str, actual: Array) -> bool:
+    """Whether this output is a node's picks, and MNN's are of values equal to onnxruntime's."""
+    found = picker_of(next(value for value in subject.source.graph.outputs if value.name == name))
+    if not found:
+        return False
+    node, picks = found
+    known = subject.reference(subject.feeds, [node.proto.input[0], picks.name])
+    expected = known[picks.name]
+    if actual.size != expected.size or not np.array_equal(actual, np.rint(actual)):
+        return False
+    return only_ties_differ(node, known[node.proto.input[0]], expected, actual.reshape(expected.shape).astype(np.int64))
+
+
+def _size_advice(attempt: Attempt) -> str:
+    if attempt.error or not all(output.differing for output in attempt.wrong) or not attempt.wrong:
+        return ""
+    if not attempt.drifts:
+        return "The difference is far beyond rounding: these are other values, so don't ship this conversion."
+    worst = max(output.max_rel_error or 0 for output in attempt.wrong)
+    return (
+        f"This is drift: no part of an output is off by more than {worst:.2g} of its scale. Judge it on real inputs, "
+        "and raise --tolerance if it is harmless."
+    )
+
+
 def _fault_findings(analysis: Analysis) -> list[Finding]:
     findings = run_checks(analysis, [rule for rule in all_rules() if rule not in _NOT_ABOUT_RESULTS])
     return [finding for finding in findings if finding.severity == "error"]
@@ -163,18 +204,15 @@ def _rules_broken_by(mnn_path: str, subject: Subject) -> set[str]:
     return {finding.rule for finding in _fault_findings(analyse(mnn_path, subject.analysis.target, sizes))}
 
 
-def _problem(subject: Subject, fault: Fault, finding: Finding | None) -> Problem:
+def _problem(subject: Subject, fault: Fault, finding: Finding | None, whole: Attempt) -> Problem:
     others = [step.name for step in fault.steps if step is not fault.node]
     advice = ""
     if finding:
         remedy = f" {finding.suggestion.summary}" if finding.suggestion else ""
         advice = f"`mobilediag scan` reports this node as {finding.rule}.{remedy}"
     elif len(fault.steps) > FEW_NODES:
-        advice = (
-            f"This node is right on its own: the error builds up over {len(fault.steps):,} nodes and passes the "
-            "tolerance here. Judge it on real inputs, and raise --tolerance if it is harmless."
-        )
+        advice = f"This node is right on its own, and fails only after {len(others):,} others. {_size_advice(whole)}"
     elif others:
         advice = f"This node is right on its own, and fails only after {listed(others)}."
     place = subject.analysis.place(fault.node)
-    return Problem(fault.attempt.kind, fault.attempt.message, place, advice, nodes=(fault.node.name, *others))
+    return Problem(fault.attempt.kind, fault.attempt.message, place, advice.rstrip(), nodes=(fault.node.name, *others))

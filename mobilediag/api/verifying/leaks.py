@@ -5,6 +5,7 @@ from itertools import islice, product
 
 from mobilediag.api.subject import Subject
 from mobilediag.api.verifying.attempts import difference_text
+from mobilediag.api.verifying.judging import judge
 from mobilediag.api.verifying.origins import origin
 from mobilediag.api.verifying.variants import Variant
 from mobilediag.ir.source import Node
@@ -31,18 +32,21 @@ _PADDING_ADVICE = {
 
 
 def compare_contained(
-    variant: Variant, plain: Mapping[str, Array], larger: Mapping[str, Array], tolerance: float
+    subject: Subject, variant: Variant, plain: Mapping[str, Array], larger: Mapping[str, Array], tolerance: float
 ) -> list[Comparison]:
-    return [_closest(name, array, larger[name], variant, tolerance) for name, array in plain.items()]
+    parts = {name: _closest(name, array, larger[name], variant, tolerance)[1] for name, array in plain.items()}
+    return judge(subject, subject.file, variant.plain, plain, parts, tolerance)
 
 
-def _closest(name: str, plain: Array, larger: Array, variant: Variant, tolerance: float) -> Comparison:
+def _closest(name: str, plain: Array, larger: Array, variant: Variant, tolerance: float) -> tuple[Comparison, Array]:
     tried = []
     for part in islice(_readings(plain, larger, variant), _MOST_READINGS):
-        tried.append(compare(name, plain, part, tolerance))
-        if tried[-1].passed:
+        tried.append((compare(name, plain, part, tolerance), part))
+        if tried[-1][0].passed:
             break
-    return min(tried, key=lambda c: (not c.passed, c.differing), default=compare(name, plain, larger, tolerance))
+    if not tried:
+        return compare(name, plain, larger, tolerance), larger
+    return min(tried, key=lambda reading: (not reading[0].passed, reading[0].differing))
 
 
 def _readings(plain: Array, larger: Array, variant: Variant) -> Iterator[Array]:
@@ -103,7 +107,7 @@ def _differing(subject: Subject, variant: Variant, tolerance: float, progress: P
             name, node = value.name, value.producer
             assert node
             operands = [operand.name for operand in node.inputs if operand]
-            same = _closest(name, plain[name], larger[name], variant, tolerance).passed
+            same = _closest(name, plain[name], larger[name], variant, tolerance)[0].passed
             may_be_moved = node.op_type in _REARRANGE or not lost.isdisjoint(operands)
             if not same and may_be_moved and plain[name].shape != larger[name].shape:
                 lost.add(name)

@@ -55,7 +55,7 @@ class Cutter:
                 pending += self.reads[value.producer]
         return found
 
-    def cut(self, steps: Sequence[Node], fold_constants: bool = False) -> Piece:
+    def cut(self, steps: Sequence[Node], fold_constants: bool = False, file: str | None = None) -> Piece:
         nodes, folded = self._with_helpers(steps, fold_constants)
         made = {name for node in nodes for name in node.proto.output}
         read = dict.fromkeys(name for node in nodes for name in self.reads[node] if name not in made)
@@ -87,7 +87,7 @@ class Cutter:
             elif name in self.stored or name in folded:
                 graph.initializer.append(self.stored.get(name) or tensor_proto(folded[name]))
                 graph.initializer[-1].name = name
-        file = self.subject.engine.scratch(".onnx", standing_for=self.subject.path)
+        file = file or self.subject.engine.scratch(".onnx", standing_for=self.subject.path)
         save_with_weights(model, self.subject.path, file, self.seed)
         return Piece(file, {name: np.asarray(known[name]) for name in inputs})
 

@@ -13,13 +13,13 @@ from itertools import pairwise
 import numpy as np
 
 from mobilediag.api.verifying.attempts import Attempt
+from mobilediag.api.verifying.judging import judge
 from mobilediag.api.verifying.pieces import Cutter, Piece
 from mobilediag.api.verifying.ties import index_output, only_ties_differ
 from mobilediag.ir.source import Node, Value
 from mobilediag.phrases import counted
 from mobilediag.progress import Progress
 from mobilediag.rewrites.draft import SAFE_RANK
-from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, OnnxRunError
 from mobilediag.runtime.runs import Array
 
@@ -133,14 +133,15 @@ class Search:
             # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.
             if name not in results and name in actual and actual[name].shape == (*expected.shape, 1):
                 actual[name] = actual[name][..., 0]
-        outputs = compare_all(_saturated(run.outputs), _saturated(actual), self.tolerance)
+        wanted, got = _saturated(run.outputs), _saturated(actual)
+        outputs = judge(self.cutter.subject, piece.file, piece.feeds, wanted, got, self.tolerance)
         for output in outputs:
-            if not output.passed and output.name == index_output(last) and output.name in actual:
+            if (output.rounded or not output.passed) and output.name == index_output(last) and output.name in actual:
                 name = last.proto.input[0]
                 scores = piece.feeds.get(name)
                 if scores is None:
                     scores = engine.run_onnx(piece.file, piece.feeds, [name], optimise=False).outputs[name]
-                if only_ties_differ(last, scores, run.outputs[output.name], actual[output.name]):
+                if output.passed or only_ties_differ(last, scores, run.outputs[output.name], actual[output.name]):
                     output.passed, self.ties[last] = True, None
         return Attempt(outputs)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mobilediag.ir.source import Node
-from mobilediag.runtime.compare import compare
+from mobilediag.ir.source import Node, Value
 from mobilediag.runtime.runs import Array
 
+_KEEP_PICKS = frozenset({"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
 _EQUAL = 1e-3  # closer than the rounding that two runtimes gather on the way
 
 
@@ -15,6 +15,13 @@ def index_output(node: Node) -> str:
         return node.outputs[-1].name
     picks = node.op_type in ("ArgMax", "ArgMin") and not node.attrs.get("select_last_index")
     return node.outputs[0].name if picks else ""
+
+
+def picker_of(output: Value) -> tuple[Node, Value] | None:
+    """The node whose picks a model's output holds, in the same order, and its own tensor of them."""
+    while output.producer and output.producer.op_type in _KEEP_PICKS and output.producer.inputs[0]:
+        output = output.producer.inputs[0]
+    return (output.producer, output) if output.producer and index_output(output.producer) == output.name else None
 
 
 def only_ties_differ(node: Node, scores: Array, expected: Array, actual: Array) -> bool:
@@ -29,4 +36,4 @@ def only_ties_differ(node: Node, scores: Array, expected: Array, actual: Array) 
     picked = [np.take_along_axis(scores, indices, axis) for indices in (expected, actual)]
     if not node.attrs.get("sorted", 1):
         picked = [np.sort(values, axis) for values in picked]
-    return compare(node.name, picked[0], picked[1], _EQUAL).passed
+    return bool(np.isclose(picked[0], picked[1], _EQUAL, 0, equal_nan=True).all())
