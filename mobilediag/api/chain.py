@@ -11,6 +11,7 @@ from mobilediag.api.chaining.calls import hand_over_code
 from mobilediag.api.chaining.merging import merge
 from mobilediag.api.chaining.pairing import fits, pair
 from mobilediag.api.loading import is_mnn
+from mobilediag.api.outputs import guard_outputs
 from mobilediag.api.subject import (
     InputsArg,
     Subject,
@@ -18,10 +19,9 @@ from mobilediag.api.subject import (
     choose_device,
     given_inputs,
     prepare,
-    refuse_to_overwrite,
 )
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg
+from mobilediag.files import PathArg, data_path, destination, publish, staging
 from mobilediag.phrases import listed
 from mobilediag.progress import Progress, silent
 from mobilediag.read.onnx_core import pb
@@ -35,7 +35,7 @@ from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import named_inputs
 from mobilediag.runtime.runs import Device, Feeds, Port
-from mobilediag.runtime.weights import data_files, move_model, save_joined, with_weights
+from mobilediag.runtime.weights import save_joined, with_weights
 from mobilediag.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 
 _AGREEMENT = 1e-3  # both hand-overs run the same kernels
@@ -91,9 +91,10 @@ def chain(
     check_repeats(warmup, runs)
     asked = [f"{a}={b}" for a, b in links.items()] if isinstance(links, Mapping) else links
     if output is not None:
+        output = destination(output, "merged.onnx")
         if is_mnn(first) or is_mnn(second) or is_mnn(output):
             raise MobilediagError("-o joins two ONNX models into an ONNX model; it can't take a .mnn file")
-        refuse_to_overwrite(output, first, second, inputs)
+        guard_outputs(models=[first, second], reads=[inputs], model=output)
     sizes, given = parse_sizes(shapes, dims), given_inputs(inputs)
     with Engine(timeout) as engine:
         device = choose_device(engine, backend, threads, "normal")
@@ -124,7 +125,8 @@ def chain(
                 result.verdict = "pass"
         if output is not None and tail and result.verdict == "pass":
             progress("Merging, and proving the result")
-            _write_merged(head, tail, output, result)
+            with staging(output) as draft:
+                _write_merged(head, tail, draft, output, result)
         if output is not None and not result.merged:
             result.notices.append(f"{os.fspath(output)} was not written.")
     return result
@@ -209,12 +211,10 @@ def _time_hand_overs(
     )
 
 
-def _write_merged(head: Subject, tail: Subject, output: PathArg, result: ChainResult) -> None:
+def _write_merged(head: Subject, tail: Subject, draft: Path, output: PathArg, result: ChainResult) -> None:
     for subject in (head, tail):
         if subject.file != subject.path:
             raise MobilediagError("its data file is missing, so it can't be merged", subject.path)
-        refuse_to_overwrite(output, *data_files(subject.source.proto, subject.path))
-        refuse_to_overwrite(f"{output}.data", *data_files(subject.source.proto, subject.path))
     engine, sources = head.engine, _sources(result)
     shared = [
         n for n, a in tail.feeds.items() if n in head.feeds and n not in sources and np.array_equal(a, head.feeds[n])
@@ -226,7 +226,6 @@ def _write_merged(head: Subject, tail: Subject, output: PathArg, result: ChainRe
         renamed.update(names)
         return merged
 
-    draft = Path(engine.scratch(""), Path(output).name)  # a data file is named after it
     save_joined([(head.source.proto, head.path), (tail.source.proto, tail.path)], join, draft)
     between = engine.run_onnx(head.file, head.feeds, optimise=False).outputs
     handed = {name: between[source].astype(tail.feeds[name].dtype) for name, source in sources.items()}
@@ -237,7 +236,8 @@ def _write_merged(head: Subject, tail: Subject, output: PathArg, result: ChainRe
     actual = engine.run_onnx(draft, own | head.feeds, optimise=False).outputs
     result.merged_outputs = compare_all(expected, actual, _PROOF)
     if all(compared.passed for compared in result.merged_outputs):
-        move_model(draft, output)
+        guard_outputs(models=[head.path, tail.path], model=output, with_data=data_path(draft).exists())
+        publish(draft, output)
         result.merged = os.fspath(output)
     else:
         result.verdict = "fail"

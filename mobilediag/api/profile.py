@@ -49,8 +49,8 @@ def profile(
 ) -> ProfileResult:
     """Time a .onnx or .mnn file on the installed MNN, phase by phase and command by command.
 
-    `inputs` is a .npz or .npy file or a mapping of arrays. Raises MobilediagError if the model doesn't convert or run, or if
-    the installed MNN lacks the backend.
+    `inputs` is a .npz or .npy file or a mapping of arrays. Raises MobilediagError if the model doesn't convert or
+    run, or if the installed MNN lacks the backend.
     """
     check_repeats(warmup, runs)
     given = given_inputs(inputs)

@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from mobilediag.api.loading import is_mnn
+from mobilediag.api.outputs import guard_outputs
 from mobilediag.api.subject import InputsArg, Subject, given_inputs, prepare, with_inputs_hint
-from mobilediag.api.verifying.divergence import Divergence
+from mobilediag.api.verifying.divergence import Divergence, repro_files
 from mobilediag.api.verifying.half_precision import check_half_precision
 from mobilediag.api.verifying.leaks import compare_contained, leak_problem
 from mobilediag.api.verifying.pieces import Cutter
-from mobilediag.api.verifying.response import Response, check_response
+from mobilediag.api.verifying.response import check_agreement
 from mobilediag.api.verifying.variants import Variant, batch_variants, padding_variants, plan_padding
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
@@ -63,8 +64,9 @@ def verify(
     _check_options(path, mnn_path, tolerance, batch, pad_by)
     if (mask or pad_value is not None) and not pad:
         raise MobilediagError("--mask and --pad-value need --pad INPUT:AXIS")
-    if repro is not None and os.path.exists(repro) and not os.path.isdir(repro):
-        raise MobilediagError("--repro takes a folder, and this is a file", repro)
+    if repro is not None:
+        files = [file for pair in repro_files(repro) for file in pair]
+        guard_outputs(models=[path, mnn_path], reads=[inputs], unnamed=files)
     given = given_inputs(inputs)
     divergence = Divergence(None if mnn_path is None else os.fspath(mnn_path), tolerance, seed, repro, progress)
     with Engine(timeout) as engine:
@@ -82,7 +84,7 @@ def verify(
             variants += padding_variants(subject, plan_padding(subject, pad, mask), pad_by, pad_value, given, seed)
         try:
             subject = _without_randomness(subject, seed, can_cut=not variants and mnn_path is None)
-            _check_agreement(subject, divergence, result)
+            _report_agreement(subject, divergence, result)
             if fp16:
                 result.ranges, problems = check_half_precision(subject, progress)
                 result.problems += problems
@@ -136,12 +138,11 @@ def _reference(subject: Subject, feeds: Feeds) -> Run:
     return run
 
 
-def _check_agreement(subject: Subject, divergence: Divergence, result: VerifyResult) -> None:
+def _report_agreement(subject: Subject, divergence: Divergence, result: VerifyResult) -> None:
     divergence.progress("Running onnxruntime")
     expected = _reference(subject, subject.feeds)
-    attempt = divergence.attempt(subject, expected.outputs)
-    response = Response() if attempt.failed else check_response(subject, divergence, expected.outputs, attempt)
-    subject, attempt = response.failure or (subject, attempt)
+    response = check_agreement(subject, divergence, expected.outputs)
+    subject, attempt = response.subject, response.attempt
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs
     if attempt.run:
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000

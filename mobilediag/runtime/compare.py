@@ -8,6 +8,7 @@ import numpy as np
 from mobilediag.run_results import Comparison
 from mobilediag.runtime.runs import Array
 
+_LARGEST = float(np.finfo(np.float32).max)
 _UNDERFLOW = 1e-30  # MNN's exponential never reaches 0
 _SMALLEST_PART, _SCALE_OF_ZEROS = 1e-3, 1e-4  # where nobody measured which parts are rounding noise
 _SENTINEL, _SENTINEL_GAP = 1e4, 100
@@ -46,6 +47,8 @@ def compare(
     if actual is None or (expected.shape != actual.shape and {expected.shape, actual.shape} != {(), (1,)}):
         return result
     want, got = np.atleast_1d(expected).astype(np.float64), np.atleast_1d(actual).astype(np.float64)
+    # MNN's convolutions and Clip give the largest float for infinity.
+    got = np.where(np.isinf(want) & (np.abs(got) == _LARGEST), got * np.inf, got)
     result.nans = int(np.isnan(want).sum()), int(np.isnan(got).sum())
     result.infs = int(np.isinf(want).sum()), int(np.isinf(got).sum())
     finite = np.isfinite(want) & np.isfinite(got)

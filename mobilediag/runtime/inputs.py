@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg, replacing
+from mobilediag.files import OWN_MARK, PathArg, replacing
 from mobilediag.ir.source import SourceModel
 from mobilediag.phrases import listed, shape_text
 from mobilediag.read.mnn_model import MnnModel
@@ -60,6 +60,7 @@ def named_inputs(given: Feeds, names: Sequence[str], path: str) -> dict[str, Arr
 def save_inputs(path: PathArg, feeds: Feeds) -> None:
     # numpy.savez takes the names as keywords, and an input may be called "file".
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.comment = OWN_MARK.encode()
         for name, array in feeds.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)

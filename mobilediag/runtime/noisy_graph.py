@@ -30,28 +30,30 @@ _EXACT = frozenset(
     | {"Relu", "Clip", "Abs", "Neg", "Min", "Max", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "TopK"}
     | {"Floor", "Ceil", "Round", "Sign"}
 )
+_PICKS = frozenset({"ArgMax", "ArgMin", "TopK", "Hardmax"})
 # Ops whose results jump when a float input moves by a hair, with how many of their inputs that holds for.
 _STEPS = (
     dict.fromkeys(("Cast", "Floor", "Ceil", "Round", "Sign", "QuantizeLinear", "DynamicQuantizeLinear"), 1)
-    | dict.fromkeys(("ArgMax", "ArgMin", "TopK", "Hardmax", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), 1)
+    | dict.fromkeys((*_PICKS, "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), 1)
     | {"ThresholdedRelu": 1, "Mod": 1, "NonMaxSuppression": 2}
 )
 # Computed as a difference from 1, so a tiny result is only as exact as 1 is.
 _THROUGH_ONE = frozenset({"Tanh", "Softplus", "Elu", "Selu", "Celu", "LogSoftmax", "Log", "Sinh", "Asinh", "Atanh"})
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose"})
+_WEIGHTED = _CONVOLUTIONS | {"MatMul", "Gemm"}
 
 
-def add_noise(model: "pb.ModelProto", floats: Mapping[str, str], tolerance: float) -> bool:
+def add_noise(model: "pb.ModelProto", floats: Mapping[str, str], tolerance: float, rough: bool) -> bool:
     """Changes `model`. `floats` has the type of each float tensor that depends on the inputs. True if it has steps."""
-    noise = _Noise(floats, tolerance)
+    noise = _Noise(floats, tolerance, rough)
     noise.rewrite(model.graph)
     model.graph.input.append(value_info(MNN_FORMS, "float32", ()))
     return noise.has_steps
 
 
 class _Noise:
-    def __init__(self, floats: Mapping[str, str], tolerance: float) -> None:
-        self.floats, self.tolerance = floats, tolerance
+    def __init__(self, floats: Mapping[str, str], tolerance: float, rough: bool) -> None:
+        self.floats, self.tolerance, self.rough = floats, tolerance, rough
         self.inexact: set[str] = set()
         self.has_steps = False
         self.nodes: list[pb.NodeProto] = []
@@ -81,10 +83,15 @@ class _Noise:
         keeps_float = node.op_type == "Cast" and node.output[0] in self.floats
         for index, name in enumerate(node.input):
             if name not in self.floats:
-                continue
-            if name in self.inexact and index < _STEPS.get(node.op_type, 0) and not keeps_float:
+                if name and self.rough and rounds and node.op_type in _WEIGHTED:  # no pool averages this error away
+                    dtype = self.floats[node.output[0]]
+                    node.input[index] = self._as_type(self._shaken(self._as_type(name), dtype), dtype)
+            elif name in self.inexact and index < _STEPS.get(node.op_type, 0) and not keeps_float:
                 self.has_steps = True
-                node.input[index] = self._as_type(self._nudged(self._as_type(name)), self.floats[name])
+                # Another pick may be any distance away, so it gets no more room than rounding needs.
+                share = _RESULT_NOISE if node.op_type in _PICKS and not self.rough else _STEP_NOISE
+                nudged = self._nudged(self._as_type(name), self.tolerance * share)
+                node.input[index] = self._as_type(nudged, self.floats[name])
             elif name not in self.inexact and rounds and not index:  # its terms may cancel in a sum
                 shaken = self._shaken(self._as_type(name), self.floats[name])
                 node.input[index] = self._as_type(shaken, self.floats[name])
@@ -119,13 +126,13 @@ class _Noise:
         size = max(self.tolerance * _RESULT_NOISE, _HALF_NOISE if dtype == "float16" else _LAST_BIT)
         return self._op("Mul", value, self._op("Add", self._random(value, size), 1))
 
-    def _nudged(self, value: str) -> str:
+    def _nudged(self, value: str, size: float) -> str:
         """By a share of itself and of a typical value, so that a threshold at 0 is met too. An exact 0 stays."""
         magnitude = self._op("Abs", value)
         logarithms = self._op("Log", self._op("Min", self._op("Max", magnitude, 1e-12), 1e12))
         typical = self._op("Exp", self._op("ReduceMean", logarithms))
         reach = self._op("Min", self._op("Max", magnitude, typical), self._op("Mul", magnitude, 1e6), 1e30)
-        return self._op("Add", value, self._op("Mul", reach, self._random(value, self.tolerance * _STEP_NOISE)))
+        return self._op("Add", value, self._op("Mul", reach, self._random(value, size)))
 
     def _random(self, like: str, size: float) -> str:
         drawn = self._op("RandomUniformLike", like)

@@ -42,8 +42,8 @@ def compare_with_leeway(
 ) -> list[Comparison]:
     """Runs the model with noise until that explains the differences, or stops explaining more of them."""
     model = onnx_calls.load(path)
-    rounds = _STEP_ROUNDS if add_noise(model, floats, tolerance) else _SMOOTH_ROUNDS
-    session = onnx_calls.open_session(path, (), optimise=False, model=model)
+    rounds = _STEP_ROUNDS if add_noise(model, floats, tolerance, rough) else _SMOOTH_ROUNDS
+    session = onnx_calls.open_session(path, list(expected), optimise=False, model=model)
     enter_stage("running the model with noise")
     ranges = {name: _Range(array) for name, array in expected.items()}
     before = sum(array.size for array in expected.values()) * 2

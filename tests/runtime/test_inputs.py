@@ -59,8 +59,8 @@ def test_any_name_survives_a_round_trip(tmp_path):
 def test_bad_files_get_one_line(tmp_path):
     np.savez(tmp_path / "pickled.npz", x=np.array([{}], object))
     np.savez(tmp_path / "text.npz", x=np.array(["a"]))
-    np.save(tmp_path / "bare.npy", np.ones(2))
-    causes = {"pickled.npz": "pickled", "text.npz": "numbers", "bare.npy": "not a .npz", "absent.npz": "cannot read"}
+    (tmp_path / "list.csv").write_text("1,2")
+    causes = {"pickled.npz": "pickled", "text.npz": "numbers", "list.csv": "not a .npz", "absent.npz": "cannot read"}
     for name, cause in causes.items():
         with pytest.raises(MobilediagError, match=cause):
             load_inputs(tmp_path / name)

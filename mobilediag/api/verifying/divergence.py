@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count, islice
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from mobilediag.analysis import Analysis
 from mobilediag.api.loading import analyse
+from mobilediag.api.outputs import guard_outputs
 from mobilediag.api.subject import Subject
 from mobilediag.api.verifying.attempts import Attempt
 from mobilediag.api.verifying.judging import judge
@@ -19,7 +21,7 @@ from mobilediag.api.verifying.pieces import Cutter
 from mobilediag.api.verifying.search import FEW_NODES, Fault, Search
 from mobilediag.api.verifying.ties import only_ties_differ, picker_of
 from mobilediag.checks import run_checks
-from mobilediag.files import PathArg
+from mobilediag.files import PathArg, data_path, publish, staging
 from mobilediag.ir.source import Node
 from mobilediag.phrases import listed
 from mobilediag.progress import Progress
@@ -27,12 +29,11 @@ from mobilediag.results import Finding
 from mobilediag.rule_pages import all_rules
 from mobilediag.run_results import Problem
 from mobilediag.runtime import mnn_calls
-from mobilediag.runtime.compare import compare
+from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.errors import ConvertError, MnnRunError
 from mobilediag.runtime.inputs import save_inputs
 from mobilediag.runtime.mnn_weights import weight_storage
 from mobilediag.runtime.runs import Array, Feeds
-from mobilediag.runtime.weights import move_model
 from mobilediag.sizes import Sizes
 
 _MOST_FAULTS = 5
@@ -42,11 +43,10 @@ _NOT_ABOUT_RESULTS = frozenset(
 )
 
 
-def _free_repro_files(folder: PathArg) -> tuple[Path, Path]:
-    """The first names for a model and its inputs that nothing has: the user named the folder, and no file in it."""
-    suffixes = chain([""], (f"-{number}" for number in count(2)))
-    pairs = ((Path(folder, f"repro{suffix}.onnx"), Path(folder, f"inputs{suffix}.npz")) for suffix in suffixes)
-    return next(pair for pair in pairs if not any(map(os.path.lexists, (*pair, f"{pair[0]}.data"))))
+def repro_files(folder: PathArg) -> list[tuple[Path, Path]]:
+    """The model and the inputs for each fault."""
+    suffixes = ["", *(f"-{number}" for number in range(2, _MOST_FAULTS + 1))]
+    return [(Path(folder, f"repro{suffix}.onnx"), Path(folder, f"inputs{suffix}.npz")) for suffix in suffixes]
 
 
 @dataclass
@@ -57,6 +57,11 @@ class Divergence:
     repro: PathArg | None
     progress: Progress
     file: str | None = None  # the .mnn file under test, once there is one
+    written: int = 0  # repro graphs
+
+    @cached_property
+    def rough(self) -> bool:
+        return self.given_file is not None and weight_storage(self.given_file).rounded
 
     def attempt(self, subject: Subject, expected: Feeds) -> Attempt:
         try:
@@ -67,8 +72,7 @@ class Divergence:
             run = subject.engine.run_mnn(self.file, subject.feeds)
         except (ConvertError, MnnRunError) as error:
             return Attempt(error=error)
-        rough = self.given_file is not None and weight_storage(self.given_file).rounded
-        outputs = judge(subject, subject.file, subject.feeds, expected, run.outputs, self.tolerance, rough)
+        outputs = judge(subject, subject.file, subject.feeds, expected, run.outputs, self.tolerance, self.rough)
         for output in outputs:
             if output.differing and _holds_other_ties(subject, output.name, run.outputs[output.name]):
                 output.passed, output.rounded, output.differing = True, output.rounded + output.differing, 0
@@ -91,13 +95,13 @@ class Divergence:
         faults = list(islice(search.faults() if attempt.failed else suspects, _MOST_FAULTS))
         problems = [_problem(subject, fault, findings.get(fault.node), attempt) for fault in faults]
         if self.repro is not None:
-            for problem, fault in zip(problems, faults, strict=True):
-                model, inputs = _free_repro_files(self.repro)
-                draft = Path(subject.engine.scratch(""), model.name)  # a data file is named after it
-                piece = cutter.cut(fault.steps, fault.fold_constants, str(draft))
-                move_model(piece.file, model)
-                save_inputs(inputs, piece.feeds)
-                problem.repro = str(model)
+            for problem, fault, files in zip(problems, faults, repro_files(self.repro)[self.written :], strict=False):
+                with staging(files[0]) as draft:
+                    piece = cutter.cut(fault.steps, fault.fold_constants, str(draft))
+                    guard_outputs(models=[subject.path], model=files[0], with_data=data_path(draft).exists())
+                    publish(draft, files[0])
+                save_inputs(files[1], piece.feeds)
+                problem.repro, self.written = str(files[0]), self.written + 1
         if not attempt.failed:
             return [
                 replace(p, message=f"The whole model's outputs agree this time, but alone, {p.message}")
@@ -110,6 +114,15 @@ class Divergence:
         return (
             problems or [self._tie(subject, node) for node in search.ties] or [self._problem_in_file(subject, attempt)]
         )
+
+    def inner_tensors(self, subject: Subject, names: list[str]) -> tuple[Feeds, Feeds]:
+        """From onnxruntime and from MNN, as far as the .mnn file has them. Raises MnnRunError."""
+        assert self.file
+        file = os.path.abspath(self.file)
+        actual = subject.engine.call(MnnRunError, self.file, mnn_calls.run_for_tensors, file, subject.feeds, names)
+        expected = subject.reference(subject.feeds, actual)
+        # With another shape, the converter has reused the name for another form.
+        return {name: expected[name] for name, array in actual.items() if array.shape == expected[name].shape}, actual
 
     def _tie(self, subject: Subject, node: Node) -> Problem:
         message = "The two runtimes pick different ones among equal values here, so the outputs differ"
@@ -124,7 +137,7 @@ class Divergence:
         if self.given_file:
             cause = (
                 "its weights are in half precision or quantised"
-                if weight_storage(self.given_file).rounded
+                if self.rough
                 else "other weights, another graph, or the converter's release or options"
             )
             advice = f"A fresh conversion agrees with onnxruntime, so the cause is in this .mnn file: {cause}."
@@ -150,17 +163,11 @@ class Divergence:
         differs = {}
         for group in subject.computed_values():
             self.progress(f"Comparing inner tensors up to {group[-1].name}")
-            names = [value.name for value in group]
             try:
-                actual = subject.engine.call(
-                    MnnRunError, file, mnn_calls.run_for_tensors, os.path.abspath(file), subject.feeds, names
-                )
+                expected, actual = self.inner_tensors(subject, [value.name for value in group])
             except MnnRunError:
                 return self._crashing_node(subject, file)  # a write out of bounds may crash only now
-            expected = subject.reference(subject.feeds, actual)
-            for name, array in actual.items():
-                if array.shape == expected[name].shape:  # else the converter reused the name for another form
-                    differs[name] = not compare(name, expected[name], array, self.tolerance).passed
+            differs |= {output.name: not output.passed for output in compare_all(expected, actual, self.tolerance)}
         return origin(subject.source.graph, differs, wrong)
 
 

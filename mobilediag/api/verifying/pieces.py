@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mobilediag.api.subject import Subject, is_computed
+from mobilediag.files import OWN_MARK
 from mobilediag.ir.source import Node, Value
 from mobilediag.read.onnx_core import pb
 from mobilediag.read.onnx_order import names_read
@@ -67,6 +68,7 @@ class Cutter:
 
         whole = self.subject.source.proto
         model = pb.ModelProto(ir_version=max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS))
+        model.producer_name = OWN_MARK
         opsets = {domain_of(entry.domain): entry.version for entry in whole.opset_import}
         for domain, version in ({node.domain: node.opset for node in nodes} | opsets).items():
             model.opset_import.add(domain=domain, version=version)

@@ -1,17 +1,20 @@
 """Agreement proves nothing where the outputs hardly depend on the inputs. Find inputs that move them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
 
-from mobilediag.api.subject import Subject
+from mobilediag.api.subject import Subject, is_computed
 from mobilediag.api.verifying.attempts import Attempt
 from mobilediag.api.verifying.divergence import Divergence
+from mobilediag.api.verifying.judging import judge
+from mobilediag.ir.source import Value
 from mobilediag.read.onnx_order import names_read
+from mobilediag.run_results import Comparison
 from mobilediag.runtime.compare import compare
-from mobilediag.runtime.errors import OnnxRunError
+from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.inputs import colour_axis, is_mask, seeded_inputs
 from mobilediag.runtime.runs import Array, Feeds
 
@@ -25,34 +28,62 @@ _REDRAWS = 3
 
 @dataclass
 class Response:
+    subject: Subject  # with the inputs that MNN failed on, if it did
+    attempt: Attempt
     unmoved: list[str] = field(default_factory=list)  # outputs that depend on the inputs, though no run showed it
     nothing_moved: bool = False
-    failure: tuple[Subject, Attempt] | None = None  # MNN on other inputs
 
 
-def check_response(subject: Subject, divergence: Divergence, expected: Feeds, first: Attempt) -> Response:
-    """MNN agrees on the subject's inputs. It must also agree on others, until each output has clearly moved."""
+def check_agreement(subject: Subject, divergence: Divergence, expected: Feeds) -> Response:
+    """MNN must agree on the subject's inputs, and on others until each output has clearly moved."""
+    first = divergence.attempt(subject, expected)
+    response = Response(subject, first)
+    if first.failed:
+        return response
+    scores = _compare_scores(subject, divergence, expected)
+    first.outputs += scores.values()
+    if first.failed:
+        return response
     everything = list(subject.feeds)
     images = [name for name, array in subject.feeds.items() if colour_axis(array.shape) is not None]
-    response = Response()
     # Another input may move the outputs while the image does nothing.
     for varied in [everything, *([images] if images and images != everything else [])]:
         moved = _vary(subject, varied, divergence, expected, first)
-        if isinstance(moved, tuple):
-            return Response(failure=moved)
+        if isinstance(moved, Response):
+            return moved
         response.unmoved += [name for name, did in moved.items() if not did and name not in response.unmoved]
         response.nothing_moved |= varied is everything and bool(moved) and not any(moved.values())
     return response
 
 
+def _compare_scores(subject: Subject, divergence: Divergence, expected: Feeds) -> dict[str, Comparison]:
+    """A class or a flag may agree by chance. By such output, how the floats that it was decided from compare."""
+    deciders = {}
+    for output in subject.source.graph.outputs:
+        value: Value | None = output
+        while value and value.producer and not value.dtype.startswith("float"):
+            value = value.producer.input(0)
+        few = expected[output.name].size < _FEW_PICKS
+        if few and value and value.producer and is_computed(value) and value.name not in expected:
+            deciders[output.name] = value.name
+    if not deciders:
+        return {}
+    try:
+        wanted, got = divergence.inner_tensors(subject, list(deciders.values()))
+    except MnnRunError:
+        return {}
+    judged = judge(subject, subject.file, subject.feeds, wanted, got, divergence.tolerance, divergence.rough)
+    return {output: found for found in judged for output, name in deciders.items() if name == found.name}
+
+
 def _vary(
     subject: Subject, varied: list[str], divergence: Divergence, expected: Feeds, first: Attempt
-) -> dict[str, bool] | tuple[Subject, Attempt]:
+) -> dict[str, bool] | Response:
     """Whether each output that depends on `varied` moved by much more than MNN's error, or else how MNN failed."""
     changes = dict.fromkeys(_dependent_outputs(subject, varied), 0.0)
     errors = {output.name: output.max_rel_error or 0 for output in first.outputs}
     few_picks = any(expected[name].dtype.kind != "f" and expected[name].size < _FEW_PICKS for name in changes)
-    tried = False
+    tried: set[str] = set()  # a mask or a length has no other values to try
     for alike, described, feeds in _other_inputs(subject, varied, divergence.seed):
         if all(change >= _CLEAR for change in changes.values()) and not (few_picks and alike):
             break
@@ -61,7 +92,7 @@ def _vary(
             outputs = subject.engine.run_onnx(subject.file, feeds, optimise=False).outputs
         except OnnxRunError:
             continue
-        tried = True
+        tried.update(name for name in varied if not np.array_equal(feeds[name], subject.feeds[name]))
         if not alike and any(_non_finite(outputs[name]) > _non_finite(expected[name]) for name in changes):
             continue  # outside what the model is made for
         now = {name: _change(expected[name], outputs[name]) for name in changes}
@@ -71,20 +102,17 @@ def _vary(
             attempt = divergence.attempt(other, outputs)
             if attempt.failed:
                 subject.notices.append(f"The first inputs showed too little, so this is a run on {described}.")
-                return other, attempt
+                return Response(other, attempt)
         if better or alike:
             changes = {name: max(before, now[name]) for name, before in changes.items()}
-    return {
-        name: change >= min(_CLEAR, max(_FAINT, _ABOVE_ERROR * errors[name]))
-        for name, change in changes.items()
-        if tried
-    }
+    least = {name: min(_CLEAR, max(_FAINT, _ABOVE_ERROR * error)) for name, error in errors.items()}
+    return {name: changes[name] >= least[name] for name in _dependent_outputs(subject, tried)}
 
 
 def _other_inputs(subject: Subject, varied: list[str], seed: int) -> Iterator[tuple[bool, str, dict[str, Array]]]:
     """Whether they are like the subject's own, words for them, and the feeds."""
     feeds, seen = subject.feeds, [subject.feeds]
-    draws: list[tuple[int, int] | tuple[float, float] | None] = [*[None] * _REDRAWS, *_RANGES]
+    draws: list[tuple[float, float] | None] = [*[None] * _REDRAWS, *_RANGES]
     for number, span in enumerate(draws, seed + 1):
         fresh = seeded_inputs(subject.source, number, span=span)
         other = dict(feeds)
@@ -101,7 +129,7 @@ def _other_inputs(subject: Subject, varied: list[str], seed: int) -> Iterator[tu
             yield span is None, f"inputs seeded from {span[0]:g} to {span[1]:g}" if span else "other such inputs", other
 
 
-def _dependent_outputs(subject: Subject, inputs: list[str]) -> list[str]:
+def _dependent_outputs(subject: Subject, inputs: Iterable[str]) -> list[str]:
     graph, reached = subject.source.graph, set(inputs)
     for node in graph.nodes:
         if not reached.isdisjoint(names_read(node.proto)):

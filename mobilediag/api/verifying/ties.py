@@ -6,7 +6,7 @@ from mobilediag.ir.source import Node, Value
 from mobilediag.runtime.runs import Array
 
 _KEEP_PICKS = frozenset({"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
-_EQUAL = 1e-3  # closer than the rounding that two runtimes gather on the way
+_EQUAL = 1e-6  # the last bits; a wider gap counts only if simulated rounding closes it
 
 
 def index_output(node: Node) -> str:
