@@ -16,7 +16,7 @@ from mobilediag.read.onnx_proto import tensor_proto, value_info
 MNN_FORMS = "mobilediag/mnn_forms"
 
 # Relative errors, as shares of the tolerance: of each result, and of a float just before it is rounded or compared.
-_RESULT_NOISE, _STEP_NOISE = 1e-3, 0.1
+_RESULT_NOISE, _STEP_NOISE, _ROUGH_STEP_NOISE = 1e-3, 1e-2, 0.5
 _HALF_NOISE = 2**-10
 _LAST_BIT = 2**-23
 _GELU_CUBIC = 0.044715
@@ -89,7 +89,7 @@ class _Noise:
             elif name in self.inexact and index < _STEPS.get(node.op_type, 0) and not keeps_float:
                 self.has_steps = True
                 # Another pick may be any distance away, so it gets no more room than rounding needs.
-                share = _RESULT_NOISE if node.op_type in _PICKS and not self.rough else _STEP_NOISE
+                share = _ROUGH_STEP_NOISE if self.rough else _RESULT_NOISE if node.op_type in _PICKS else _STEP_NOISE
                 nudged = self._nudged(self._as_type(name), self.tolerance * share)
                 node.input[index] = self._as_type(nudged, self.floats[name])
             elif name not in self.inexact and rounds and not index:  # its terms may cancel in a sum

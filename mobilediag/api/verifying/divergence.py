@@ -160,7 +160,7 @@ class Divergence:
         return None
 
     def _first_differing_node(self, subject: Subject, file: str, wrong: Sequence[str]) -> Node | None:
-        differs = {}
+        differs: dict[str, bool] = {}
         for group in subject.computed_values():
             self.progress(f"Comparing inner tensors up to {group[-1].name}")
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from mobilediag.api.verifying.divergence import Divergence
 from mobilediag.api.verifying.judging import judge
 from mobilediag.ir.source import Value
 from mobilediag.read.onnx_order import names_read
-from mobilediag.run_results import Comparison
 from mobilediag.runtime.compare import compare
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.inputs import colour_axis, is_mask, seeded_inputs
@@ -40,15 +39,14 @@ def check_agreement(subject: Subject, divergence: Divergence, expected: Feeds) -
     response = Response(subject, first)
     if first.failed:
         return response
-    scores = _compare_scores(subject, divergence, expected)
-    first.outputs += scores.values()
+    deciders, scores = _compare_deciders(subject, divergence, first)
     if first.failed:
         return response
     everything = list(subject.feeds)
     images = [name for name, array in subject.feeds.items() if colour_axis(array.shape) is not None]
     # Another input may move the outputs while the image does nothing.
     for varied in [everything, *([images] if images and images != everything else [])]:
-        moved = _vary(subject, varied, divergence, expected, first)
+        moved = _vary(subject, varied, divergence, {**expected, **scores}, deciders, first)
         if isinstance(moved, Response):
             return moved
         response.unmoved += [name for name, did in moved.items() if not did and name not in response.unmoved]
@@ -56,28 +54,34 @@ def check_agreement(subject: Subject, divergence: Divergence, expected: Feeds) -
     return response
 
 
-def _compare_scores(subject: Subject, divergence: Divergence, expected: Feeds) -> dict[str, Comparison]:
-    """A class or a flag may agree by chance. By such output, how the floats that it was decided from compare."""
-    deciders = {}
-    for output in subject.source.graph.outputs:
+def _compare_deciders(subject: Subject, divergence: Divergence, attempt: Attempt) -> tuple[dict[str, str], Feeds]:
+    """A class may agree by chance, and a tie hides what led to it. So add the floats behind those to the comparison.
+
+    Returns their names by output, and onnxruntime's values.
+    """
+    unsure = {output.name for output in attempt.outputs if output.rounded or prod(output.shape) < _FEW_PICKS}
+    outputs, deciders = subject.source.graph.outputs, {}
+    for output in outputs:
         value: Value | None = output
         while value and value.producer and not value.dtype.startswith("float"):
             value = value.producer.input(0)
-        few = expected[output.name].size < _FEW_PICKS
-        if few and value and value.producer and is_computed(value) and value.name not in expected:
+        if output.name in unsure and value and value.producer and is_computed(value) and value not in outputs:
             deciders[output.name] = value.name
-    if not deciders:
-        return {}
     try:
-        wanted, got = divergence.inner_tensors(subject, list(deciders.values()))
+        wanted, got = divergence.inner_tensors(subject, list(set(deciders.values()))) if deciders else ({}, {})
     except MnnRunError:
-        return {}
-    judged = judge(subject, subject.file, subject.feeds, wanted, got, divergence.tolerance, divergence.rough)
-    return {output: found for found in judged for output, name in deciders.items() if name == found.name}
+        return {}, {}
+    attempt.outputs += judge(subject, subject.file, subject.feeds, wanted, got, divergence.tolerance, divergence.rough)
+    return {output: name for output, name in deciders.items() if name in wanted}, wanted
 
 
 def _vary(
-    subject: Subject, varied: list[str], divergence: Divergence, expected: Feeds, first: Attempt
+    subject: Subject,
+    varied: list[str],
+    divergence: Divergence,
+    expected: Feeds,
+    deciders: dict[str, str],
+    first: Attempt,
 ) -> dict[str, bool] | Response:
     """Whether each output that depends on `varied` moved by much more than MNN's error, or else how MNN failed."""
     changes = dict.fromkeys(_dependent_outputs(subject, varied), 0.0)
@@ -89,17 +93,19 @@ def _vary(
             break
         divergence.progress(f"Running onnxruntime on {described}")
         try:
-            outputs = subject.engine.run_onnx(subject.file, feeds, optimise=False).outputs
+            outputs = subject.engine.run_onnx(subject.file, feeds, list(deciders.values()), optimise=False).outputs
         except OnnxRunError:
             continue
         tried.update(name for name in varied if not np.array_equal(feeds[name], subject.feeds[name]))
         if not alike and any(_non_finite(outputs[name]) > _non_finite(expected[name]) for name in changes):
             continue  # outside what the model is made for
         now = {name: _change(expected[name], outputs[name]) for name in changes}
+        for name in now.keys() & deciders.keys() if alike else ():
+            now[name] = max(now[name], _change(expected[deciders[name]], outputs[deciders[name]]))
         better = any(before < _CLEAR and now[name] > max(_BETTER * before, _FAINT) for name, before in changes.items())
         if (better and not alike) or (few_picks and alike):
             other = replace(subject, feeds=feeds)
-            attempt = divergence.attempt(other, outputs)
+            attempt = divergence.attempt(other, {v.name: outputs[v.name] for v in subject.source.graph.outputs})
             if attempt.failed:
                 subject.notices.append(f"The first inputs showed too little, so this is a run on {described}.")
                 return Response(other, attempt)
