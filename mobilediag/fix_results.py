@@ -5,6 +5,7 @@ from typing import Literal
 
 from mobilediag.results import ModelResult, Severity, SourceLine, Suggestion
 from mobilediag.sizes import Shape
+from mobilediag.target import Target
 
 Outcome = Literal["fixed", "unchanged", "planned", "disproved"]
 
@@ -32,6 +33,7 @@ class Left:
     nodes: list[str]
     message: str
     reason: str
+    targets: list[Target] = field(default_factory=list)  # on which it remains
 
 
 @dataclass
@@ -61,13 +63,22 @@ class ReleaseCost:
     launches: tuple[int, int]
     buffers: tuple[int, int]
     on_cpu: tuple[int, int]
+    backend: str = ""
+
+
+@dataclass
+class OtherTarget:
+    """The scans on a configured target after the first."""
+
+    before: ModelResult
+    after: ModelResult
 
 
 @dataclass
 class FixResult:
     path: str
     output: str | None  # None if nothing was written
-    verdict: Literal["pass", "fail"]  # "fail" if errors remain or the proof failed
+    verdict: Literal["pass", "fail"]  # "fail" if errors remain on any target, or the proof failed
     outcome: Outcome
     before: ModelResult
     after: ModelResult
@@ -75,4 +86,6 @@ class FixResult:
     left: list[Left] = field(default_factory=list)
     costs: list[ReleaseCost] = field(default_factory=list)
     proof: list[ProofRun] = field(default_factory=list)  # empty if none was run
+    large_values: list[Check] = field(default_factory=list)  # of new arithmetic, run alone beside the old
+    other_targets: list[OtherTarget] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)

@@ -1,17 +1,19 @@
 """One model on one target, as part of a run over many: it gives a result whatever is wrong with the file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mobilediag.api.loading import read_model
 from mobilediag.api.scan import scan
 from mobilediag.errors import MobilediagError, faults_reported
+from mobilediag.gate.config import Settings
 from mobilediag.progress import Progress, silent
 from mobilediag.results import ModelResult
 from mobilediag.sizes import SizeError, Sizes, resized
 from mobilediag.target import parse_target
 
+T = TypeVar("T")
 SizeName = tuple[str, str]  # "--shape" or "--dim", and the name of the input or axis
 
 
@@ -20,6 +22,10 @@ class Layer(NamedTuple):
 
     sizes: Sizes
     shared: bool  # meant for several models, so this one need not have every name
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Layer":
+        return cls(settings.sizes, shared=not (settings.models and settings.models.names_one_file))
 
     @property
     def names(self) -> list[SizeName]:
@@ -52,38 +58,35 @@ class Job:
             return self.failure(error.cause if error.path == self.path else str(error))
 
     def _scan(self, progress: Progress) -> Outcome:
-        shapes = {name: shape for layer in self.layers for name, shape in layer.sizes.shapes.items()}
-        dims = {name: size for layer in self.layers for name, size in layer.sizes.dims.items()}
-        source = {name: index for index, layer in enumerate(self.layers) for name in layer.names}
-        latest_shape = max((source["--shape", name] for name in shapes), default=0)
-        lacking: set[SizeName] = set()
-        # Sizes are bound before a graph is read, so a refused name costs little.
-        while True:
-            try:
-                result = scan(
-                    self.path,
-                    backend=self.backend,
-                    mnn=self.mnn,
-                    shapes=shapes,
-                    dims=dims,
-                    progress=progress,
-                    **self.options,
-                )
-                return Outcome(result, frozenset(lacking))
-            except SizeError as error:
-                name, layer = error.name, source.pop((error.option, error.name), None)
-                if layer is None:
-                    raise
-                if error.kind == "absent" and self.layers[layer].shared:
-                    (shapes if error.option == "--shape" else dims).pop(name)
-                    lacking.add((error.option, name))
-                elif error.kind == "clash" and layer < latest_shape:
-                    del dims[name]
-                elif error.kind == "clash" and layer > latest_shape:
-                    shapes = self._with_axis(shapes, name, dims[name])
-                else:
-                    raise
+        def scanned(sizes: Sizes) -> ModelResult:
+            options = {"backend": self.backend, "mnn": self.mnn, "progress": progress, **self.options}
+            return scan(self.path, shapes=sizes.shapes, dims=sizes.dims, **options)
 
-    def _with_axis(self, shapes: dict[str, tuple[int, ...]], name: str, size: int) -> dict[str, tuple[int, ...]]:
-        axis = next(axis for axis in read_model(self.path, Sizes(shapes)).free_axes if axis.name == name)
-        return dict(resized(shapes, axis, size).shapes)
+        return Outcome(*with_layered_sizes(self.path, self.layers, scanned))
+
+
+def with_layered_sizes(path: str, layers: Sequence[Layer], read: Callable[[Sizes], T]) -> tuple[T, frozenset[SizeName]]:
+    """What `read` gives at the sizes of all layers together, and the shared names that the model doesn't have."""
+    shapes = {name: shape for layer in layers for name, shape in layer.sizes.shapes.items()}
+    dims = {name: size for layer in layers for name, size in layer.sizes.dims.items()}
+    source = {name: index for index, layer in enumerate(layers) for name in layer.names}
+    latest_shape = max((source["--shape", name] for name in shapes), default=0)
+    lacking: set[SizeName] = set()
+    # Sizes are bound before a graph is read, so a refused name costs little.
+    while True:
+        try:
+            return read(Sizes(shapes, dims)), frozenset(lacking)
+        except SizeError as error:
+            name, layer = error.name, source.pop((error.option, error.name), None)
+            if layer is None:
+                raise
+            if error.kind == "absent" and layers[layer].shared:
+                (shapes if error.option == "--shape" else dims).pop(name)
+                lacking.add((error.option, name))
+            elif error.kind == "clash" and layer < latest_shape:
+                del dims[name]
+            elif error.kind == "clash" and layer > latest_shape:
+                axis = next(axis for axis in read_model(path, Sizes(shapes)).free_axes if axis.name == name)
+                shapes = dict(resized(shapes, axis, dims[name]).shapes)
+            else:
+                raise

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from mobilediag.fix_results import Check, FixResult, ProofRun, Rewritten
+from mobilediag.fix_results import Check, FixResult, OtherTarget, ProofRun, Rewritten
 from mobilediag.phrases import counted, listed, printable, shape_text
 from mobilediag.report import wording
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, name, number
+from mobilediag.target import BACKENDS
 
 _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
 
@@ -13,40 +14,52 @@ _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
 def sheet(result: FixResult) -> Sheet:
     page = Sheet("fix", result.verdict, result.path, _headline(result), list(_facts(result)))
     for left in result.left:
-        facts: Facts = [("at", listed(left.nodes, 4))] * bool(left.nodes)
+        facts: Facts = [("at", listed(left.nodes, 4))] if left.nodes else []
+        if result.other_targets:
+            facts.append(("on", listed([f"{target.label} {target.mnn}" for target in left.targets])))
         page.cards.append(Card(left.severity, left.rule, left.message, [*facts, ("left", f"because {left.reason}")]))
     if result.rewrites:
         page.tables += [_rewrites(result.rewrites), _costs(result)]
         page.code += _steps(result.rewrites)
     if result.outcome == "disproved":
-        page.tables.insert(0, _checks(result.proof[-1]))
+        page.tables.insert(0, _checks(_decisive(result)))
     return page
 
 
 def _headline(result: FixResult) -> str:
-    errors = counted(sum(finding.severity == "error" for finding in result.after.findings), "error")
-    remain = "" if result.after.verdict == "pass" else f" {errors} would remain."
+    scans = (result.after, *(other.after for other in result.other_targets))
+    remaining = {(f.rule, *f.nodes, f.message) for scan in scans for f in scan.findings if f.severity == "error"}
+    errors = counted(len(remaining), "error")
+    remain = f" {errors} would remain." if remaining else ""
     places = counted(len({item.node for item in result.rewrites}), "node")
+    to_do, done = (
+        (f"rewrite {places}", f"Rewrote {places}") if result.rewrites else ("fix the sizes", "Fixed the sizes")
+    )
     if result.outcome == "disproved":
         return "The rewritten model does not give the original's results, so nothing was written."
     if result.outcome == "planned":
-        return f"Would rewrite {places}.{remain} This was a dry run: nothing was proved or written."
+        return f"Would {to_do}.{remain} This was a dry run: nothing was proved or written."
     if result.outcome == "fixed":
         still = f" The result still has {errors}." if remain else ""
-        return f"Rewrote {places} and wrote {result.output}.{still}"
+        return f"{done} and wrote {result.output}.{still}"
     state = "No rewrite applies to what was found." if result.left else "The model is healthy: nothing to rewrite."
     return f"{state} {result.output} is an unchanged copy." if result.output else state
 
 
 def _facts(result: FixResult) -> Iterator[tuple[str, str]]:
-    yield "target", wording.target_text(result.before.target)
+    for scans in (OtherTarget(result.before, result.after), *result.other_targets):
+        yield "target", wording.target_text(scans.before.target)
+        if result.rewrites:
+            yield "before", wording.tally(scans.before)
+            yield "after", wording.tally(scans.after)
     if assumed := wording.assumed(result.before):
         yield "assumed", f"{assumed}; set with --dim or --shape"
-    if result.rewrites:
-        yield "before", wording.tally(result.before)
-        yield "after", wording.tally(result.after)
     yield from (("proof", _proof_text(run)) for run in result.proof)
-    if result.outcome == "fixed" and not result.proof:
+    if failed := [check.tensor for check in result.large_values if not check.passed]:
+        yield "proof", f"{listed(failed, 3)} came out differently on large values"
+    elif result.large_values:
+        yield "proof", f"the new arithmetic of {counted(len(result.large_values), 'tensor')} holds on large values too"
+    if result.outcome == "fixed" and result.rewrites and not result.proof:
         yield "proof", "none, as --no-proof asked: the result is unchecked"
     yield from (("notice", notice) for notice in result.notices)
 
@@ -75,7 +88,7 @@ def _rewrites(rewrites: list[Rewritten]) -> Table:
 def _costs(result: FixResult) -> Table:
     rows = [
         [
-            Cell(cost.mnn),
+            Cell(f"{cost.mnn}, {BACKENDS[cost.backend]}" if result.other_targets else cost.mnn),
             Cell(when),
             *(number(pair[side]) for pair in (cost.regions, cost.launches, cost.buffers, cost.on_cpu)),
         ]
@@ -83,16 +96,22 @@ def _costs(result: FixResult) -> Table:
         for side, when in enumerate(("before", "after"))
     ]
     header = ("MNN", "when", "regions", "launches", "buffers", "on CPU")
-    return Table(f"The whole model on {result.before.target.label}", header, rows)
+    where = "each target" if result.other_targets else result.before.target.label
+    return Table(f"The whole model on {where}", header, rows)
 
 
-def _checks(run: ProofRun) -> Table:
+def _decisive(result: FixResult) -> list[Check]:
+    last = result.proof[-1].checks
+    return result.large_values if all(check.passed for check in last) else last
+
+
+def _checks(checks: list[Check]) -> Table:
     def row(check: Check) -> list[Cell]:
         limit = Cell(f"{check.tolerance:.0e}" if check.tolerance else "bit for bit")
         verdict = Cell("equal", "pass") if check.passed else Cell("differs", "fail")
         return [name(check.tensor), number(check.error), limit, verdict]
 
-    rows = [row(check) for check in sorted(run.checks, key=lambda check: check.passed)]
+    rows = [row(check) for check in sorted(checks, key=lambda check: check.passed)]
     note = "An error is a share of the tensor's largest value; - means another shape, or NaN in other places."
     return Table("Proof", ("tensor", "error", "limit", "result"), rows, note)
 
@@ -101,7 +120,8 @@ def _steps(rewrites: list[Rewritten]) -> Iterator[tuple[str, str]]:
     """Repeated layers get the same steps, which are shown once."""
     alike: dict[object, list[Rewritten]] = {}
     for item in rewrites:
-        alike.setdefault((item.steps.summary, item.steps.pytorch), []).append(item)
+        steps = [line for line in item.steps.onnx.splitlines() if not line.startswith("#")]
+        alike.setdefault((item.steps.summary, item.steps.pytorch, *steps), []).append(item)
     groups = list(alike.values())
     more = [f"# and {len(groups) - _MOST_SHOWN:,} more, in --format json"] * (len(groups) > _MOST_SHOWN)
     onnx, pytorch = [], []

@@ -1,12 +1,14 @@
 """The rewrites as advice in a scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
-from mobilediag.phrases import shape_text
+from mobilediag.phrases import counted, listed, printable, shape_text
 from mobilediag.results import Finding, Place, Suggestion
 from mobilediag.rewrites import COST_RULES
-from mobilediag.rewrites.describe import suggestion
+from mobilediag.rewrites.describe import form, suggestion
+from mobilediag.rewrites.draft import Draft
 from mobilediag.rewrites.planner import Planner, Verdict
 
 # For causes that no rewrite of the graph removes: what to change in the model, and how in PyTorch.
@@ -25,24 +27,65 @@ _HINTS = {
         "x.gather(1, reversed_index)",
     ),
 }
+_MOST_CHANGES = 4  # that are spelled out for one finding
+_MOST_NAMED = 12  # nodes, for each of them
+
+
+class _Change(NamedTuple):
+    """The same steps at one or more places."""
+
+    draft: Draft
+    obstacle: str
+    nodes: list[str]
 
 
 def give_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
     judge = _judge(analysis)
     for finding in findings:
-        advised = False
+        changes: dict[Hashable, _Change] = {}
+        obstacles = []
         for place in finding.places:
             choice, obstacle = judge(place, finding)
             place.count_after_fix = choice.left if choice and not obstacle else None
-            if choice and not advised:
-                advised, advice = True, suggestion(choice.draft)
-                caveat = f" `mobilediag fix` leaves it: {obstacle}." if obstacle and analysis.source else ""
-                where = "" if place is finding.places[0] else f" (Shown for {place.node}.)"
-                general = finding.suggestion
-                hint = f"# or: {general.summary}\n{general.pytorch}" if general and general.pytorch else ""
-                finding.suggestion = Suggestion(advice.summary + where + caveat, advice.onnx, advice.pytorch or hint)
-            elif not advised and place is finding.places[-1] and finding.rule in COST_RULES:
-                finding.suggestion = _general(finding, obstacle)
+            obstacles.append(obstacle)
+            if choice:
+                change = _Change(choice.draft, obstacle if analysis.source else "", [])
+                changes.setdefault((form(choice.draft), change.obstacle), change).nodes.append(place.node)
+        if changes:
+            finding.suggestion = _suggested(finding, list(changes.values()))
+        elif obstacles and finding.rule in COST_RULES:
+            finding.suggestion = _general(finding, obstacles[0])
+
+
+def _suggested(finding: Finding, changes: list[_Change]) -> Suggestion:
+    """Steps hold one place's numbers, so unless they suit every place they say which ones they are for."""
+    shown, general = changes[:_MOST_CHANGES], finding.suggestion
+    advice = [suggestion(change.draft) for change in shown]
+    sentences = list(dict.fromkeys(each.summary for each in advice))
+    onnx, pytorch = advice[0].onnx, advice[0].pytorch
+    covered = sum(len(change.nodes) for change in shown)
+    if len(changes) > 1 or covered < len(finding.places):
+        titles = [_title(change.nodes) for change in shown]
+        onnx = "\n".join(f"{title}\n{each.onnx}" for title, each in zip(titles, advice, strict=True))
+        pytorch = "\n".join(
+            f"{title}\n{each.pytorch}" for title, each in zip(titles, advice, strict=True) if each.pytorch
+        )
+        sentences.append("The steps hold only at the places that they name.")
+    if unshown := sum(len(change.nodes) for change in changes[_MOST_CHANGES:]):
+        sentences.append(f"Those for {counted(unshown, 'more place')} differ.")
+    for obstacle in dict.fromkeys(change.obstacle for change in shown if change.obstacle):
+        nodes = [node for change in changes if change.obstacle == obstacle for node in change.nodes]
+        which = "it" if len(nodes) == len(finding.places) else listed(nodes, 3)
+        sentences.append(f"`mobilediag fix` leaves {which}: {obstacle}.")
+    hint = f"# or: {general.summary}\n{general.pytorch}" if general and general.pytorch else ""
+    return Suggestion(" ".join(sentences), onnx, pytorch or hint)
+
+
+def _title(nodes: list[str]) -> str:
+    names = list(map(printable, nodes[:_MOST_NAMED]))
+    if len(nodes) > _MOST_NAMED:
+        names.append(f"and {len(nodes) - _MOST_NAMED:,} more")
+    return "# at " + "\n#    ".join(names)
 
 
 def _judge(analysis: Analysis) -> Callable[[Place, Finding], Verdict]:

@@ -16,6 +16,7 @@ from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite
 from mobilediag.rewrites.extract import NEW, Extract, neighbourhood
 from mobilediag.rewrites.samples import Samples
 from mobilediag.rewrites.spelling import OLDEST_OPSET, spell
+from mobilediag.target import Target
 
 
 class Choice(NamedTuple):
@@ -35,6 +36,7 @@ class _Recipe(NamedTuple):
 class _Outcome(NamedTuple):
     faults: frozenset[tuple[str, str]]  # rule and node, of what MNN would get wrong
     burdens: list[Burden]  # by release
+    elsewhere: list[Burden]  # by release of the other targets
     left: int
 
 
@@ -60,10 +62,15 @@ def count_of(analysis: Analysis, rule: str, release: str, nodes: set[str]) -> in
 
 
 class Chooser:
-    """`analysis` gives the target and the thresholds. Without `others`, rewrites hold at the given shapes only."""
+    """`analysis` gives the target and the thresholds. Without `others`, rewrites hold at the given shapes only.
 
-    def __init__(self, analysis: Analysis, model: SourceModel, others: Sequence[SourceModel] = ()) -> None:
-        self.analysis = analysis
+    A rewrite must do no harm on the targets in `beside`.
+    """
+
+    def __init__(
+        self, analysis: Analysis, model: SourceModel, others: Sequence[SourceModel] = (), beside: Sequence[Target] = ()
+    ) -> None:
+        self.analysis, self.beside = analysis, beside
         self.samples = Samples(model, others)
         self._recipes: dict[Hashable, _Recipe | str] = {}
         self._islands: dict[Node, Choice | str] = {}
@@ -147,7 +154,7 @@ class Chooser:
                 ranked.append(
                     (
                         len(after.faults),
-                        total(after.burdens),
+                        total(after.burdens + after.elsewhere),
                         len(draft.steps),
                         len(ranked),
                         recipe._replace(left=after.left),
@@ -164,19 +171,24 @@ class Chooser:
             model = extract.model(draft)
         except MobilediagError:
             return None
-        trial = Analysis(model, self.analysis.target, lambda _: model, self.analysis.overrides)
+        targets = (self.analysis.target, *self.beside)
+        trial, *others = (Analysis(model, target, lambda _: model, self.analysis.overrides) for target in targets)
         nodes = {name for name in model.nodes if name.startswith(NEW)} if draft else {node.name}
         if any(name.startswith(NEW) for skipped in trial.plan.skipped for name in skipped.op.nodes):
             return None  # what isn't analysed would look free
         faults = frozenset(
             (finding.rule, place.node)
-            for finding in run_checks(trial, CORRECTNESS_RULES)
+            for each in (trial, *others)
+            for finding in run_checks(each, CORRECTNESS_RULES)
             for place in finding.places
             if finding.severity != "note"
         )
         if draft and rule == "region-explosion" and not any(step.owner is node for step in draft.steps):
             nodes = set()  # it is gone, and the new nodes are its consumers
-        return _Outcome(faults, [burden(trial, r) for r in releases], count_of(trial, rule, releases[0], nodes))
+        elsewhere = [burden(o, r) for o in others for r in dict.fromkeys((o.target.judged_releases[0], o.target.mnn))]
+        return _Outcome(
+            faults, [burden(trial, r) for r in releases], elsewhere, count_of(trial, rule, releases[0], nodes)
+        )
 
 
 def _improves(rule: str, before: _Outcome, after: _Outcome) -> bool:
@@ -184,5 +196,8 @@ def _improves(rule: str, before: _Outcome, after: _Outcome) -> bool:
     if introduced or rule not in COST_RULES:
         return not introduced  # a right result is worth any cost
     gains_findings = any(new[:2] > old[:2] for old, new in zip(before.burdens, after.burdens, strict=True))
+    mends_error = total(after.burdens).errors < total(before.burdens).errors
+    for old, new in zip(before.elsewhere, after.elsewhere, strict=True):
+        gains_findings |= new.errors > old.errors or (new[:2] > old[:2] and not mends_error)
     smaller = after.left < before.left or after.burdens[0][:2] < before.burdens[0][:2]
     return smaller and not gains_findings and no_worse(total(before.burdens), total(after.burdens))

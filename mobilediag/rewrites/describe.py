@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, count
 from keyword import iskeyword
 from typing import Any
@@ -38,6 +38,22 @@ _PAD_MODES = {"edge": "replicate", "wrap": "circular"}
 def suggestion(draft: Draft) -> Suggestion:
     text = _Text(draft)
     return Suggestion(draft.summary, text.onnx(), text.pytorch())
+
+
+def form(draft: Draft) -> Hashable:
+    """Equal for two drafts whose text differs in nothing but the names of the model's tensors."""
+    numbers: dict[Value | Step, int] = {}
+
+    def operand(ref: Ref | None) -> Hashable:
+        if isinstance(ref, np.ndarray):
+            return ref.shape, ref.tobytes()
+        return ref and (numbers.setdefault(ref, len(numbers)), ref.shape)
+
+    steps = [
+        (step.op_type, operand(step), *map(operand, step.inputs), *step.lists.items(), repr(step.attrs))
+        for step in draft.steps
+    ]
+    return draft.summary, *steps
 
 
 def _short(numbers: Sequence[Any]) -> str:

@@ -19,7 +19,7 @@ class Size:
     """Two sizes are equal if they agree at every sample of the input shapes."""
 
     samples: tuple[int, ...]  # the given input shapes first; just one number if it never changes
-    # ("axis", tensor, index), ("item", tensor, index), or "Mul", "Div", "Broadcast" or "Start" and two sizes.
+    # ("axis", tensor, index), ("item", tensor, index), or the name of an operation below and two sizes.
     recipe: tuple[Any, ...] = field(default=(), compare=False)
 
     @property
@@ -39,11 +39,16 @@ class Size:
         return other if self == ONE else self if other == ONE else self._with("Mul", operator.mul, other)
 
     def __floordiv__(self, other: "Size") -> "Size":
-        return self if other == ONE else self._with("Div", lambda a, b: a // max(b, 1), other)
+        if 0 in other.samples:
+            raise DeclinedError("it would divide by the size of an axis that can be empty")
+        return self if other == ONE else self._with("Div", operator.floordiv, other)
 
     def broadcast(self, other: "Size") -> "Size":
         both = self._with("Broadcast", lambda a, b: b if a == 1 else a, other)
         return self if both == self else other if both == other else both
+
+    def at_least_one(self) -> "Size":
+        return self._with("AtLeast", max, ONE) if 0 in self.samples else self
 
     def as_start(self, length: "Size") -> "Size":
         """A Slice's start, with 0 in place of one that lies before the axis."""

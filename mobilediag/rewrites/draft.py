@@ -138,12 +138,14 @@ class Draft:
                 view = View(earlier, self.samples.shape(earlier), view.shape)
                 if view.stored == view.shape:
                     return earlier
+        if any(size.now == 0 for size in view.shape):
+            raise DeclinedError("it makes an empty tensor")
         key = (id(view.ref), view.shape)
         if key not in self._reshapes:
             self._reshapes[key] = self.add("Reshape", [view.reshaped(view.stored)], view.shape, to=view.shape).ref
         return self._reshapes[key]
 
-    def _only_reshapes(self, node: Node) -> bool:
+    def only_reshapes(self, node: Node) -> bool:
         source = node.input(0)
         if node.domain or source is None or source.shape is None or len(source.shape) > SAFE_RANK:
             return False
@@ -153,7 +155,7 @@ class Draft:
 
     def _reshapes_before(self, value: Value) -> Iterator[Value]:
         for _ in range(_MOST_RESHAPES):
-            if not value.producer or not self._only_reshapes(value.producer) or not value.producer.inputs[0]:
+            if not value.producer or not self.only_reshapes(value.producer) or not value.producer.inputs[0]:
                 return
             value = value.producer.inputs[0]
             yield value

@@ -1,7 +1,7 @@
 """Apply drafts to a weightless model."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from mobilediag.ir.source import Node, SourceModel
@@ -87,10 +87,16 @@ def _swept(
     return [node for node in new if id(node) not in dead], unused
 
 
-def pin_sizes(proto: "pb.ModelProto", shapes: Mapping[str, Sequence[int] | None]) -> None:
-    """Declare the inputs and outputs with these fixed shapes."""
-    for info in (*proto.graph.input, *proto.graph.output):
-        if (shape := shapes.get(info.name)) is not None:
+def pinned(
+    proto: "pb.ModelProto", shapes: Mapping[str, Sequence[int] | None], frozen: Container[str]
+) -> "pb.ModelProto":
+    """A copy whose inputs and outputs declare these shapes, and in which the `frozen` initializers are no inputs."""
+    result = pb.ModelProto()
+    result.CopyFrom(proto)
+    _refill(result.graph.input, [info for info in proto.graph.input if info.name not in frozen])
+    for info in (*result.graph.input, *result.graph.output):
+        if (shape := shapes.get(info.name)) is not None and info.type.HasField("tensor_type"):
             declared = info.type.tensor_type.shape
             declared.SetInParent()
             _refill(declared.dim, [pb.TensorShapeProto.Dimension(dim_value=size) for size in shape])
+    return result

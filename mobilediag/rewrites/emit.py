@@ -1,7 +1,7 @@
 """A draft as ONNX nodes."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import chain, cycle, groupby, repeat
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from mobilediag.ir.source import Node, Value
 from mobilediag.read.onnx_core import pb
 from mobilediag.read.onnx_proto import tensor_proto
-from mobilediag.rewrites.dims import Dims, Size, current
+from mobilediag.rewrites.dims import ONE, Dims, Size, current
 from mobilediag.rewrites.draft import Draft, Ref, Step
-from mobilediag.rewrites.spelling import Operand, spell
+from mobilediag.rewrites.spelling import ALLOWZERO, Operand, spell
 
 _KIND = pb.AttributeProto
 
@@ -26,6 +26,21 @@ def attribute(name: str, value: Any) -> "pb.AttributeProto":
     if isinstance(value, pb.TensorProto):
         return _KIND(name=name, type=_KIND.TENSOR, t=value)
     return _KIND(name=name, type=_KIND.INTS, ints=value)
+
+
+def _misreads_zero(draft: Draft, step: Step) -> bool:
+    """Before `allowzero`, a 0 in a Reshape's shape stands for the input's size on that axis."""
+    source, wanted = step.inputs[0], step.lists["to"]
+    if step.owner.opset >= ALLOWZERO or sum(size.free for size in wanted) < 2:
+        return False
+    given = (
+        source.shape if isinstance(source, Step) else draft.samples.shape(source) if isinstance(source, Value) else ()
+    )
+    return any(
+        new == 0 != old
+        for size, copied in zip(wanted, chain(given, repeat(ONE)), strict=False)
+        for new, old in zip(size.samples, cycle(copied.samples))
+    )
 
 
 class Emitter:
@@ -45,6 +60,8 @@ class Emitter:
             op_type, operands, attrs = spell(step)
             result = draft.results.get(step)
             inputs = [self._operand(operand) for operand in operands]
+            if op_type == "Reshape" and not frozen and _misreads_zero(draft, step):
+                inputs[0] = self._empty_like(inputs[0], inputs[1], len(step.shape))
             self._names[step] = self._node(op_type, inputs, attrs, name_of(result) if result else "")
             if result and result.producer and result is result.producer.outputs[0] and not frozen:
                 self.nodes[step.owner][-1].name = result.producer.proto.name
@@ -59,6 +76,12 @@ class Emitter:
                 node.doc_string = origin.doc_string
         self.nodes.setdefault(self._owner, []).append(node)
         return node.output[0]
+
+    def _empty_like(self, tensor: str, shape: str, rank: int) -> str:
+        """The same elements, with a 0 on each axis where `shape` has one. It moves nothing unless there is one."""
+        column = self._node("Reshape", [tensor, self._numbers(-1, *[1] * (rank - 1))])
+        zeros, ones = self._numbers(*[0] * rank), self._numbers(*[1] * rank)
+        return self._node("Expand", [column, self._node("Where", [self._node("Equal", [shape, zeros]), zeros, ones])])
 
     def _once(self, key: object, make: Callable[[], str]) -> str:
         if key not in self._names:
@@ -103,6 +126,8 @@ class Emitter:
         left, right = self._size(first), self._size(second)
         if how == "Broadcast":
             return self._node("Where", [self._node("Equal", [left, self._numbers(1)]), right, left])
+        if how == "AtLeast":  # Max takes integers only from opset 12
+            return self._node("Where", [self._node("Less", [left, right]), right, left])
         if how == "Start":
             early = self._node("Less", [self._node("Add", [left, right]), self._numbers(0)])
             return self._node("Where", [early, self._numbers(0), left])

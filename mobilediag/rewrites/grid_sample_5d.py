@@ -41,7 +41,12 @@ def _write(draft: Draft) -> None:
     images = x.reshaped((batch, channels * depth, height, width))
     samples = draft.again([images, flat], (batch, channels * depth, planes * rows, columns))
     samples = samples.reshaped((batch, channels, depth, points))
-    terms = draft.add("Mul", [samples, _plane_weights(draft, z, *settled([depth]))], samples.shape)
+    weights, nothing = _plane_weights(draft, z, *settled([depth])), literal(0, draft.node.outputs[0].dtype)
+    # A weight of 0 doesn't remove an infinity in a far plane.
+    near = draft.add(
+        "Where", [draft.add("Greater", [weights, nothing], weights.shape), samples, nothing], samples.shape
+    )
+    terms = draft.add("Mul", [near, weights], samples.shape)
     blended = draft.add("ReduceSum", [terms], (batch, channels, ONE, points), {"keepdims": 1}, axes=fixed(2))
     draft.give(blended.reshaped((batch, channels, planes, rows, columns)))
     draft.exact = False

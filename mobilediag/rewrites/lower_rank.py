@@ -1,5 +1,6 @@
 """Bring tensors under MNN's rank limit: each op that touches one works on a form with its like axes merged."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from itertools import accumulate
 
@@ -63,8 +64,13 @@ def _reshape(draft: Draft) -> View:
     sizes = [known.get(size) if size.free else size for size in draft.expected()]
     if sizes.count(None) > 1:
         raise DeclinedError("it depends on a free axis")
-    rest = product(x.shape) // product(filter(None, sizes))
-    return x.reshaped([size or rest for size in sizes])
+    return x.reshaped([size or _quotient(x.shape, list(filter(None, sizes))) for size in sizes])
+
+
+def _quotient(whole: Dims, parts: Sequence[Size]) -> Size:
+    """Sizes on both sides cancel first, so that an empty batch is not divided by."""
+    above, below = Counter(whole), Counter(parts)
+    return product((above - below).elements()) // product((below - above).elements())
 
 
 def _unary(draft: Draft) -> View:

@@ -25,12 +25,13 @@ def _write(draft: Draft, whole_batch: bool) -> None:
         op_type, wide = "SpaceToDepth", (lead, ONE, height * side, width * side)
         result = draft.add(op_type, [x.reshaped(wide)], (lead, side * side, height, width), attrs)
     else:
-        op_type, batch = "DepthToSpace", lead
+        op_type, batch, channels = "DepthToSpace", lead, ONE
         if draft.node.opset >= _CRD_OPSET:
-            leads = whole_batch and any(product(x.shape[:end]) == lead for end in range(1, len(x.shape)))
-            batch, attrs["mode"] = x.shape[0] if leads else ONE, "CRD"
-        deep = x.reshaped((batch, lead // batch * side * side, height, width))
-        result = draft.add(op_type, [deep], (batch, lead // batch, height * side, width * side), attrs)
+            ends = [end for end in range(1, len(x.shape)) if whole_batch and product(x.shape[:end]) == lead]
+            batch, channels = (x.shape[0], product(x.shape[1 : ends[0]])) if ends else (ONE, lead)
+            attrs["mode"] = "CRD"
+        deep = x.reshaped((batch, channels * side * side, height, width))
+        result = draft.add(op_type, [deep], (batch, channels, height * side, width * side), attrs)
     draft.give(result.reshaped([x.shape[axis] for axis in order]))
     draft.summary = f"The Transpose shuffles pixels: use {op_type}."
 

@@ -2,30 +2,66 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from mobilediag.read.onnx_core import ELEMENT_TYPES
 from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, View, literal
+from mobilediag.rewrites.draft import Draft, Rewrite, View, literal, spellable
 from mobilediag.rewrites.lower_rank import reduced, reduced_axes, softmax, split_parts
-from mobilediag.rewrites.split_slice import Cut, sliced
 
 # The op before the sum, and the one after it.
 _AROUND_A_SUM = {
     "ReduceL1": ("Abs", ""), "ReduceL2": ("Mul", "Sqrt"), "ReduceLogSum": ("", "Log"),
-    "ReduceLogSumExp": ("Exp", "Log"), "ReduceSumSquare": ("Mul", ""),
+    "ReduceSumSquare": ("Mul", ""),
 }  # fmt: skip
+_PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 
 
 def _each(draft: Draft, op_type: str, x: View, *others: View) -> View:
     return draft.add(op_type, [x, *others], x.shape) if op_type else x
 
 
+def _float_type(draft: Draft) -> str:
+    if (dtype := draft.node.outputs[0].dtype) not in ("float16", "float32", "float64"):
+        raise DeclinedError(f"plainer ops would round its {dtype} values differently")
+    return dtype
+
+
+def _cast(draft: Draft, x: View, dtype: str) -> View:
+    return draft.add("Cast", [x], x.shape, {"to": ELEMENT_TYPES[dtype]})
+
+
+def _finite(draft: Draft, x: View, dtype: str) -> View:
+    """With the largest number in place of an infinity."""
+    bounds = [float(bound) for bound in (np.finfo(dtype).min, np.finfo(dtype).max)]
+    if draft.node.opset < 11:
+        return draft.add("Clip", [x], x.shape)  # these are its default bounds
+    return _each(draft, "Clip", x, *(literal(bound, dtype) for bound in bounds))
+
+
+def _log_sum_exp(draft: Draft, x: View, axes: list[int], dtype: str) -> View:
+    """Exp overflows from 89, so the largest value is taken out. Were that infinite, it would leave NaN."""
+    peak = _finite(draft, reduced(draft, "ReduceMax", x, axes), dtype)
+    beside = peak.reshaped([ONE if axis in axes else size for axis, size in enumerate(x.shape)])
+    terms = _each(draft, "Exp", _each(draft, "Sub", x, beside))
+    return _each(draft, "Add", _each(draft, "Log", reduced(draft, "ReduceSum", terms, axes)), peak)
+
+
 def _reduction(draft: Draft) -> str:
     op_type, x, axes = draft.node.op_type, draft.operand(), reduced_axes(draft)
-    if op_type not in _AROUND_A_SUM:
+    if op_type in _PLAIN_REDUCTIONS:
         draft.give(reduced(draft, op_type, x, axes))
         return "Remove the node, which reduces nothing."
-    before, after = _AROUND_A_SUM[op_type]
-    terms = _each(draft, before, x, *[x] * (before == "Mul"))
-    draft.give(_each(draft, after, reduced(draft, "ReduceSum", terms, axes)))
+    dtype = draft.node.outputs[0].dtype if op_type in ("ReduceL1", "ReduceSumSquare") else _float_type(draft)
+    wide = "float32" if dtype == "float16" else dtype  # a square or a sum overflows a half long before its root does
+    x = x if wide == dtype else _cast(draft, x, wide)
+    if op_type == "ReduceLogSumExp":
+        result = _log_sum_exp(draft, x, axes, wide)
+    else:
+        before, after = _AROUND_A_SUM[op_type]
+        terms = _each(draft, "Mul", x, x) if before == "Mul" else _each(draft, before, x)
+        result = _each(draft, after, reduced(draft, "ReduceSum", terms, axes))
+    draft.give(result if wide == dtype else _cast(draft, result, dtype))
     draft.exact = False
     return "Write it with ReduceSum."
 
@@ -44,21 +80,27 @@ def _split(draft: Draft) -> str:
 
 def _prelu(draft: Draft) -> str:
     x, slope = draft.operands()
-    positive = _each(draft, "Relu", x)
-    draft.give(_each(draft, "Add", positive, _each(draft, "Mul", _each(draft, "Sub", x, positive), slope)))
+    negative = _each(draft, "Min", x, literal(0, _float_type(draft)))
+    draft.give(_each(draft, "Add", _each(draft, "Relu", x), _each(draft, "Mul", negative, slope)))
     draft.exact = False  # a zero can change its sign
     return "Write it with plain arithmetic, which broadcasts the slope along the right axis."
 
 
 def _last_index(draft: Draft) -> str:
-    x, attrs = draft.operand(), {key: value for key, value in draft.node.attrs.items() if key != "select_last_index"}
+    """Searching the reversed axis would be shorter, but which value wins beside a NaN depends on the order."""
+    x, attrs = draft.operand(), draft.node.attrs
     axis = attrs.get("axis", 0) % len(x.shape)
     (length,) = settled([x.shape[axis]])
-    start, end = fixed(-1, -length - 1)
-    backwards = sliced(draft, x, [Cut(axis, start, end, -1, x.shape[axis])], flip="gather")
-    found = draft.add(draft.node.op_type, [backwards], draft.expected(), attrs)
-    draft.give(draft.add("Sub", [literal(length - 1, "int64"), found], found.shape))
-    return "Search the reversed axis, and subtract the result from its last index."
+    spellable(0, length)
+    single = (*x.shape[:axis], ONE, *x.shape[axis + 1 :])
+    first = draft.add(draft.node.op_type, [x], single, {"axis": axis, "keepdims": 1})
+    best = draft.add("GatherElements", [x, first], single, {"axis": axis})
+    ties = _cast(draft, _each(draft, "Equal", x, best), "int32")
+    indices = literal(np.arange(length).reshape(length, *[1] * (len(x.shape) - axis - 1)), "int32")
+    last = draft.add("ReduceMax", [_each(draft, "Mul", ties, indices)], single, {"keepdims": 1}, axes=fixed(axis))
+    shape = single if attrs.get("keepdims", 1) else (*x.shape[:axis], *x.shape[axis + 1 :])
+    draft.give(_cast(draft, last, "int64").reshaped(shape))
+    return "Find the first such value, and take the largest index that holds the same."
 
 
 def _reflected_grid(draft: Draft) -> str:
@@ -93,7 +135,9 @@ def _axis_from_the_end(draft: Draft) -> str:
 
 
 def _shrink(draft: Draft) -> str:
-    x, attrs, dtype = draft.operand(), draft.node.attrs, draft.node.outputs[0].dtype
+    x, attrs, dtype = draft.operand(), draft.node.attrs, _float_type(draft)
+    if attrs.get("lambd", 0) < 0:
+        raise DeclinedError("its two ranges overlap")
     outside = _each(draft, "Greater", _each(draft, "Abs", x), literal(attrs.get("lambd", 0.5), dtype))
     towards_zero = _each(draft, "Mul", _each(draft, "Sign", x), literal(attrs.get("bias", 0), dtype))
     draft.give(_each(draft, "Where", outside, _each(draft, "Sub", x, towards_zero), literal(0, dtype)))
@@ -104,13 +148,15 @@ def _shrink(draft: Draft) -> str:
 def _remainder(draft: Draft) -> str:
     dividend, divisor = draft.operands()
     size = draft.again([_each(draft, "Abs", dividend), _each(draft, "Abs", divisor)], draft.expected())
+    if "float" not in draft.node.outputs[0].dtype:
+        size = _each(draft, "Abs", size)  # the lowest integer is its own Abs
     draft.give(_each(draft, "Mul", size, _each(draft, "Sign", dividend)))
     draft.exact = False  # a zero can change its sign
     return "Take the remainder of the magnitudes, and give it the dividend's sign."
 
 
 _FORMS: dict[str, Callable[[Draft], str]] = {
-    **dict.fromkeys((*_AROUND_A_SUM, "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"), _reduction),
+    **dict.fromkeys((*_AROUND_A_SUM, *_PLAIN_REDUCTIONS, "ReduceLogSumExp"), _reduction),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     **dict.fromkeys(("ArgMax", "ArgMin"), _last_index),
     **dict.fromkeys(("BatchNormalization", "InstanceNormalization"), _epsilon),

@@ -23,7 +23,7 @@ def _placed(draft: Draft) -> list[Window]:
     return placed
 
 
-def _padded(draft: Draft, x: View, axes: list[Window], mode: str) -> View:
+def _padded(draft: Draft, x: View, axes: list[Window], mode: str, *value: View) -> View:
     """With room for the extra window of ceil_mode. Copies of the edge never change a window's maximum."""
     ends = [max(axis.after, axis.overhang - axis.before) for axis in axes]
     if not any(ends) and not any(axis.before for axis in axes):
@@ -31,10 +31,23 @@ def _padded(draft: Draft, x: View, axes: list[Window], mode: str) -> View:
     grown = zip(x.shape[2:], axes, ends, strict=True)
     shape = (*x.shape[:2], *(sampled(n + axis.before + end for n in size.samples) for size, axis, end in grown))
     pads = fixed(0, 0, *(axis.before for axis in axes), 0, 0, *ends)
-    skips_edge = mode == "constant" and draft.node.op_type == "MaxPool"  # as a dilated window can
-    return draft.add(
-        "Pad", [x, *[literal(-np.inf, draft.node.outputs[0].dtype)] * skips_edge], shape, {"mode": mode}, pads=pads
-    )
+    return draft.add("Pad", [x, *value], shape, {"mode": mode}, pads=pads)
+
+
+def _dilated_maximum(draft: Draft, x: View, axes: list[Window]) -> View:
+    """As in onnxruntime, a NaN counts only as the first value of a window. A plain Max would hand on every one."""
+    lowest, first = literal(-np.inf, draft.node.outputs[0].dtype), x
+    numbers = draft.add("Where", [draft.add("Greater", [x, lowest], x.shape), x, lowest], x.shape)
+    largest = _by_slices(draft, _padded(draft, numbers, axes, "constant", lowest), axes, "Max")
+    for place, axis in enumerate(axes, 2):
+        spellable(0, axis.result)
+        starts = (index * axis.stride - axis.before for index in range(axis.result))
+        inside = [start if start >= 0 else start % axis.dilation for start in starts]
+        if max(inside) >= axis.length or axis.before >= axis.span:
+            raise DeclinedError("one of its windows holds only padding")
+        shape = (*first.shape[:place], *fixed(axis.result), *first.shape[place + 1 :])
+        first = draft.add("Gather", [first, literal(inside, "int64")], shape, {"axis": place})
+    return draft.add("Max", [largest, first], largest.shape)
 
 
 def _by_slices(draft: Draft, x: View, axes: list[Window], op_type: str) -> View:
@@ -65,10 +78,12 @@ def _pooled(draft: Draft, x: View) -> View:
         *x.shape[:2],
         *(s if s.free else fixed(a.result)[0] for s, a in zip(draft.expected()[2:], axes, strict=True)),
     )
-    x = _padded(draft, x, axes, "constant" if averages or dilated else "edge")
+    if dilated and not averages:
+        return _dilated_maximum(draft, x, axes)
+    x = _padded(draft, x, axes, "constant" if averages else "edge")
     kernel, strides = [axis.kernel for axis in axes], [axis.stride for axis in axes]
     if dilated:
-        x = _by_slices(draft, x, axes, "Add" if averages else "Max")
+        x = _by_slices(draft, x, axes, "Add")
     else:
         x = draft.add(
             node.op_type, [x], output, {"kernel_shape": kernel, "strides": strides, "pads": [0, 0] * len(axes)}
@@ -92,7 +107,8 @@ def _write(draft: Draft) -> None:
         raise DeclinedError("it pools integers")
     lead, folds = x.shape[:2], len(x.shape) == 5
     if folds:
-        x = x.reshaped((ONE, lead[0] * lead[1], *x.shape[2:]))
+        items = lead[0].at_least_one()  # a pool takes an empty batch, but needs a channel
+        x = x.reshaped((lead[0] // items if items != lead[0] else ONE, items * lead[1], *x.shape[2:]))
     result = draft.again([x], (*x.shape[:2], ONE, ONE, ONE)) if node.op_type.startswith("Global") else _pooled(draft, x)
     draft.give(result.reshaped((*lead, *result.shape[2:])))
     how = "Fold the batch into the channels, and pool" if folds and lead[0] != ONE else "Pool"

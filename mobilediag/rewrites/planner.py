@@ -1,6 +1,6 @@
 """What `fix` would do at each place of a model's findings, or why it would leave the place alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,10 @@ from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.read.onnx_shapes import DATA_DEPENDENT, shape_inputs
 from mobilediag.results import Finding
 from mobilediag.rewrites.choose import Choice, Chooser
+from mobilediag.rewrites.draft import Draft
+from mobilediag.rewrites.overridable import Overridable
 from mobilediag.rewrites.samples import other_sizes
+from mobilediag.target import Target
 
 NEEDS_STATIC = "the rewrite holds only at these input shapes, so it needs --static"
 UNSTEADY = "its shape depends on data or on a branch"
@@ -21,28 +24,52 @@ class Verdict(NamedTuple):
     obstacle: str = ""  # why `fix` leaves the place
 
 
+def unsteady_values(model: SourceModel) -> set[Value]:
+    """Tensors whose shape is one of several that they can have: that of the worse branch, or of one real run."""
+    found: set[Value] = set()
+    for node in model.graph.nodes:
+        branches = len({tuple(value.shape for value in body.outputs) for body in node.bodies}) > 1
+        counts = node.op_type in DATA_DEPENDENT and not node.outputs[0].constant
+        steered = not all(value.constant for value in shape_inputs(node))
+        if branches or counts or steered or (node.bodies and node.unknown) or not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
+
+
 class Planner:
-    def __init__(self, analysis: Analysis, model: SourceModel, static: bool = False) -> None:
-        self.analysis, self.model, self.static = analysis, model, static
+    """`beside` holds more targets that the result must suit."""
+
+    def __init__(
+        self, analysis: Analysis, model: SourceModel, static: bool = False, beside: Sequence[Target] = ()
+    ) -> None:
+        self.analysis, self.model, self.static, self.beside = analysis, model, static, beside
         self._top = set(model.graph.nodes)
-        self._at_these_sizes = Chooser(analysis, model)
+        self._at_these_sizes = Chooser(analysis, model, beside=beside)
+        self._overridable = Overridable(model)
 
     @cached_property
     def _at_any_size(self) -> Chooser:
         others = [] if self.static else other_sizes(self.analysis)
-        return Chooser(self.analysis, self.model, others) if others else self._at_these_sizes
+        return Chooser(self.analysis, self.model, others, self.beside) if others else self._at_these_sizes
 
     @cached_property
     def _unsteady(self) -> set[Value]:
-        """Tensors whose shape is one of several that they can have: that of the worse branch, or of one real run."""
-        found: set[Value] = set()
+        return unsteady_values(self.model)
+
+    @cached_property
+    def _shaped_by(self) -> dict[Value, str]:
+        """For each tensor whose shape a caller can change through an initializer, one such initializer."""
+        found: dict[Value, str] = {}
         for node in self.model.graph.nodes:
-            branches = len({tuple(value.shape for value in body.outputs) for body in node.bodies}) > 1
-            counts = node.op_type in DATA_DEPENDENT and not node.outputs[0].constant
-            steered = not all(value.constant for value in shape_inputs(node))
-            if branches or counts or steered or (node.bodies and node.unknown) or not found.isdisjoint(node.inputs):
-                found.update(node.outputs)
+            inherited = (found[value] for value in node.inputs if value and value in found)
+            if name := min(self._overridable.shaping(node), default="") or next(inherited, ""):
+                found |= dict.fromkeys(node.outputs, name)
         return found
+
+    def _freezes(self, draft: Draft) -> str:
+        shaping = (self._shaped_by.get(value, "") for node in draft.covers for value in node.outputs)
+        name = "" if self.static else min(self._overridable.frozen_by(draft), default="") or max(shaping, default="")
+        return name and f"the rewrite holds only at the stored value of the input {name!r}, so it needs --static"
 
     def verdict(self, node: Node | None, finding: Finding, also_on: Iterable[str] = ()) -> Verdict:
         if node is None:
@@ -53,7 +80,7 @@ class Planner:
         chooser = self._at_these_sizes if obstacle else self._at_any_size
         choice = chooser.choose(node, finding, also_on)
         if isinstance(choice, Choice):
-            return Verdict(choice, obstacle)
+            return Verdict(choice, obstacle or self._freezes(choice.draft))
         if chooser is not self._at_these_sizes:
             pinned = self._at_these_sizes.choose(node, finding, also_on)
             return Verdict(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Verdict(None, pinned)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from math import fsum
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis, Thresholds
@@ -25,36 +26,64 @@ from mobilediag.target import Target
 _MOST_SCANS = 40  # a model usually takes one to three; the rest are for finding a rewrite that backfires
 _BACKFIRES = "its rewrite makes the model as a whole no better"
 
+Releases = set[tuple[Target, str]]
+
 
 class Applied(NamedTuple):
     finding: Finding
     place: Place
     choice: Choice
     origin: Node  # in the model as it was given
+    target: Target  # on which the finding showed
+
+
+class Scan(NamedTuple):
+    """A model on one target."""
+
+    analysis: Analysis
+    findings: list[Finding]
+
+    def places(self, wanted: Callable[[Finding], bool]) -> int:
+        return sum(len(finding.places) or 1 for finding in self.findings if wanted(finding))
+
+    @property
+    def errors(self) -> int:
+        return self.places(lambda finding: finding.severity == "error")
+
+    @property
+    def releases_hit(self) -> Releases:
+        return {(self.analysis.target, shown_release(finding, self.analysis)) for finding in actionable(self.findings)}
 
 
 @dataclass
 class Stage:
     """The model after some rounds."""
 
-    analysis: Analysis
     model: SourceModel
-    findings: list[Finding]
+    scans: list[Scan]  # one for each target
     origins: dict[str, Node] = field(default_factory=dict)  # for each new tensor, the given model's node
     applied: list[Applied] = field(default_factory=list)
     rounded: set[Node] = field(default_factory=set)  # the given model's nodes whose arithmetic changed
     obstacles: dict[tuple[str, str], str] = field(default_factory=dict)  # by rule and node, why a place was left
 
-    def standing(self, releases: set[str]) -> tuple[float, ...]:
-        def places(wanted: Callable[[Finding], bool]) -> int:
-            return sum(len(finding.places) or 1 for finding in self.findings if wanted(finding))
+    @property
+    def analysis(self) -> Analysis:
+        return self.scans[0].analysis
 
+    def standing(self, releases: Releases) -> tuple[float, ...]:
+        analyses = {scan.analysis.target: scan.analysis for scan in self.scans}
         return (
-            places(lambda finding: finding.rule in CORRECTNESS_RULES),
-            places(lambda finding: finding.severity == "error"),
-            places(lambda finding: finding.severity == "warning"),
-            sum(burden(self.analysis, release).cost for release in releases),
+            sum(scan.places(lambda finding: finding.rule in CORRECTNESS_RULES) for scan in self.scans),
+            sum(scan.errors for scan in self.scans),
+            sum(scan.places(lambda finding: finding.severity == "warning") for scan in self.scans),
+            fsum(burden(analyses[target], release).cost for target, release in releases),
         )
+
+    def improves_on(self, before: "Stage", releases: Releases) -> bool:
+        """One target's gain never pays for another's new error, unless it is a right result in place of a wrong one."""
+        now, then = self.standing(releases), before.standing(releases)
+        harmed = any(new.errors > old.errors for old, new in zip(before.scans, self.scans, strict=True))
+        return now < then and (now[0] < then[0] or not harmed)
 
 
 @dataclass(frozen=True)
@@ -63,22 +92,23 @@ class Scanner:
 
     path: str
     sizes: Sizes
-    target: Target
+    targets: tuple[Target, ...]
     thresholds: Thresholds
 
-    def scan(self, proto: "pb.ModelProto") -> Stage:
+    def scan(self, proto: "pb.ModelProto", model: SourceModel | None = None) -> Stage:
+        """`model` is `proto` as already read."""
         read = partial(read_onnx, self.path, proto=proto)
-        model = read(self.sizes)
-        analysis = Analysis(model, self.target, read, self.thresholds)
-        return Stage(analysis, model, run_checks(analysis))
+        model = model or read(self.sizes)
+        analyses = [Analysis(model, target, read, self.thresholds) for target in self.targets]
+        return Stage(model, [Scan(analysis, run_checks(analysis)) for analysis in analyses])
 
 
 class Repair:
     def __init__(self, scanner: Scanner, start: Stage, static: bool, progress: Progress) -> None:
         self.scanner, self.start, self.static, self.progress = scanner, start, static, progress
         self._scans = 0
-        self._releases = {start.analysis.target.mnn}  # those on which some finding showed
-        self._backfired: set[str] = set()
+        self._releases = {(target, target.mnn) for target in scanner.targets}  # and those on which a finding showed
+        self._backfired: set[tuple[Target, str]] = set()
 
     def run(self) -> Stage:
         stage: Stage = self.start
@@ -88,21 +118,23 @@ class Repair:
 
     def _proposals(self, stage: Stage) -> Iterator[Applied]:
         """Two rewrites that touch one node don't go into one round: the second is chosen again in the next."""
-        planner, taken = Planner(stage.analysis, stage.model, self.static), set[Node]()
-        findings = actionable(stage.findings)
-        self._releases |= {shown_release(finding, stage.analysis) for finding in findings}
-        for finding in findings:
-            for place in finding.places:
+        taken = set[Node]()
+        for scan in stage.scans:
+            target = scan.analysis.target
+            planner = Planner(scan.analysis, stage.model, self.static, [t for t in self.scanner.targets if t != target])
+            self._releases |= scan.releases_hit
+            releases = sorted(release for judged, release in self._releases if judged == target)
+            for finding, place in ((each, place) for each in actionable(scan.findings) for place in each.places):
                 node = stage.model.nodes.get(place.node)
                 if node in taken:
                     continue
-                choice, obstacle = planner.verdict(node, finding, sorted(self._releases))
-                obstacle = _BACKFIRES if place.node in self._backfired else obstacle
+                choice, obstacle = planner.verdict(node, finding, releases)
+                obstacle = _BACKFIRES if (target, place.node) in self._backfired else obstacle
                 if obstacle:
                     stage.obstacles[finding.rule, place.node] = obstacle
                 elif node and choice and taken.isdisjoint(choice.draft.covers):
                     taken.update(choice.draft.covers)
-                    yield Applied(finding, place, choice, self._origin(stage, node))
+                    yield Applied(finding, place, choice, self._origin(stage, node), target)
 
     def _origin(self, stage: Stage, node: Node) -> Node:
         return stage.origins.get(node.outputs[0].name) or self.start.model.nodes.get(node.name, node)
@@ -115,14 +147,14 @@ class Repair:
             self._scans += 1
             self.progress(f"Scanning the model with {counted(len(stage.applied) + len(batch), 'rewrite')}")
             after = self._applied(stage, batch)
-            if after and after.standing(self._releases) < stage.standing(self._releases):
+            if after and after.improves_on(stage, self._releases):
                 return after
-            hit = {shown_release(finding, after.analysis) for finding in actionable(after.findings)} if after else set()
+            hit = {release for scan in after.scans for release in scan.releases_hit} if after else set()
             if not hit <= self._releases:
                 self._releases |= hit
                 break
             if len(batch) == 1:
-                self._backfired.add(batch[0].place.node)
+                self._backfired.add((batch[0].target, batch[0].place.node))
             else:
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
         return stage

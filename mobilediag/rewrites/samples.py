@@ -37,6 +37,8 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
         found += [_first(_moved(analysis, places, change) for change in _SMALL) for places in movable]
     if large and any(other and _levels_off(other, analysis, large) for other in found[len(alone) + 2 :]):
         found += [_moved(analysis, places, change) for places in movable for change in _BETWEEN]
+    # One element cut from an axis is only one while that axis isn't empty, as a cache is at first.
+    found += [analysis.with_size(axis, 0) for axis in axes]
     return [other.source for other in found if other and other.source and other is not analysis]
 
 

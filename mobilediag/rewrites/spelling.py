@@ -12,7 +12,7 @@ OLDEST_OPSET = 9
 # The opset from which an op takes its lists as inputs. Those not named always did.
 _AS_INPUTS = {"Slice": 10, "Pad": 11, "ReduceSum": 13, "Split": 13, "Squeeze": 13}
 _AS_INPUTS |= dict.fromkeys(("ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"), 18)
-_ALLOWZERO = 14
+ALLOWZERO = 14
 
 Operand = Ref | Dims | None
 
@@ -37,7 +37,7 @@ def spell(step: Step) -> Spelled:
             return Spelled(
                 "Reshape", [*step.inputs, np.array([-1 if s.free else s.now for s in lists["to"]], np.int64)], {}
             )
-        if free and opset >= _ALLOWZERO:
+        if free and opset >= ALLOWZERO:
             attrs["allowzero"] = 1  # a free size may be 0, as in an empty cache
     return Spelled(step.op_type, [*step.inputs[:1], *lists.values(), *step.inputs[1:]], attrs)
 

@@ -21,6 +21,7 @@ _INLINE_BYTES = 1 << 30  # protobuf's limit is 2 GB for a whole model
 _SMALL_BYTES = 1024  # shape inference reads these, and can't from a data file
 _MAX_COPIED_BYTES = 1 << 35
 _PIECE = 1 << 22
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def stored_tensors(model: "pb.ModelProto") -> Iterator["pb.TensorProto"]:
@@ -43,6 +44,25 @@ def data_files(model: "pb.ModelProto", path: str) -> list[Path]:
 
 def missing_data_files(model: "pb.ModelProto", path: str) -> list[Path]:
     return [file for file in data_files(model, path) if not file.is_file()]
+
+
+def check_data_files(model: "pb.ModelProto", path: str) -> None:
+    """Refuse a data file that is there but doesn't hold the weights."""
+    store, ends = TensorStore(path), dict[Path, int]()
+    for tensor in stored_tensors(model):
+        if file := store.file_of(tensor):
+            ends[file] = max(ends.get(file, 0), (_entry(tensor, "offset") or 0) + _length(tensor))
+    for file in filter(Path.is_file, ends):
+        try:
+            with file.open("rb") as stream:
+                start, size = stream.read(len(_LFS_POINTER)), stream.seek(0, os.SEEK_END)
+        except OSError as error:
+            raise MobilediagError(f"cannot read its data file {file.name}: {error.strerror}", path) from error
+        if start == _LFS_POINTER:
+            raise MobilediagError(f"its data file {file.name} is a Git LFS pointer; run `git lfs pull`", path)
+        if size < ends[file]:
+            cause = f"its data file {file.name} ends before its weights do: {size:,} bytes of {ends[file]:,}"
+            raise MobilediagError(cause, path)
 
 
 def with_weights(path: PathArg, copy: PathArg, seed: int = 0) -> str:

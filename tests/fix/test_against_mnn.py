@@ -39,6 +39,13 @@ MORE = {
         y = GridSample <padding_mode = "reflection"> (x, p) }""",
     "padding as long as the kernel": """g (float[1,2,7,5] x) => (float[1,2,19,6] y) <float[2,1,3,1] w = {1,2,3,4,5,6}> {
         y = ConvTranspose <group = 2, strides = [3,2], output_shape = [19,6]> (x, w) }""",
+    "last index of floats": """g (float[4,9,3] x) => (int64[4,3] y) {
+        r = Round (x)  y = ArgMin <axis = 1, keepdims = 0, select_last_index = 1> (r) }""",
+    "dilated maximum": """g (float[1,3,7,6] x) => (float[1,3,7,6] y) {
+        y = MaxPool <kernel_shape = [2,2], strides = [1,1], dilations = [2,2], pads = [1,1,1,1]> (x) }""",
+    "slope on the last axis": """g (float[2,3,3] x) => (float[2,3,3] y) <float[3] s = {1,2,3}> { y = PRelu (x, s) }""",
+    "log of large exponentials": """<ir_version: 8, opset_import: ["" : 18]> g (float[6,5] x) => (float[6,1] y)
+        <int64[1] a = {1}, float k = {100}> { t = Mul (x, k)  y = ReduceLogSumExp (t, a) }""",
     "last index": "g (int32[30,9] x) => (int64[30,1] y) { y = ArgMax <axis = 1, select_last_index = 1> (x) }",
 }
 

@@ -11,7 +11,7 @@ import pytest
 
 import mobilediag
 from mobilediag.api.fixing.proof import difference
-from mobilediag.rewrites import split_repeat
+from mobilediag.rewrites import plain_ops, split_repeat
 from mobilediag.rewrites.catalogue import REWRITES
 from tests.fix.trials import feeds_for, fixed, keeps_outputs
 from tests.support import MODELS, SAMPLES, parse, run_cli
@@ -65,7 +65,7 @@ def test_an_input_is_never_overwritten(tmp_path, taken, link, name):
     if link:
         link(tmp_path / taken, tmp_path / name)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    with pytest.raises(mobilediag.MobilediagError, match="won't be overwritten"):
+    with pytest.raises(mobilediag.MobilediagError, match=r"will not write here|links to another"):
         mobilediag.fix(source, tmp_path / ("out.onnx" if link else taken))
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
@@ -155,9 +155,7 @@ def test_remaining_errors_exit_1_and_names_stay_text(tmp_path):
     assert document["outcome"] == "fixed" and "unsupported-op" in [left["rule"] for left in document["left"]]
 
 
-@pytest.mark.parametrize(
-    "options", [[], ["-o", "."], ["-o", "x.mnn"], ["-o", "x", "--html", "x"], ["-o", "x", "--mnn", "1.0"]]
-)
+@pytest.mark.parametrize("options", [[], ["-o", "x.mnn"], ["-o", "x", "--html", "x"], ["-o", "x", "--mnn", "1.0"]])
 def test_a_bad_option_is_one_line(tmp_path, options):
     done = run_cli("fix", SAMPLES / "affine_warp.onnx", *options, cwd=tmp_path)
     assert (done.returncode, done.stderr.count("\n"), os.listdir(tmp_path)) == (2, 1, [])
@@ -174,3 +172,58 @@ def test_the_configuration_gives_the_target_and_the_sizes(tmp_path):
 def test_advice_imports_only_what_it_needs(sample, absent):
     code = f"import sys, mobilediag; mobilediag.scan(sys.argv[1]); sys.exit({absent!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, SAMPLES / f"{sample}.onnx"], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("nodes", ["y = MatMul (x, w)", "t = Tile (x, r)  y = MatMul (t, w)"])
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (None, "weights are missing"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"1", "ends before"),
+    ],
+)
+def test_without_its_weights_no_model_is_written(tmp_path, nodes, data, cause):
+    model = parse(f"g (float[8,1,1,4] x) => (y) <int64[4] r = {{1,20,30,1}}> {{ {nodes} }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((4, 600), np.float32), "w"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="m.bin")
+    (tmp_path / "m.bin").write_bytes(data) if data else (tmp_path / "m.bin").unlink()
+    with pytest.raises(mobilediag.MobilediagError, match=cause):
+        mobilediag.fix(tmp_path / "m.onnx", tmp_path / "out.onnx", proof=False)
+    assert not list(tmp_path.glob("out*"))
+    assert mobilediag.fix(tmp_path / "m.onnx", dry_run=True).verdict == "pass"
+
+
+def test_the_data_of_a_renamed_backup_is_kept(tmp_path):
+    source, output = saved_apart(tmp_path), tmp_path / "model.onnx"
+    mobilediag.fix(source, output, proof=False)
+    output.chmod(0o600)
+    mode = output.stat().st_mode
+    mobilediag.fix(source, output, proof=False)
+    assert output.stat().st_mode == mode
+    output.rename(tmp_path / "backup.onnx")
+    with pytest.raises(mobilediag.MobilediagError, match=r"backup\.onnx keeps its weights"):
+        mobilediag.fix(source, output, proof=False)
+
+
+def test_a_folder_gets_the_models_name_and_a_link_is_written_through(tmp_path):
+    source = saved_apart(tmp_path)
+    assert mobilediag.fix(source, f"{tmp_path}/out/", proof=False).output == f"{tmp_path}/out/m.onnx"
+    (link := tmp_path / "out" / "latest.onnx").symlink_to("m.onnx")
+    result = mobilediag.fix(source, link, proof=False)
+    assert link.is_symlink() and keeps_outputs(result, source, link, feeds_for(weighted()))
+
+
+@pytest.mark.parametrize("stable", [True, False])
+def test_arithmetic_that_overflows_is_caught_behind_small_values(tmp_path, monkeypatch, stable):
+    def overflowing(draft, x, axes, _):
+        total = plain_ops.reduced(draft, "ReduceSum", draft.add("Exp", [x], x.shape), axes)
+        return draft.add("Log", [total], total.shape)
+
+    if not stable:
+        monkeypatch.setattr(plain_ops, "_log_sum_exp", overflowing)
+    text = "g (float[6,5] x) => (float[6,1] y) <int64[1] a = {1}> { t = Tanh (x)  y = ReduceLogSumExp (t, a) }"
+    result, *_ = fixed(parse(text, 18), tmp_path, proof=True)
+    assert all(check.passed for check in result.proof[0].checks)
+    assert [check.passed for check in result.large_values] == [stable]
+    assert result.outcome == ("fixed" if stable else "disproved")

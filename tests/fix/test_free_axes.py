@@ -64,10 +64,11 @@ def test_random_graphs_keep_their_outputs(tmp_path, first):
         rewritten += bool(result.rewrites)
         assert keeps_outputs(result, source, output, feeds_for(model, sizes)), seed
         assert not mobilediag.fix(output, dry_run=True, **options).rewrites, seed
-        feeds = feeds_for(model, dict.fromkeys(sizes, 3))
-        try:
-            run(source, feeds)
-        except Exception:  # the original doesn't take these sizes either
-            continue
-        assert keeps_outputs(result, source, output, feeds), seed
+        for others in (dict.fromkeys(sizes, 3), *(sizes | {name: 0} for name in sizes)):
+            feeds = feeds_for(model, others)
+            try:
+                run(source, feeds)
+            except Exception:  # the original doesn't take these sizes either
+                continue
+            assert keeps_outputs(result, source, output, feeds), (seed, others)
     assert rewritten >= 5

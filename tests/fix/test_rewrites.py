@@ -1,5 +1,7 @@
 """Each rewrite on the graph that it is for: what is chosen, what it costs, and that the outputs stay."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +13,7 @@ from mobilediag.rewrites.draft import Draft
 from mobilediag.rewrites.edit import edited
 from mobilediag.rewrites.samples import Samples
 from tests.fix.trials import feeds_for, fixed, keeps_outputs, run, same
-from tests.support import parse, save
+from tests.support import MODELS, parse, save
 
 OLD = {"mnn": "2.8.2"}
 VULKAN = {"backend": "vulkan", "mnn": "3.6.1"}
@@ -201,3 +203,12 @@ def test_nodes_in_a_local_function_are_rewritten(tmp_path):
     result, source, output = fixed(model, tmp_path, **OLD)
     assert result.rewrites and any("inlined" in notice for notice in result.notices)
     assert keeps_outputs(result, source, output, feeds_for(model))
+
+
+def test_each_place_of_a_finding_is_shown_its_own_change():
+    findings = mobilediag.scan(MODELS / "rtdetr.onnx", backend="vulkan").findings
+    finding = next(f for f in findings if f.rule == "region-explosion" and len(f.places) == 6)
+    changes = finding.suggestion.pytorch.split("# at ")[1:]
+    columns = {node: change for change in changes for node in finding.nodes if re.search(rf"{node}\b", change)}
+    assert len(changes) == 2
+    assert all(("[:, 2:]" if node.endswith("_1") else "[:, :2]") in columns[node] for node in finding.nodes)

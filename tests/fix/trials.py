@@ -38,12 +38,17 @@ def feeds_for(model, sizes=None, seed=0):
     return feeds
 
 
-def run(path, feeds):
+def session(model):
+    """`model` is a path as text, or serialised."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    return dict(zip([info.name for info in session.get_outputs()], session.run(None, feeds), strict=True))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run(path, feeds):
+    running = session(str(path))
+    return dict(zip([info.name for info in running.get_outputs()], running.run(None, feeds), strict=True))
 
 
 def same(wanted, got, tolerance=0.0):

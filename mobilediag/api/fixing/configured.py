@@ -1,32 +1,40 @@
-"""What the project's configuration says about the model being fixed, so that `fix` sees what `scan` saw."""
+"""The model as the options and the project's configuration describe it, so that `fix` sees what `scan` saw."""
 
-from typing import NamedTuple
-
-from mobilediag.files import PathArg
-from mobilediag.gate.config import TargetOptions, last_targets, load_config, merged_thresholds
-from mobilediag.read.onnx_shapes import declared_type
-from mobilediag.read.onnx_wire import load_without_weights
-from mobilediag.sizes import Sizes
-
-
-class Configured(NamedTuple):
-    file: str
-    target: TargetOptions | None  # None unless there is just one
-    sizes: Sizes
-    thresholds: dict[str, dict[str, int]]
+from mobilediag.analysis import Analysis, Thresholds
+from mobilediag.api.loading import analyse, sized_by
+from mobilediag.api.scan_job import Layer, with_layered_sizes
+from mobilediag.api.scan_many import _targets
+from mobilediag.errors import MobilediagError
+from mobilediag.gate.config import Config, Settings, merged_thresholds
+from mobilediag.rewrites.repair import Scanner
+from mobilediag.runtime.runs import Feeds
+from mobilediag.sizes import SizeError, Sizes
+from mobilediag.target import parse_target
 
 
-def configured(path: str, config: PathArg | bool) -> Configured:
-    project = load_config(config)
+def configured(
+    path: str, project: Config, backend: str | None, mnn: str | None, sizes: Sizes, given: Feeds,
+    thresholds: Thresholds | None,
+) -> tuple[Scanner, Analysis, list[str]]:  # fmt: skip
+    """A scanner for every target, the model's analysis on the first, and notices."""
     settings = project.settings_for(path)
-    targets, thresholds = last_targets(settings), merged_thresholds(settings)
-    shapes = {name: shape for each in settings for name, shape in each.sizes.shapes.items()}
-    dims = {name: size for each in settings for name, size in each.sizes.dims.items()}
-    if shapes or dims:
-        # Sizes may be meant for several models, and a shape settles the axes that it holds.
-        inputs = {info.name: declared_type(info)[1] or () for info in load_without_weights(path).graph.input}
-        shapes = {name: shape for name, shape in shapes.items() if name in inputs or not name}
-        axes = {axis or f"{name}[{place}]" for name, shape in inputs.items() for place, axis in enumerate(shape)}
-        settled = {axis for name, shape in inputs.items() if name in shapes or "" in shapes for axis in shape}
-        dims = {name: size for name, size in dims.items() if name in axes - settled}
-    return Configured(project.path, targets[0] if len(targets) == 1 else None, Sizes(shapes, dims), thresholds)
+    parsed = [parse_target(*options) for options in _targets(settings, backend, mnn)]
+    targets = tuple(target for target, _ in parsed)
+    notices = list(dict.fromkeys(notice for _, said in parsed for notice in said))
+    if project.path:
+        notices.append(f"Settings were read from {project.path}.")
+    limits = merged_thresholds([*settings, Settings(thresholds=thresholds or {})])
+
+    def scanned(bound: Sizes) -> tuple[Scanner, Analysis]:
+        analysis = analyse(path, targets[0], bound, limits)
+        return Scanner(path, bound, targets, analysis.overrides), analysis
+
+    with sized_by(given, sizes) as asked:
+        try:
+            layers = [*map(Layer.of, settings), Layer(asked, shared=False)]
+            (scanner, analysis), _ = with_layered_sizes(path, layers, scanned)
+        except SizeError as error:
+            if error.name in (*asked.shapes, *asked.dims):
+                raise
+            raise MobilediagError(f"{project.path} {error.problem}", path) from None
+    return scanner, analysis, notices

@@ -73,7 +73,8 @@ class Proof:
             moved = {
                 new.name for old, new in zip(self.model.free_axes, other.free_axes, strict=True) if old.size != new.size
             }
-            if unproved.isdisjoint(moved) or not all(check.passed for check in runs[-1].checks) or _is_huge(other):
+            unfit = _is_huge(other) or any(axis.size == 0 for axis in other.free_axes if axis.name in moved)
+            if unproved.isdisjoint(moved) or not all(check.passed for check in runs[-1].checks) or unfit:
                 continue
             try:
                 runs.append(self._run(other, {}))

@@ -1,17 +1,13 @@
 """Write a weightless model in full, streaming its weights from the files that they are in."""
 
-import os
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from google.protobuf.message import Message
 
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg, replacing
+from mobilediag.files import data_path
 from mobilediag.read.onnx_core import pb
 from mobilediag.read.onnx_tensors import TensorStore
 from mobilediag.read.onnx_wire import IN_MODEL_FILE, field_head
@@ -30,31 +26,6 @@ class _Span(NamedTuple):
 
 
 Pieces = list[bytes | _Span]
-
-
-def data_path(model: PathArg) -> Path:
-    return Path(f"{os.path.realpath(model)}.data")
-
-
-@contextmanager
-def staging(output: PathArg) -> Iterator[Path]:
-    """A path of the output's name, in a hidden folder on the output's disk, where a model can be proved first."""
-    final = Path(os.path.realpath(output))
-    try:
-        nearest = next(folder for folder in final.parents if folder.exists())
-        with tempfile.TemporaryDirectory(prefix=".mobilediag-", dir=nearest) as folder:
-            yield Path(folder, final.name)
-    except OSError as error:
-        raise MobilediagError(f"cannot write: {error.strerror}", output) from error
-
-
-def publish(staged: Path, output: PathArg) -> None:
-    """The model comes last, so that it never names data that isn't there."""
-    with replacing(output) as model:
-        staged.replace(model)
-        if data_path(staged).exists():
-            with replacing(data_path(output)) as data:
-                data_path(staged).replace(data)
 
 
 def write_model(proto: "pb.ModelProto", source: str, path: Path) -> None:
