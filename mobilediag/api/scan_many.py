@@ -11,14 +11,13 @@ from mobilediag.api.scan import MatrixArg
 from mobilediag.api.scan_job import Job, Layer, Outcome, SizeName
 from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg, destination
-from mobilediag.gate.config import Config, Settings, TargetOptions, last_targets, load_config, merged_thresholds
+from mobilediag.gate.config import Config, Settings, chosen_targets, load_config, merged_thresholds
 from mobilediag.gate.judge import Ignores, judge
 from mobilediag.phrases import counted, listed
 from mobilediag.progress import Progress, silent
 from mobilediag.results import FailOn, ScanRun
 from mobilediag.rule_pages import find_rule
 from mobilediag.sizes import DimsArg, ShapesArg, parse_sizes
-from mobilediag.target import parse_target
 
 if TYPE_CHECKING:
     from mobilediag.gate.baseline_file import Baseline
@@ -68,10 +67,10 @@ def scan_many(
     work = []
     for path, problem in models.items():
         settings = project.settings_for(path)
-        layers = [Layer(s.sizes, shared=not (s.models and s.models.names_one_file)) for s in settings]
+        layers = list(map(Layer.of, settings))
         layers.append(Layer(given.sizes, shared=len(models) > 1))
         arguments = {**options, "thresholds": merged_thresholds([*settings, given])}
-        work += [Job(path, *target, layers, arguments, problem) for target in _targets(settings, backend, mnn)]
+        work += [Job(path, *target, layers, arguments, problem) for target in chosen_targets(settings, backend, mnn)]
     outcomes = _run(work, jobs, progress)
 
     run = ScanRun([outcome.result for outcome in outcomes])
@@ -101,16 +100,6 @@ def _open_baseline(compared: PathArg | None, written: PathArg | None) -> "Baseli
     from mobilediag.gate.baseline_file import read_baseline, read_or_start_baseline
 
     return (read_baseline if written is None else read_or_start_baseline)(os.fspath(path))
-
-
-def _targets(settings: Sequence[Settings], backend: str | None, mnn: str | None) -> list[TargetOptions]:
-    """The configured targets as the options override them. A backend keeps the release that it is configured with."""
-    targets = last_targets(settings) or [("metal", None)]
-    if backend is not None:
-        name = parse_target(backend)[0].backend
-        targets = [target for target in targets if target[0] == name] or [(name, release) for _, release in targets]
-    targets = [(name, release if mnn is None else mnn) for name, release in targets]
-    return list({parse_target(*target)[0]: target for target in targets}.values())
 
 
 def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[Outcome]:

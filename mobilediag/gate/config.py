@@ -14,6 +14,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.files import PathArg
 from mobilediag.results import FailOn
 from mobilediag.sizes import Sizes
+from mobilediag.target import parse_target
 
 MODEL_SUFFIXES = (".onnx", ".mnn")
 TargetOptions = tuple[str, str | None]  # backend and release, as `scan` takes them
@@ -82,6 +83,16 @@ class Config:
 
 def last_targets(settings: Sequence[Settings]) -> list[TargetOptions]:
     return next((list(each.targets) for each in reversed(settings) if each.targets), [])
+
+
+def chosen_targets(settings: Sequence[Settings], backend: str | None, mnn: str | None) -> list[TargetOptions]:
+    """The configured targets as the options override them. A backend keeps the release that it is configured with."""
+    targets = last_targets(settings) or [("metal", None)]
+    if backend is not None:
+        name = parse_target(backend)[0].backend
+        targets = [target for target in targets if target[0] == name] or [(name, release) for _, release in targets]
+    targets = [(name, release if mnn is None else mnn) for name, release in targets]
+    return list({parse_target(*target)[0]: target for target in targets}.values())
 
 
 def merged_thresholds(settings: Iterable[Settings]) -> dict[str, dict[str, int]]:

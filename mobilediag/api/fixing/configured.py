@@ -3,9 +3,8 @@
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.api.loading import analyse, sized_by
 from mobilediag.api.scan_job import Layer, with_layered_sizes
-from mobilediag.api.scan_many import _targets
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Settings, merged_thresholds
+from mobilediag.gate.config import Config, Settings, chosen_targets, merged_thresholds
 from mobilediag.rewrites.repair import Scanner
 from mobilediag.runtime.runs import Feeds
 from mobilediag.sizes import SizeError, Sizes
@@ -18,7 +17,7 @@ def configured(
 ) -> tuple[Scanner, Analysis, list[str]]:  # fmt: skip
     """A scanner for every target, the model's analysis on the first, and notices."""
     settings = project.settings_for(path)
-    parsed = [parse_target(*options) for options in _targets(settings, backend, mnn)]
+    parsed = [parse_target(*options) for options in chosen_targets(settings, backend, mnn)]
     targets = tuple(target for target, _ in parsed)
     notices = list(dict.fromkeys(notice for _, said in parsed for notice in said))
     if project.path:
