@@ -7,6 +7,7 @@ import pytest
 from onnx import helper
 
 from mobilediag.checkout import Checkout
+from mobilediag.read.onnx_tensors import external_file
 from mobilediag.read.provenance import forget_provenance, source_line
 from mobilediag.results import SourceLine
 from tests.gate.projects import cli, tiles
@@ -86,6 +87,11 @@ def test_the_report_of_a_fix_holds_no_private_path(output_format):
     run = run_cli("fix", "m.onnx", "-o", "fixed.onnx", "--format", output_format, "--html", "r.html")
     reports = run.stdout + run.stderr + Path("r.html").read_text(encoding="utf-8")
     assert (run.returncode, "other.py" in reports, "alice" in reports) == (0, True, False)
+
+
+def test_a_data_file_is_named_as_its_model_was():
+    tensor = onnx.TensorProto(data_location="EXTERNAL", external_data=[{"key": "location", "value": "./w.bin"}])
+    assert external_file(tensor, "src/m.onnx") == Path("src/w.bin")
 
 
 def test_a_model_forgets_where_it_came_from_in_its_bodies_too():

@@ -1,5 +1,6 @@
 """The contents of a stored tensor, wherever its bytes are."""
 
+import os
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path, PureWindowsPath
@@ -35,7 +36,9 @@ def _inside_folder(location: str, model_path: str) -> Path:
         file = model.parent.joinpath(*relative.parts).resolve()
         # A download cache links the model and its data into one other folder.
         if file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent:
-            return file
+            # Messages show this path, so it is absolute only if the model's is.
+            named = Path(os.path.normpath(model.parent.joinpath(*relative.parts)))
+            return named if named.resolve() == file else file
     raise MobilediagError(f"the external data path {location!r} leaves the model's folder", model_path)
 
 
