@@ -170,7 +170,8 @@ def test_the_configuration_gives_the_target_and_the_sizes(tmp_path):
 
 @pytest.mark.parametrize(("sample", "absent"), [("healthy", "mobilediag.rewrites.advice"), ("affine_warp", "onnx")])
 def test_advice_imports_only_what_it_needs(sample, absent):
-    code = f"import sys, mobilediag; mobilediag.scan(sys.argv[1]); sys.exit({absent!r} in sys.modules)"
+    code = "from mobilediag.read.onnx_import import allow_partial_onnx; allow_partial_onnx(); "  # as the command does
+    code += f"import sys, mobilediag; mobilediag.scan(sys.argv[1]); sys.exit({absent!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, SAMPLES / f"{sample}.onnx"], check=False).returncode == 0
 
 
