@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from math import inf, prod
+from math import inf
 
 import numpy as np
 
@@ -59,13 +59,12 @@ def _compare_deciders(subject: Subject, divergence: Divergence, attempt: Attempt
 
     Returns their names by output, and onnxruntime's values.
     """
-    unsure = {output.name for output in attempt.outputs if output.rounded or prod(output.shape) < _FEW_PICKS}
     outputs, deciders = subject.source.graph.outputs, {}
     for output in outputs:
         value: Value | None = output
         while value and value.producer and not value.dtype.startswith("float"):
             value = value.producer.input(0)
-        if output.name in unsure and value and value.producer and is_computed(value) and value not in outputs:
+        if value and value.producer and is_computed(value) and value not in outputs:
             deciders[output.name] = value.name
     try:
         wanted, got = divergence.inner_tensors(subject, list(set(deciders.values()))) if deciders else ({}, {})
@@ -99,19 +98,20 @@ def _vary(
         tried.update(name for name in varied if not np.array_equal(feeds[name], subject.feeds[name]))
         if not alike and any(_non_finite(outputs[name]) > _non_finite(expected[name]) for name in changes):
             continue  # outside what the model is made for
-        now = {name: _change(expected[name], outputs[name]) for name in changes}
-        for name in now.keys() & deciders.keys() if alike else ():
-            now[name] = max(now[name], _change(expected[deciders[name]], outputs[deciders[name]]))
+        # One flipped integer is a large change, though the floats behind it may have hardly moved.
+        now = {name: _change(expected[deciders.get(name, name)], outputs[deciders.get(name, name)]) for name in changes}
         better = any(before < _CLEAR and now[name] > max(_BETTER * before, _FAINT) for name, before in changes.items())
         if (better and not alike) or (few_picks and alike):
             other = replace(subject, feeds=feeds)
             attempt = divergence.attempt(other, {v.name: outputs[v.name] for v in subject.source.graph.outputs})
+            if not attempt.failed:
+                _compare_deciders(other, divergence, attempt)
             if attempt.failed:
                 subject.notices.append(f"The first inputs showed too little, so this is a run on {described}.")
                 return Response(other, attempt)
         if better or alike:
             changes = {name: max(before, now[name]) for name, before in changes.items()}
-    least = {name: min(_CLEAR, max(_FAINT, _ABOVE_ERROR * error)) for name, error in errors.items()}
+    least = {name: min(_CLEAR, max(_FAINT, _ABOVE_ERROR * errors[deciders.get(name, name)])) for name in changes}
     return {name: changes[name] >= least[name] for name in _dependent_outputs(subject, tried)}
 
 
