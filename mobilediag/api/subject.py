@@ -120,17 +120,6 @@ def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:
     return error
 
 
-def refuse_to_overwrite(output: PathArg, *inputs: InputsArg) -> None:
-    for file in inputs:
-        if (
-            isinstance(file, str | os.PathLike)
-            and os.path.exists(file)
-            and os.path.exists(output)
-            and os.path.samefile(file, output)
-        ):
-            raise MobilediagError("this is an input, so it won't be overwritten", output)
-
-
 def choose_device(engine: Engine, backend: str, threads: int | None, precision: str) -> Device:
     """Refuses a GPU backend that the installed MNN lacks, since MNN would fall back to the CPU without a word."""
     name = "cpu" if backend.strip().lower() == "cpu" else parse_target(backend)[0].backend

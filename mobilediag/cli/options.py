@@ -29,7 +29,9 @@ Dims = Annotated[
     list[str] | None,
     typer.Option("--dim", metavar="AXIS=SIZE", help="The size of a named axis, as in batch=1. Repeatable."),
 ]
-Inputs = Annotated[str | None, typer.Option(metavar="FILE.npz", help="Real inputs, by name.")]
+Inputs = Annotated[
+    str | None, typer.Option(metavar="FILE.npz", help="Real inputs, by name; or a .npy file for the only input.")
+]
 Config = Annotated[
     str | None, typer.Option(metavar="FILE", help="Default: the nearest mobilediag.toml or pyproject.toml.")
 ]

@@ -71,6 +71,17 @@ class Engine:
     def _users_file(self, path: PathArg) -> str:
         return self._users_files.get(os.fspath(path), os.fspath(path))
 
+    def _without_private_paths(self, message: str, path: PathArg | None) -> str:
+        """The runtimes get absolute paths, and repeat them."""
+        folders = [] if path is None else [os.path.dirname(os.path.abspath(self._users_file(path)))]
+        folders = [form for folder in (str(self.folder), *folders) for form in (folder, os.path.realpath(folder))]
+        if path is not None:
+            message = message.replace(os.path.abspath(path), os.path.basename(self._users_file(path)))
+        for folder in sorted(folders, key=len, reverse=True):
+            if Path(folder).name:  # not the root, which would take every slash
+                message = message.replace(folder + os.sep, "")
+        return message
+
     def _require_room(self, size: int = 0) -> None:
         """A full folder makes the runtimes fail in ways that look like their own faults."""
         try:
@@ -164,7 +175,7 @@ class Engine:
             self.restart()
         if outcome == "crashed" and child.calls > 1:
             return self.call(error, path, function, *arguments)  # an earlier call may have done the damage
-        message = printable(printed or said)
+        message = printable(self._without_private_paths(printed or said, path))
         if outcome == "failed" and raised == ModuleOnlyError.__name__:
             error = NeedsModuleError
         cause = f"{_SUBJECTS.get(error, 'MNN')} {happened}" + (f" while {stage}" if stage else "")

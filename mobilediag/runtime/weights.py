@@ -1,7 +1,6 @@
 """Write a model that the runtimes can load, with seeded weights in place of a missing data file."""
 
 import os
-import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -123,15 +122,6 @@ def save_joined(
         raise MobilediagError("the result would pass 2 GB; save the weights as external data", parts[0][1]) from None
     with replacing(path) as scratch:
         scratch.write_bytes(serialised)
-
-
-def move_model(source: PathArg, path: PathArg) -> None:
-    """Put a saved model in its place, with its data file if it has one. That keeps its name."""
-    data = Path(f"{source}.data")
-    for file, target in ((data, Path(path).with_name(data.name)), (Path(source), path)):
-        if file.exists():
-            with replacing(target) as scratch:
-                shutil.move(file, scratch)
 
 
 def _take_from_model_file(tensor: "pb.TensorProto", source: str) -> int:

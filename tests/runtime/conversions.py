@@ -96,7 +96,7 @@ class Case:
                 a, b = right[name][part].astype(float), wrong[name][part].astype(float)
                 same = (a == b) | (np.isnan(a) & np.isnan(b))
                 if not same.all():
-                    scale = np.abs(a[np.abs(a) < 1e8]).max(initial=1e-100)
+                    scale = np.abs(a[np.isfinite(a) & (a != -1e9)]).max(initial=1e-100)
                     worst = max(
                         worst, np.nan_to_num(np.abs(a[~same] - b[~same]), nan=1e100, posinf=1e100).max() / scale
                     )

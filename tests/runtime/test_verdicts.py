@@ -151,3 +151,11 @@ def test_a_repro_replaces_only_an_earlier_one(tmp_path):
         verify(WHERE, repro=tmp_path)
     with np.load(tmp_path / "inputs.npz") as kept:
         assert kept.files == ["mine"]
+
+
+def test_a_runtimes_message_holds_no_absolute_path(tmp_path, monkeypatch, engine):
+    monkeypatch.chdir(tmp_path)
+    Path("broken.onnx").write_bytes(b"no model")
+    with pytest.raises(MobilediagError, match=r"from broken\.onnx") as raised:
+        engine.run_onnx("broken.onnx", {})
+    assert str(tmp_path) not in str(raised.value)

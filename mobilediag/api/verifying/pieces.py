@@ -11,6 +11,7 @@ from mobilediag.ir.source import Node, Value
 from mobilediag.read.onnx_core import pb
 from mobilediag.read.onnx_order import names_read
 from mobilediag.read.onnx_proto import constant_tensor, domain_of, tensor_proto, value_info
+from mobilediag.read.provenance import forget_provenance
 from mobilediag.runtime.runs import Array
 from mobilediag.runtime.weights import save_with_weights
 
@@ -90,6 +91,7 @@ class Cutter:
                 graph.initializer.append(self.stored.get(name) or tensor_proto(folded[name]))
                 graph.initializer[-1].name = name
         file = file or self.subject.engine.scratch(".onnx", standing_for=self.subject.path)
+        forget_provenance(model)
         save_with_weights(model, self.subject.path, file, self.seed)
         return Piece(file, {name: np.asarray(known[name]) for name in inputs})
 
