@@ -89,6 +89,27 @@ def test_the_report_of_a_fix_holds_no_private_path(output_format):
     assert (run.returncode, "other.py" in reports, "alice" in reports) == (0, True, False)
 
 
+def save_one_node(op_type, **details):
+    node = helper.make_node(op_type, ["x"], ["y"], doc_string=traceback("/home/alice/x/other.py"), **details)
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 8]) for name in "xy")
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("custom", 1)]
+    model = helper.make_model(helper.make_graph([node], "g", [x], [y]), opset_imports=opsets, ir_version=10)
+    onnx.save(model, "m.onnx")
+
+
+def test_a_failed_verification_and_its_reproducer_hold_no_private_path():
+    save_one_node("Hardmax")
+    run = run_cli("verify", "m.onnx", "--repro", "repro", "--html", "r.html")
+    assert (run.returncode, "other.py" in run.stdout, "alice" in run.stdout + run.stderr) == (1, True, False)
+    assert all(b"alice" not in Path(file).read_bytes() for file in ("repro/repro.onnx", "r.html"))
+
+
+def test_a_runtimes_own_message_names_the_model_as_it_was_typed():
+    save_one_node("Mystery", domain="custom")
+    run = run_cli("verify", "m.onnx")
+    assert "from m.onnx failed" in run.stdout + run.stderr
+
+
 def test_a_data_file_is_named_as_its_model_was():
     tensor = onnx.TensorProto(data_location="EXTERNAL", external_data=[{"key": "location", "value": "./w.bin"}])
     assert external_file(tensor, "src/m.onnx") == Path("src/w.bin")
