@@ -109,8 +109,9 @@ def _measure(
 
 def _unexplained(difference: Array, leeway: Leeway, whole: float, is_float: bool) -> Array:
     error = np.abs(difference)
-    margin = _NOISE_MARGIN * leeway.noise if is_float else 0
-    rest: Array = np.maximum(error - np.where(difference < 0, leeway.below, leeway.above) - margin, 0)
+    reach = np.where(difference < 0, leeway.below, leeway.above)
+    margin = _NOISE_MARGIN * leeway.noise if is_float else reach > 1  # an integer that moves freely may go one further
+    rest: Array = np.maximum(error - reach - margin, 0)
     # Where rounding scrambles a tensor, it would explain any result. A tensor that is nothing but noise is harmless.
     far_off = (error > _FAR_OFF * whole) & (leeway.noise < _ALL_NOISE * whole)
     return error if far_off.sum() > max(_FAR_OFF_VALUES, _FAR_OFF_SHARE * error.size) else rest

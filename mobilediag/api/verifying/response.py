@@ -22,6 +22,8 @@ _ABOVE_ERROR = 10
 _BETTER = 2
 _FEW_PICKS = 64  # fewer integers may agree by chance
 _RANGES = [(0, 1), (0, 255), (-100, 100), (-0.01, 0.01), (-10, 0), (0, 10), (-32768, 32767)]
+_ROUND = frozenset({"Cast", "Round", "Floor", "Ceil", "Sign"})
+_BEFORE_A_STEP = 0.25  # of the tolerance, since on other inputs a small error there flips a whole value
 _REDRAWS = 3
 
 
@@ -62,7 +64,7 @@ def _compare_deciders(subject: Subject, divergence: Divergence, attempt: Attempt
     outputs, deciders = subject.source.graph.outputs, {}
     for output in outputs:
         value: Value | None = output
-        while value and value.producer and not value.dtype.startswith("float"):
+        while value and value.producer and (not value.dtype.startswith("float") or value.producer.op_type in _ROUND):
             value = value.producer.input(0)
         if value and value.producer and is_computed(value) and value not in outputs:
             deciders[output.name] = value.name
@@ -70,7 +72,8 @@ def _compare_deciders(subject: Subject, divergence: Divergence, attempt: Attempt
         wanted, got = divergence.inner_tensors(subject, list(set(deciders.values()))) if deciders else ({}, {})
     except MnnRunError:
         return {}, {}
-    attempt.outputs += judge(subject, subject.file, subject.feeds, wanted, got, divergence.tolerance, divergence.rough)
+    tolerance = divergence.tolerance * (1 if divergence.rough else _BEFORE_A_STEP)
+    attempt.outputs += judge(subject, subject.file, subject.feeds, wanted, got, tolerance, divergence.rough)
     return {output: name for output, name in deciders.items() if name in wanted}, wanted
 
 
