@@ -78,7 +78,7 @@ def main(seeds: range, whole: bool, options: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=529)
-    parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("--first-seed", type=int, default=40_000)
     parser.add_argument("--whole", action="store_true", help="call mobilediag.verify, with its search")
     parser.add_argument("--fp16", action="store_true", help="convert with weights in half precision")
     arguments = parser.parse_args()

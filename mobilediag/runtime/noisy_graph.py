@@ -20,6 +20,7 @@ _RESULT_NOISE, _STEP_NOISE, _ROUGH_STEP_NOISE = 1e-3, 1e-2, 0.5
 _HALF_NOISE = 2**-10
 _LAST_BIT = 2**-23
 _GELU_CUBIC = 0.044715
+_TANH_ERROR, _TANH_WORST_AT = 2e-4, 3.75  # the tanh in MNN's GELU is itself off by 1e-4 there, as measured on 3.6.1
 _TYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
 # Ops whose results are the same on any runtime, given the same inputs.
@@ -119,7 +120,9 @@ class _Noise:
         whole = self._op("Mul", x, sqrt(2)) if op_type == "Erf" else x
         cubic = self._op("Mul", self._op("Mul", whole, whole), _GELU_CUBIC)
         erf = self._op("Tanh", self._op("Mul", self._op("Mul", whole, sqrt(2 / pi)), self._op("Add", cubic, 1)))
-        erf = self._op("Add", erf, self._random(erf, _LAST_BIT))
+        distance = self._op("Abs", self._op("Sub", self._op("Abs", whole), _TANH_WORST_AT))
+        rough = self._op("Mul", self._op("Exp", self._op("Mul", distance, -3)), self._random(erf, _TANH_ERROR))
+        erf = self._op("Add", self._op("Add", erf, rough), self._random(erf, _LAST_BIT))
         return erf if op_type == "Erf" else self._op("Mul", self._op("Mul", x, 0.5), self._op("Add", erf, 1))
 
     def _shaken(self, value: str, dtype: str) -> str:
