@@ -18,8 +18,9 @@ lint: .venv/ready
 
 # The commands and a quick part of the tests, on the lowest releases that pyproject.toml allows. Needs Python 3.11.
 lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest -q -n 2 tests/test_shells.py tests/test_packaging.py tests/test_docs.py tests/test_written_models.py \
-		tests/report/test_formats.py tests/mnn/test_reader.py tests/runtime/test_engine.py tests/fix/test_files.py
+	.venv-lowest/bin/pytest -q -n 2 tests/cli/test_shells.py tests/test_packaging.py tests/test_docs.py \
+		tests/report/test_formats.py tests/formats/mnn/test_reader.py tests/runtime/test_engine.py \
+		tests/operations/test_written_models.py tests/operations/fix/test_files.py
 
 .venv-lowest/ready: pyproject.toml .ci/lowest.py
 	$(PYTHON) -m venv --clear .venv-lowest

@@ -11,14 +11,14 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from mobilediag.api.loading import analyse
+from mobilediag.ir.sizes import parse_sizes
+from mobilediag.operations.loading import analyse
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.weights import with_weights
-from mobilediag.sizes import parse_sizes
 from mobilediag.target import Target
-from tests.differential import compare, compare_file
-from tests.random_graphs import random_model
-from tests.support import MODELS, recorded, save
+from testkit.differential import compare, compare_file
+from testkit.random_graphs import random_model
+from testkit.support import MODELS, recorded, save
 
 LARGE, HUGE = 8, 100  # regions
 

@@ -19,16 +19,16 @@ import numpy as np
 import onnx
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-import tests.conftest  # noqa: F401 (turns onnxruntime's telemetry off before it is imported)
+import testkit  # noqa: F401 (turns onnxruntime's telemetry off before it is imported)
 
 # isort: split
 import mobilediag
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import EngineError
 from mobilediag.runtime.weights import with_weights
-from tests.fix.trials import EAGER, feeds_for, fixed, free_model, keeps_outputs, run, same
-from tests.random_graphs import random_model
-from tests.support import MODELS, parse, recorded
+from testkit.fix_trials import EAGER, feeds_for, fixed, free_model, keeps_outputs, run, same
+from testkit.random_graphs import random_model
+from testkit.support import MODELS, parse, recorded
 
 COSTLY = 100
 TARGETS = [

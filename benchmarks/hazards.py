@@ -19,9 +19,9 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from mobilediag import scan
 from mobilediag.errors import MobilediagError
 from mobilediag.runtime.engine import Engine
-from tests.checks.hazard_graphs import MAKERS, judged_by_mnn, seeded_feeds, sweep
-from tests.checks.layer_graphs import layer_model
-from tests.random_graphs import random_model
+from testkit.hazard_graphs import MAKERS, judged_by_mnn, seeded_feeds, sweep
+from testkit.layer_graphs import layer_model
+from testkit.random_graphs import random_model
 
 COLUMNS = ("Rule", "Failing", "Missed", "Correct", "False alarms", ".mnn: missed", ".mnn: false alarms")
 FAMILIES = {"Random ops": random_model, "Layers that fuse": layer_model}

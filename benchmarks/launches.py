@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from mobilediag.api.loading import analyse
 from mobilediag.ir.plan import Kernel, Loop
-from mobilediag.sizes import parse_sizes
+from mobilediag.ir.sizes import parse_sizes
+from mobilediag.operations.loading import analyse
 from mobilediag.target import Target
-from tests.support import MODELS, recorded, save
+from testkit.support import MODELS, recorded, save
 
 RELEASE = "3.6.1"
 OPENCL = ("opencl-buffer", "opencl-image")

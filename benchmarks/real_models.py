@@ -12,11 +12,11 @@ from pathlib import Path
 
 from mobilediag.convert import convert, converter_traits
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
-from mobilediag.read.onnx_model import read_onnx
-from mobilediag.releases import resolve
+from mobilediag.ir.sizes import parse_sizes
 from mobilediag.runtime.engine import Engine
-from mobilediag.sizes import parse_sizes
+from mobilediag.target.releases import resolve
 
 LARGE = 8  # regions
 COLUMNS = ("Model", "Nodes", "Rasters", "Regions", "Error", f"Rasters of {LARGE} or more", "Whole list")

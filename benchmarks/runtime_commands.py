@@ -12,8 +12,8 @@ from pathlib import Path
 import onnx
 
 import mobilediag
-from tests.runtime.buried import buried, hazard_model
-from tests.support import recorded
+from testkit.buried import buried, hazard_model
+from testkit.support import recorded
 
 
 def hazards(seeds: range) -> None:

@@ -22,7 +22,7 @@ SAMPLES = HERE.parent / "sample_models"
 CLI = [str(Path(sys.executable).parent / "mobilediag")]
 CONVERT_AND_TRACE = """
 import sys
-from mobilediag.runtime import mnn_calls
+from mobilediag.runtime.child import mnn_calls
 mnn_calls.convert(sys.argv[1], "traced.mnn", [])
 mnn_calls.trace("traced.mnn", {"pixel_values": (1, 3, 224, 224)} if "vit" in sys.argv[1] else {}, None)
 """

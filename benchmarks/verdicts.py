@@ -14,14 +14,14 @@ import numpy as np
 import onnx
 
 import mobilediag
-from mobilediag.api.subject import prepare
-from mobilediag.api.verify import DEFAULT_TOLERANCE
-from mobilediag.api.verifying.divergence import Divergence
-from mobilediag.api.verifying.response import check_agreement
-from mobilediag.progress import silent
+from mobilediag.base.progress import silent
+from mobilediag.ir.sizes import Sizes
+from mobilediag.operations.prepared import prepare
+from mobilediag.operations.verify import DEFAULT_TOLERANCE
+from mobilediag.operations.verify.divergence import Divergence
+from mobilediag.operations.verify.response import check_agreement
 from mobilediag.runtime.engine import Engine
-from mobilediag.sizes import Sizes
-from tests.runtime.conversions import conversion
+from testkit.conversions import conversion
 
 WRONG_FROM = 0.1
 IMAGES, MOST_SPOILINGS = 3, 20

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from mobilediag.errors import MobilediagError
 
 if TYPE_CHECKING:
-    from mobilediag.api.chain import chain
-    from mobilediag.api.fix import fix
-    from mobilediag.api.profile import profile
-    from mobilediag.api.scan import scan
-    from mobilediag.api.scan_many import scan_many
-    from mobilediag.api.verify import verify
+    from mobilediag.operations.chain import chain
+    from mobilediag.operations.fix import fix
+    from mobilediag.operations.profile import profile
+    from mobilediag.operations.scan import scan
+    from mobilediag.operations.scan.many import scan_many
+    from mobilediag.operations.verify import verify
 
 __all__ = ["MobilediagError", "chain", "fix", "profile", "scan", "scan_many", "verify"]
 
@@ -19,5 +19,5 @@ __all__ = ["MobilediagError", "chain", "fix", "profile", "scan", "scan_many", "v
 def __getattr__(name: str) -> Any:
     # Each operation is imported on first use, so that `--help` and a scan don't pay for the others.
     if name in __all__:
-        return getattr(import_module(f"{__name__}.api.{name}"), name)
+        return getattr(import_module(f"{__name__}.operations.{name.replace('_', '.')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

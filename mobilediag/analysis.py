@@ -6,20 +6,20 @@ from functools import cached_property, partial
 from typing import Any
 
 from mobilediag.backends import Cost, command_cost
-from mobilediag.by_traits import ByTraits
-from mobilediag.checkout import Checkout
+from mobilediag.base.checkout import Checkout
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.convert import ConverterTraits, convert, converter_traits
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.mnn.model import MnnModel
+from mobilediag.formats.onnx.provenance import module_of, source_line
 from mobilediag.geometry import GeometryTraits, geometry_traits, lower
 from mobilediag.ir.graph import Graph, Op
 from mobilediag.ir.plan import Command, Plan
+from mobilediag.ir.sizes import FreeAxis, Shape, Sizes, resized
 from mobilediag.ir.source import Node, SourceModel
-from mobilediag.read.mnn_model import MnnModel
-from mobilediag.read.provenance import module_of, source_line
 from mobilediag.results import Place
-from mobilediag.rule_pages import all_rules
-from mobilediag.sizes import FreeAxis, Shape, Sizes, resized
 from mobilediag.target import Target
+from mobilediag.target.by_traits import ByTraits
 
 Model = SourceModel | MnnModel
 Thresholds = Mapping[str, Mapping[str, int]]  # by rule, in place of those on the rule's page

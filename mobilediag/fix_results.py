@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mobilediag.ir.sizes import Shape
 from mobilediag.results import ModelResult, Severity, SourceLine, Suggestion
-from mobilediag.sizes import Shape
 from mobilediag.target import Target
 
 Outcome = Literal["fixed", "unchanged", "planned", "disproved"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mobilediag.sizes import FreeAxis, Shape
+from mobilediag.ir.sizes import FreeAxis, Shape
 from mobilediag.target import Target
 
 Severity = Literal["error", "warning", "note"]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mobilediag.ir.sizes import FreeAxis, Shape
 from mobilediag.results import Place, TensorInfo, Verdict
-from mobilediag.sizes import FreeAxis, Shape
 
 ProblemKind = Literal[
     "wrong-values",

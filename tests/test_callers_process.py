@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import SAMPLES, run_cli
+from testkit.support import SAMPLES, run_cli
 
 PROGRAM = """
 import gc, logging, multiprocessing, os, random, signal, sys, threading, warnings

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 from mobilediag.cli import COMMANDS, build_app
-from tests.support import ROOT, SAMPLES, run_cli
+from testkit.support import ROOT, SAMPLES, run_cli
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -6,7 +6,7 @@ import zipfile
 
 import onnx
 
-from tests.support import ROOT, SAMPLES
+from testkit.support import ROOT, SAMPLES
 
 
 def test_the_wheel_carries_the_rules_and_templates(tmp_path):

@@ -6,12 +6,12 @@ import onnx
 import pytest
 from onnx import helper
 
-from mobilediag.checkout import Checkout
-from mobilediag.read.onnx_tensors import external_file
-from mobilediag.read.provenance import forget_provenance, source_line
+from mobilediag.base.checkout import Checkout
+from mobilediag.formats.onnx.provenance import forget_provenance, source_line
+from mobilediag.formats.onnx.tensors import external_file
 from mobilediag.results import SourceLine
-from tests.gate.projects import cli, tiles
-from tests.support import run_cli
+from testkit.projects import cli, tiles
+from testkit.support import run_cli
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support import SAMPLES, run_cli
+from testkit.support import SAMPLES, run_cli
 
 WARP, RUNTIME = SAMPLES / "affine_warp.onnx", SAMPLES / "runtime"
 COMMANDS = {

@@ -8,7 +8,7 @@ from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 USUAL_IMAGE_LIMIT = 16384
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from mobilediag import releases
+from mobilediag.target import releases
 
 
 @dataclass(frozen=True)

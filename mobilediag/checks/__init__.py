@@ -1,16 +1,17 @@
-"""The rules. `rules/a-b.md` is checked by `check(analysis)` in `checks/a_b.py`."""
+"""The rules. `rules/a-b.md` is checked by `check(analysis)` in `checks/<its category>/a_b.py`."""
 
 from collections.abc import Iterable
 from importlib import import_module
 
 from mobilediag.analysis import Analysis
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.results import SEVERITIES, Finding
-from mobilediag.rule_pages import all_rules
 
 
 def run_checks(analysis: Analysis, rules: Iterable[str] | None = None) -> list[Finding]:
     """The findings of the given rules or of all, worst first."""
-    checks = [import_module(f"{__name__}.{rule.replace('-', '_')}").check for rule in rules or all_rules()]
+    names = (f"{all_rules()[rule].category}.{rule.replace('-', '_')}" for rule in rules or all_rules())
+    checks = [import_module(f"{__name__}.{name}").check for name in names]
     return grouped(finding for check in checks for finding in check(analysis))
 
 

@@ -13,7 +13,7 @@ from mobilediag.cli.options import show, show_error
 from mobilediag.cli.report_files import stale_reports_removed
 from mobilediag.cli.signals import interrupt_on_signals
 from mobilediag.errors import MobilediagError, faults_reported
-from mobilediag.read.onnx_import import allow_partial_onnx
+from mobilediag.formats.onnx.partial_import import allow_partial_onnx
 
 COMMANDS = ("scan", "fix", "verify", "profile", "chain", "rules", "explain")
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from mobilediag.base.rule_pages import find_rule
 from mobilediag.cli.options import show
-from mobilediag.rule_pages import find_rule
 
 
 def command(rule: Annotated[str, typer.Argument(help="A name from `mobilediag rules`.")]) -> None:

@@ -9,9 +9,9 @@ from typing import Annotated, TextIO
 
 import typer
 
+from mobilediag.base.phrases import printable
+from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
-from mobilediag.phrases import printable
-from mobilediag.progress import Progress, silent
 
 Backend = Annotated[
     str | None,

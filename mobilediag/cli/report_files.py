@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 
+from mobilediag.base.files import check_writable, destination
 from mobilediag.errors import MobilediagError
-from mobilediag.files import check_writable, destination
 
 _NAMES = {"html": "mobilediag.html", "sarif": "mobilediag.sarif", "markdown": "mobilediag.md"}  # in a given folder
 _OUR_REPORT = (

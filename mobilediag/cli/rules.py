@@ -1,8 +1,8 @@
 """`mobilediag rules`."""
 
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.cli.options import show
 from mobilediag.report.terminal import styled, wrapped
-from mobilediag.rule_pages import all_rules
 
 
 def command() -> None:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from mobilediag.base.files import write_text
 from mobilediag.cli.options import show
 from mobilediag.cli.report_files import report_path
-from mobilediag.files import write_text
 
 
 class Format(StrEnum):
@@ -30,7 +30,7 @@ def guarded_html(html: str | None, **files: Any) -> str | None:
     """Where the HTML report goes. `files` are the run's others, as `guard_outputs` takes them."""
     if html is None:
         return None
-    from mobilediag.api.outputs import guard_outputs
+    from mobilediag.operations.outputs import guard_outputs
 
     path = report_path("html", html)
     guard_outputs(reports=[path], **files)

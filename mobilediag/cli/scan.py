@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 import mobilediag
+from mobilediag.base.files import write_text
+from mobilediag.base.phrases import printable
 from mobilediag.cli import options
 from mobilediag.cli.report_files import report_path
-from mobilediag.files import write_text
-from mobilediag.phrases import printable
 from mobilediag.results import ScanRun
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from math import prod
 
 from mobilediag.convert.net import MAX_EXPANSION, NO_PARAMS, Net, Params, Wire
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 COMPARISONS = frozenset({"EQUAL", "NOTEQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"})
 _RESHAPE = {"dimType": "NCHW"}

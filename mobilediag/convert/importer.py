@@ -1,5 +1,6 @@
 """An ONNX graph as a Net, node by node. Constants are never computed: they become tensors without a producer."""
 
+from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, UnknownShapeError, Wire
 from mobilediag.convert.passes.convolutions import activation_before_squeeze
@@ -8,7 +9,6 @@ from mobilediag.convert.translate import TRANSLATIONS
 from mobilediag.convert.translate.call import Call
 from mobilediag.convert.translate.elementwise import mnn_dtype
 from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
-from mobilediag.phrases import shape_text
 
 _CONTROL_FLOW = {"If": "If", "Loop": "While", "Scan": "While"}
 # The op that stands for a node whose translation needs a shape that is unknown.

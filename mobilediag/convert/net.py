@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from mobilediag.convert.traits import ConverterTraits
 from mobilediag.ir.graph import Tensor
+from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import Value
-from mobilediag.sizes import Shape
 
 Params = Mapping[str, Any]
 NO_PARAMS: Params = {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from mobilediag.releases import behaviours, members_at, newest, table
+from mobilediag.target.releases import behaviours, members_at, newest, table
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from mobilediag import releases
+from mobilediag.base.phrases import listed
 from mobilediag.gate.baseline_file import Baseline, Entry, EntryKey, Record, inputs_of, records
 from mobilediag.gate.pairing import paired, unnumbered
-from mobilediag.phrases import listed
 from mobilediag.results import SEVERITIES, Change, Comparison, ModelResult
+from mobilediag.target import releases
 
 _FEW_LAUNCHES = 100  # below this, a node's launches move with its neighbours' layouts and harm nothing
 _UNANALYSED = "unanalysed-ops"

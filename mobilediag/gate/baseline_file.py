@@ -11,10 +11,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mobilediag.base.files import locked, write_text
+from mobilediag.base.phrases import shape_text
 from mobilediag.errors import MobilediagError
-from mobilediag.files import locked, write_text
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
-from mobilediag.phrases import shape_text
 from mobilediag.results import SEVERITIES, Finding, ModelResult, Place
 
 VERSION = 2  # version 1 is the same without `kind` and `operands`

@@ -9,11 +9,11 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
-from mobilediag.checkout import project_folders
+from mobilediag.base.checkout import project_folders
+from mobilediag.base.files import PathArg
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg
+from mobilediag.ir.sizes import Sizes
 from mobilediag.results import FailOn
-from mobilediag.sizes import Sizes
 from mobilediag.target import parse_target
 
 MODEL_SUFFIXES = (".onnx", ".mnn")

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast, get_args
 
-from mobilediag import releases
+from mobilediag.base.rule_pages import all_rules, find_rule
 from mobilediag.errors import MobilediagError
 from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, TargetOptions, resembles_our_name
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
+from mobilediag.ir.sizes import Sizes, parse_sizes
 from mobilediag.results import FailOn
-from mobilediag.rule_pages import all_rules, find_rule
-from mobilediag.sizes import Sizes, parse_sizes
-from mobilediag.target import parse_target
+from mobilediag.target import parse_target, releases
 
 _TARGET_KEYS = ("backend", "mnn")
 _MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "thresholds", "budgets")

@@ -5,8 +5,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from mobilediag.base.phrases import listed
 from mobilediag.gate.config import Ignore
-from mobilediag.phrases import listed
 from mobilediag.results import SEVERITIES, Change, FailOn, Finding, ModelResult, Place, Suggestion
 
 Fate = tuple[Literal["", "baseline", "ignore"], str]  # who accepts a place, and the reason

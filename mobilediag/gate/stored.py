@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
+from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
-from mobilediag.phrases import listed
 
 T = TypeVar("T")
 _KINDS = {str: "a string in quotes", int: "a whole number", list: "a list", dict: "a table"}

@@ -11,7 +11,7 @@ from mobilediag.geometry.movement import change_layout, in_layout
 from mobilediag.geometry.patterns import Pattern, Window, gather_into, pack
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 _MAX_TAPS = 1 << 16
 

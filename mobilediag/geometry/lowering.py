@@ -19,7 +19,7 @@ from mobilediag.geometry.patterns import Pattern
 from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Layout, Op, Tensor
 from mobilediag.ir.plan import Axis, Family, Kernel, Loop, LoopKind, Plan, Raster
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 MAX_LISTED_REGIONS = 2048  # regions of differing shapes that are kept in MNN's very order
 

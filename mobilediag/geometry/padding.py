@@ -9,7 +9,7 @@ from mobilediag.geometry.lowering import MAX_LISTED_REGIONS, Lowering, ints_of, 
 from mobilediag.geometry.patterns import Pattern, pack, strides_of
 from mobilediag.ir.graph import Op
 from mobilediag.ir.plan import Axis, Region
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 
 class _Span(NamedTuple):

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from mobilediag.ir.plan import Axis, Region
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 # Axes of size 1 move nothing, but fusion looks at their strides, so each op fills them in as MNN does.
 UNIT = Axis(1, 1, 1)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Literal, NamedTuple
 
-from mobilediag import releases
+from mobilediag.target import releases
 
 
 class FusionRules(NamedTuple):

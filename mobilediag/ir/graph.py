@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

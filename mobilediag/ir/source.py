@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from mobilediag.sizes import FreeAxis, Shape
+from mobilediag.ir.sizes import FreeAxis, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -1,6 +1,6 @@
 """What the report of `chain` says."""
 
-from mobilediag.phrases import bytes_text, counted, shape_text
+from mobilediag.base.phrases import bytes_text, counted, shape_text
 from mobilediag.report.sheet import (
     Card,
     Cell,

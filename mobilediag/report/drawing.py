@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from unicodedata import east_asian_width
 
-from mobilediag.phrases import printable, shape_text
+from mobilediag.base.phrases import printable, shape_text
 from mobilediag.results import Neighbour, Neighbourhood, Place
 
 _WIDTH, _MARGIN, _GUTTER = 360, 4, 8

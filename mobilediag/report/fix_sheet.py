@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.fix_results import Check, FixResult, OtherTarget, ProofRun, Rewritten
-from mobilediag.phrases import counted, listed, printable, shape_text
 from mobilediag.report import wording
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, name, number
 from mobilediag.target import BACKENDS

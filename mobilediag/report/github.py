@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mobilediag.phrases import printable
+from mobilediag.base.phrases import printable
 from mobilediag.report import wording
 from mobilediag.report.sites import Repository
 from mobilediag.results import ModelResult, ScanRun

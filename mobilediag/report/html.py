@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mobilediag import releases
-from mobilediag.phrases import counted, shape_text
+from mobilediag.base.phrases import counted, shape_text
 from mobilediag.report import wording
 from mobilediag.report.html_page import render_page
 from mobilediag.results import Finding, MatrixCell, ModelResult, ScanRun
-from mobilediag.target import BACKENDS
+from mobilediag.target import BACKENDS, releases
 
 _STEPS = 3
 

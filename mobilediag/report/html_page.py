@@ -8,12 +8,12 @@ from hashlib import sha256
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from mobilediag import releases
-from mobilediag.files import TEMPLATES
-from mobilediag.phrases import counted, printable, shape_text
+from mobilediag.base.files import TEMPLATES
+from mobilediag.base.phrases import counted, printable, shape_text
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.report import wording
 from mobilediag.report.drawing import draw
-from mobilediag.rule_pages import all_rules
+from mobilediag.target import releases
 
 
 def render_page(template: str, **context: object) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from mobilediag.phrases import counted, printable
+from mobilediag.base.phrases import counted, printable
 from mobilediag.report import wording
 from mobilediag.results import Finding, ModelResult, Place, ScanRun
 

@@ -1,6 +1,6 @@
 """What the report of `profile` says."""
 
-from mobilediag.phrases import counted
+from mobilediag.base.phrases import counted
 from mobilediag.report.sheet import (
     Cell,
     Sheet,

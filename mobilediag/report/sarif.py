@@ -8,11 +8,11 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from mobilediag.phrases import printable
+from mobilediag.base.phrases import printable
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.report import wording
 from mobilediag.report.sites import Repository, Site
 from mobilediag.results import Finding, ModelResult, ScanRun
-from mobilediag.rule_pages import all_rules
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_NODES = 100  # of one result

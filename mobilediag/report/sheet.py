@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mobilediag.phrases import listed, printable, shape_text
+from mobilediag.base.phrases import listed, printable, shape_text
+from mobilediag.ir.sizes import FreeAxis
 from mobilediag.report import terminal
 from mobilediag.results import TensorInfo
 from mobilediag.run_results import Comparison, Timing
-from mobilediag.sizes import FreeAxis
 
 Facts = list[tuple[str, str]]
 _BAR_COLUMNS = 20

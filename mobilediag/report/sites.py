@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mobilediag.checkout import Checkout
+from mobilediag.base.checkout import Checkout
 from mobilediag.results import Finding, ModelResult, Place
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from typer import style
 
-from mobilediag.phrases import printable
+from mobilediag.base.phrases import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "fail": "red", "pass": "green"}
 _LABEL = 9

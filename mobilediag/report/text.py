@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from mobilediag import releases
-from mobilediag.phrases import listed, shape_text
+from mobilediag.base.phrases import listed, shape_text
 from mobilediag.report import wording
 from mobilediag.report.terminal import inert, labelled, labelled_lines, styled, table, wrapped
 from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo, Totals
-from mobilediag.target import BACKENDS
+from mobilediag.target import BACKENDS, releases
 
 _MOST_PLACES = 5
 _MOST_ROWS = 10

@@ -1,6 +1,6 @@
 """What the report of `verify` says."""
 
-from mobilediag.phrases import counted, listed, shape_text
+from mobilediag.base.phrases import counted, listed, shape_text
 from mobilediag.report.sheet import Card, Cell, Sheet, Table, comparison_table, input_facts, mark, ms_text, name, number
 from mobilediag.run_results import Problem, TensorRange, VerifyResult
 

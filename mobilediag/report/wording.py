@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from mobilediag import releases
-from mobilediag.phrases import counted, listed, shape_text
+from mobilediag.base.phrases import counted, listed, shape_text
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.results import (
     SEVERITIES,
     Comparison,
@@ -16,8 +16,7 @@ from mobilediag.results import (
     SourceLine,
     Totals,
 )
-from mobilediag.rule_pages import all_rules
-from mobilediag.target import Target
+from mobilediag.target import Target, releases
 
 
 def title(finding: Finding) -> str:

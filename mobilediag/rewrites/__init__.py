@@ -22,6 +22,8 @@ def actionable(findings: Sequence[Finding]) -> list[Finding]:
 def advise(analysis: Analysis, findings: Sequence[Finding]) -> None:
     """Give each place its count after `fix`, and each finding the rewrite that `fix` would choose."""
     if wanted := actionable(findings):
-        from mobilediag.rewrites.advice import give_advice  # a healthy model doesn't pay for importing the rewrites
+        from mobilediag.rewrites.engine.advice import (
+            give_advice,  # a healthy model doesn't pay for importing the rewrites
+        )
 
         give_advice(analysis, wanted)

@@ -1,10 +1,10 @@
 """Drop a Tile or Expand whose consumers broadcast anyway."""
 
+from mobilediag.base.phrases import listed
+from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.source import Node, Value
-from mobilediag.phrases import listed
-from mobilediag.read.onnx_fold import SHAPE_READERS
-from mobilediag.rewrites.dims import DeclinedError, broadcast_dims
-from mobilediag.rewrites.draft import Draft, Rewrite, View
+from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
 from mobilediag.rewrites.split_broadcast import BINARY, rounds_by_path
 from mobilediag.rewrites.split_repeat import REPEATS, spread
 

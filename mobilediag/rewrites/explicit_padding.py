@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mobilediag.checks._windows import explicit_pads, transposed_padding, windows
-from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, sampled, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, View
+from mobilediag.checks.windows import explicit_pads, transposed_padding, windows
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled, settled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
 from mobilediag.rewrites.split_slice import END, Cut, sliced
 
 _DISPUTED = "runtimes disagree on what its auto_pad means"

@@ -1,8 +1,8 @@
 """A 3-D convolution as a 2-D one: the frames go into the batch, and each window of frames into the channels."""
 
-from mobilediag.checks._windows import windows
-from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, sampled
-from mobilediag.rewrites.draft import Draft, Rewrite, spellable
+from mobilediag.checks.windows import windows
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, spellable
 from mobilediag.rewrites.explicit_padding import forward_pads
 from mobilediag.rewrites.split_slice import END, Cut, sliced
 from mobilediag.rewrites.split_transpose import transposed

@@ -1,8 +1,8 @@
 """Fold the batch axes that only one operand of a product has into its rows or columns."""
 
-from mobilediag.rewrites.dims import ONE
-from mobilediag.rewrites.draft import Draft, Rewrite, View
-from mobilediag.rewrites.products import PRODUCTS, Factor, arranged, product_of
+from mobilediag.rewrites.engine.dims import ONE
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
+from mobilediag.rewrites.engine.products import PRODUCTS, Factor, arranged, product_of
 
 
 def folded(draft: Draft, swap: bool = False) -> View:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from itertools import accumulate
 
 from mobilediag.ir.source import Node, Value
-from mobilediag.rewrites.dims import (
+from mobilediag.rewrites.engine.dims import (
     ONE,
     DeclinedError,
     Dims,
@@ -19,10 +19,10 @@ from mobilediag.rewrites.dims import (
     runs,
     settled,
 )
-from mobilediag.rewrites.draft import RESHAPES, SAFE_RANK, Draft, Rewrite, View, literal
+from mobilediag.rewrites.engine.draft import RESHAPES, SAFE_RANK, Draft, Rewrite, View, literal
+from mobilediag.rewrites.engine.products import PRODUCTS
+from mobilediag.rewrites.engine.samples import Samples
 from mobilediag.rewrites.fold_matmul import folded
-from mobilediag.rewrites.products import PRODUCTS
-from mobilediag.rewrites.samples import Samples
 from mobilediag.rewrites.split_broadcast import BINARY, rounds_by_path
 from mobilediag.rewrites.split_pad import padded
 from mobilediag.rewrites.split_repeat import REPEATS, expanded, repeated

@@ -2,9 +2,9 @@
 
 from itertools import takewhile
 
-from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, merged, runs
-from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite
-from mobilediag.rewrites.products import PRODUCTS, arranged, product_of
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, merged, runs
+from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite
+from mobilediag.rewrites.engine.products import PRODUCTS, arranged, product_of
 from mobilediag.rewrites.split_broadcast import short_of
 from mobilediag.rewrites.split_repeat import expanded
 

@@ -1,7 +1,7 @@
 """A Transpose that shuffles pixels, as DepthToSpace or SpaceToDepth."""
 
-from mobilediag.rewrites.dims import ONE, DeclinedError, product
-from mobilediag.rewrites.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, product
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.split_transpose import permutation, simplified
 
 # Merged forms, with and without a leading axis: [n,b,b,h,w] to [n,h,b,w,b], and back.

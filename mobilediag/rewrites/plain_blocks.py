@@ -1,7 +1,7 @@
 """A SpaceToDepth as a Transpose, whose regions MNN merges correctly."""
 
-from mobilediag.rewrites.dims import fixed
-from mobilediag.rewrites.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.dims import fixed
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.split_transpose import transposed
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mobilediag.read.onnx_core import ELEMENT_TYPES
-from mobilediag.rewrites.dims import ONE, DeclinedError, fixed, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, View, literal, spellable
+from mobilediag.formats.onnx.core import ELEMENT_TYPES
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, settled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, literal, spellable
 from mobilediag.rewrites.lower_rank import reduced, reduced_axes, softmax, split_parts
 
 # The op before the sum, and the one after it.

@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from mobilediag.checks._windows import Window, windows
-from mobilediag.rewrites.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, View, literal, spellable
+from mobilediag.checks.windows import Window, windows
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, literal, spellable
 from mobilediag.rewrites.explicit_padding import forward_pads
 from mobilediag.rewrites.split_slice import Cut, sliced
 

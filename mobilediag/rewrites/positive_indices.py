@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mobilediag.rewrites.dims import DeclinedError, Dims, current, settled
-from mobilediag.rewrites.draft import Draft, Rewrite, literal
+from mobilediag.rewrites.engine.dims import DeclinedError, Dims, current, settled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, literal
 
 
 def _lengths(draft: Draft, columns: int) -> Dims:

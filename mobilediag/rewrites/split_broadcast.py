@@ -1,8 +1,8 @@
 """A broadcast along separate axes: expand the smaller side first, until what is left fits one region."""
 
 from mobilediag.ir.source import Node
-from mobilediag.rewrites.dims import DeclinedError, Dims, broadcast_dims
-from mobilediag.rewrites.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.dims import DeclinedError, Dims, broadcast_dims
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.split_repeat import BUDGETS, expanded, partly, repeated_runs
 
 BINARY = frozenset(

@@ -1,8 +1,8 @@
 """Several moves in a row, factored together. They fuse into one Raster, so mending one alone only exposes the next."""
 
 from mobilediag.ir.source import Node
-from mobilediag.rewrites.dims import DeclinedError
-from mobilediag.rewrites.draft import RESHAPES, Draft, Rewrite
+from mobilediag.rewrites.engine.dims import DeclinedError
+from mobilediag.rewrites.engine.draft import RESHAPES, Draft, Rewrite
 from mobilediag.rewrites.lower_rank import write_merged
 
 _MOVES = frozenset({"Slice", "Transpose", "Tile", "Expand", "Pad"})

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import prod
 
-from mobilediag.rewrites.dims import Dims, fixed, isolating, merged, planned, sampled, settled
-from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite, View, literal
+from mobilediag.rewrites.engine.dims import Dims, fixed, isolating, merged, planned, sampled, settled
+from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite, View, literal
 from mobilediag.rewrites.split_repeat import BUDGETS
 from mobilediag.rewrites.split_slice import END, Cut, sliced
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from math import prod
 
+from mobilediag.base.phrases import counted
 from mobilediag.geometry import patterns
 from mobilediag.ir.source import Node
-from mobilediag.phrases import counted
-from mobilediag.rewrites.dims import ONE, DeclinedError, Dims, aligned, broadcast_dims, merged, planned, runs
-from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite, View
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, aligned, broadcast_dims, merged, planned, runs
+from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite, View
 
 REPEATS = frozenset({"Tile", "Expand"})
 BUDGETS = (1, 8, 48)  # regions that one step may make; a few more can save a pass over memory

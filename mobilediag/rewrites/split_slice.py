@@ -5,8 +5,19 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from mobilediag.ir.plan import REGION_AXES
-from mobilediag.rewrites.dims import ONE, DeclinedError, Dims, Size, fixed, isolating, merged, planned, product, settled
-from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite, View
+from mobilediag.rewrites.engine.dims import (
+    ONE,
+    DeclinedError,
+    Dims,
+    Size,
+    fixed,
+    isolating,
+    merged,
+    planned,
+    product,
+    settled,
+)
+from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite, View
 from mobilediag.rewrites.split_repeat import BUDGETS
 from mobilediag.rewrites.split_transpose import transposed
 

@@ -6,10 +6,10 @@ from itertools import combinations, pairwise
 from math import prod
 
 from mobilediag.geometry import patterns
-from mobilediag.rewrites.dims import ONE, Dims, fixed, merged, planned
-from mobilediag.rewrites.draft import SAFE_RANK, Draft, Rewrite, View
+from mobilediag.ir.sizes import Shape
+from mobilediag.rewrites.engine.dims import ONE, Dims, fixed, merged, planned
+from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite, View
 from mobilediag.rewrites.split_repeat import BUDGETS
-from mobilediag.sizes import Shape
 
 Order = tuple[int, ...]
 _BEAM = 3

@@ -1,7 +1,7 @@
 """Arithmetic with a constant, in a form that MNN's converter doesn't fuse or misplace."""
 
-from mobilediag.rewrites.dims import ONE, DeclinedError
-from mobilediag.rewrites.draft import Draft, Rewrite, View, literal
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, literal
 
 
 def _plus(draft: Draft, x: View, constant: View) -> View:

@@ -10,16 +10,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from mobilediag.base.files import PathArg, replacing
+from mobilediag.base.phrases import printable
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg, replacing
-from mobilediag.phrases import printable
-from mobilediag.runtime import mnn_calls, onnx_calls
-from mobilediag.runtime.child import ModuleOnlyError
+from mobilediag.ir.sizes import Shape
+from mobilediag.runtime.child import mnn_calls, onnx_calls
+from mobilediag.runtime.child.serve import ModuleOnlyError
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError, Outcome
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.process import ChildProcess
 from mobilediag.runtime.runs import Feeds, Port, Run, TracedCommand
-from mobilediag.sizes import Shape
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from math import prod
 from typing import NamedTuple
 
 from mobilediag.ir.graph import Graph, Op, Tensor
+from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import Node, SourceGraph, Value
-from mobilediag.sizes import Shape
 
 Operand = Value | Tensor
 

@@ -8,15 +8,15 @@ from math import prod
 
 import numpy as np
 
+from mobilediag.base.files import OWN_MARK, PathArg, replacing
+from mobilediag.base.phrases import listed, shape_text
 from mobilediag.errors import MobilediagError
-from mobilediag.files import OWN_MARK, PathArg, replacing
+from mobilediag.formats.mnn.model import MnnModel
+from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
+from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import SourceModel
-from mobilediag.phrases import listed, shape_text
-from mobilediag.read.mnn_model import MnnModel
-from mobilediag.read.onnx_tensors import NUMPY_DTYPES
 from mobilediag.runtime.input_uses import Operand, Uses, input_uses
 from mobilediag.runtime.runs import Array, Feeds
-from mobilediag.sizes import Shape
 
 UNNAMED = ""  # as in `Sizes.shapes`, it stands for the only input
 

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 
 from mobilediag.errors import MobilediagError
-from mobilediag.read.mnn_wire import CorruptError, Decoder
-from mobilediag.read.opening import open_model
+from mobilediag.formats.mnn.wire import CorruptError, Decoder
+from mobilediag.formats.opening import open_model
 
 
 @dataclass

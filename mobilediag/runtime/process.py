@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import mobilediag
-from mobilediag.runtime.child import STAGE_MARK
+from mobilediag.runtime.child.serve import STAGE_MARK
 
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from mobilediag.runtime.child import serve; serve()"
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from mobilediag.runtime.child.serve import serve; serve()"
 _LOG_TAIL_BYTES = 1 << 16
 _MESSAGE_LINES, _MESSAGE_CHARACTERS = 4, 500
 # What MNN prints when all is well.

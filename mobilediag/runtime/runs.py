@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from mobilediag.sizes import DeclaredShape, Shape
+from mobilediag.ir.sizes import DeclaredShape, Shape
 
 Array = NDArray[Any]
 Feeds = Mapping[str, Array]

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import EncodeError
 
+from mobilediag.base.files import PathArg, replacing
 from mobilediag.errors import MobilediagError
-from mobilediag.files import PathArg, replacing
-from mobilediag.read.onnx_core import DTYPES, pb
-from mobilediag.read.onnx_tensors import NUMPY_DTYPES, TensorStore
-from mobilediag.read.onnx_wire import IN_MODEL_FILE, length_delimited, load_without_weights
+from mobilediag.formats.onnx.core import DTYPES, pb
+from mobilediag.formats.onnx.tensors import NUMPY_DTYPES, TensorStore
+from mobilediag.formats.onnx.wire import IN_MODEL_FILE, length_delimited, load_without_weights
 
 _INLINE_BYTES = 1 << 30  # protobuf's limit is 2 GB for a whole model
 _SMALL_BYTES = 1024  # shape inference reads these, and can't from a data file

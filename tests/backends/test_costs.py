@@ -1,15 +1,15 @@
 import pytest
 
-from mobilediag import releases, scan
+from mobilediag import scan
 from mobilediag.backends import backend_traits, command_cost, raster_cost
 from mobilediag.backends.images import USUAL_IMAGE_LIMIT
 from mobilediag.backends.packing import is_packed
 from mobilediag.backends.refusals import CONDITIONS
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis, Family, Kernel, Loop, Raster, Region
-from mobilediag.rule_pages import all_rules
-from mobilediag.target import BACKENDS
-from tests.support import MODELS, recorded, save
+from mobilediag.target import BACKENDS, releases
+from testkit.support import MODELS, recorded, save
 
 OP = Op("Tile", "tile", [], [])
 ONE = Axis(1, 0, 0)

@@ -5,20 +5,13 @@ import onnx
 import pytest
 
 from mobilediag.convert import convert, converter_traits
+from mobilediag.formats.mnn.model import read_mnn
+from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
-from mobilediag.read.mnn_model import read_mnn
-from mobilediag.read.onnx_model import read_onnx
-from mobilediag.releases import resolve
-from mobilediag.runtime.engine import Engine
-from mobilediag.sizes import Sizes
-from tests.convert.graphs import GRAPHS, SEQUENCES, write
-from tests.random_graphs import random_model
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine() as engine:
-        yield engine
+from mobilediag.ir.sizes import Sizes
+from mobilediag.target.releases import resolve
+from testkit.converter_graphs import GRAPHS, SEQUENCES, write
+from testkit.random_graphs import random_model
 
 
 def both(engine, path):

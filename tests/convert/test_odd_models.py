@@ -8,9 +8,9 @@ from onnx import helper
 
 from mobilediag.convert import convert, converter_traits
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
-from mobilediag.read.onnx_model import read_onnx
-from tests.convert.graphs import CONV, GRAPHS, IMAGE, SEQUENCES, TOKENS, build, write
+from testkit.converter_graphs import CONV, GRAPHS, IMAGE, SEQUENCES, TOKENS, build, write
 
 RELEASES = ("2.8.2", "3.0.0", "3.6.1")
 

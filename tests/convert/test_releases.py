@@ -3,12 +3,12 @@
 import pytest
 
 from mobilediag.convert import convert, converter_traits
+from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
-from mobilediag.read.onnx_model import read_onnx
-from mobilediag.releases import known
-from mobilediag.sizes import parse_sizes
-from tests.convert.graphs import GRAPHS, write
-from tests.support import MODELS, recorded
+from mobilediag.ir.sizes import parse_sizes
+from mobilediag.target.releases import known
+from testkit.converter_graphs import GRAPHS, write
+from testkit.support import MODELS, recorded
 
 
 def kinds(graph):

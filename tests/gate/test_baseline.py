@@ -6,8 +6,8 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.gate.projects import tiles
-from tests.support import MODELS
+from testkit.projects import tiles
+from testkit.support import MODELS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ACCEPT, CHECK = ("--write-baseline", "base.json"), ("--baseline", "base.json")

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 
 from mobilediag.gate.baseline_file import Record
 from mobilediag.gate.pairing import paired
-from tests.gate.projects import tiles
+from testkit.projects import tiles
 from tests.gate.test_baseline import ACCEPT, CHECK, changes
 
 
@@ -104,7 +104,7 @@ def test_a_kind_accepts_only_itself_and_no_kind_accepts_one_of_any():
 
 
 def test_a_findings_kind_is_stored_and_compared(scan, monkeypatch):
-    from mobilediag.api import scan as operation
+    from mobilediag.operations import scan as operation
 
     def with_kind(kind, run_checks=operation.run_checks):
         monkeypatch.setattr(operation, "run_checks", lambda a: [replace(f, kind=kind) for f in run_checks(a)])

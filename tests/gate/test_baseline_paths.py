@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mobilediag
-from tests.gate.projects import tiles
+from testkit.projects import tiles
 from tests.gate.test_baseline import ACCEPT, CHECK
 
 

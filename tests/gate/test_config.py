@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.gate.projects import tiles
-from tests.support import ROOT, SAMPLES
+from testkit.projects import tiles
+from testkit.support import ROOT, SAMPLES
 
 FIXTURE = Path(__file__).parent / "fixtures" / "mobilediag.toml"
 IGNORE = '[[ignore]]\nrule = "region-explosion"\nreason = "known"\n'

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.gate.projects import tiles
-from tests.support import ROOT, SAMPLES
+from testkit.projects import tiles
+from testkit.support import ROOT, SAMPLES
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 

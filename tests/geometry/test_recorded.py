@@ -2,10 +2,10 @@
 
 import pytest
 
-from mobilediag.api.loading import analyse
-from mobilediag.sizes import parse_sizes
+from mobilediag.ir.sizes import parse_sizes
+from mobilediag.operations.loading import analyse
 from mobilediag.target import Target
-from tests.support import MODELS, recorded, save
+from testkit.support import MODELS, recorded, save
 
 RELEASES = ["2.8.2", "2.8.4", "3.0.0", "3.2.0", "3.4.0", "3.6.1"]
 

@@ -2,12 +2,11 @@
 
 import pytest
 
-from mobilediag.api.loading import analyse
 from mobilediag.ir.plan import Loop, Raster
-from mobilediag.runtime.engine import Engine
-from mobilediag.sizes import Sizes
+from mobilediag.ir.sizes import Sizes
+from mobilediag.operations.loading import analyse
 from mobilediag.target import Target
-from tests.support import save
+from testkit.support import save
 
 CONSTANTS = """int64 one = {1}, int64 two = {2}, int64[1] three = {3}, int64[3] parts = {1,1,4}"""
 SEQUENCE = "s = SplitToSequence <axis = 1> (x, parts)"
@@ -42,12 +41,6 @@ GRAPHS = {
         'y, h = RNN <hidden_size = 4, direction = "bidirectional"> (x, w, r, b)',
     ),
 }
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine() as running:
-        yield running
 
 
 @pytest.mark.parametrize("name", GRAPHS)

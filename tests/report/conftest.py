@@ -5,7 +5,6 @@ import pytest
 
 import mobilediag
 from mobilediag.report import html
-from tests.gate.conftest import scan  # noqa: F401
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 

@@ -9,14 +9,14 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.cli import main
 from mobilediag.report import markdown
 from mobilediag.results import Finding, ModelResult, Place, ScanRun
-from mobilediag.rule_pages import all_rules
 from mobilediag.target import Target
-from tests.gate.projects import tiles
-from tests.report.names import MORE_NAMES, NAMES, named_model, spelled
-from tests.support import MODELS, ROOT, SAMPLES
+from testkit.hostile_names import MORE_NAMES, NAMES, named_model, spelled
+from testkit.projects import tiles
+from testkit.support import MODELS, ROOT, SAMPLES
 
 TRACE = 'File "/home/builder/project/src/net.py", line 42, in forward\n    y = x.repeat(1, 1, 10, 10, 1, 1)'
 each_name = pytest.mark.parametrize("name", NAMES + MORE_NAMES)

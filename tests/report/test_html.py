@@ -10,9 +10,9 @@ import mobilediag
 from mobilediag.report import html
 from mobilediag.report.drawing import draw
 from mobilediag.results import Neighbour, Neighbourhood, Place
-from tests.gate.projects import tiles
-from tests.report.names import MORE_NAMES, NAMES, named_model, spelled
-from tests.support import MODELS, SAMPLES, save
+from testkit.hostile_names import MORE_NAMES, NAMES, named_model, spelled
+from testkit.projects import tiles
+from testkit.support import MODELS, SAMPLES, save
 
 WARP = MODELS / "affine_warp.onnx"
 ROWS = ".listing tbody tr:visible"

@@ -9,21 +9,15 @@ import onnx
 import pytest
 
 from mobilediag.errors import MobilediagError
-from mobilediag.read.onnx_wire import load_without_weights
+from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.runtime import weights
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError
-from tests.runtime.helpers import BRANCHING, SIZED_BY_DATA
-from tests.support import SAMPLES, save
+from testkit.runtime_models import BRANCHING, SIZED_BY_DATA
+from testkit.support import SAMPLES, save
 
 X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
 IMAGE = {"image": np.random.default_rng(0).standard_normal((1, 3, 32, 32), np.float32)}
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine() as engine:
-        yield engine
 
 
 def test_nothing_reaches_our_streams_or_folder(tmp_path, monkeypatch, capfd):

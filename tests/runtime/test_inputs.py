@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from mobilediag.errors import MobilediagError
-from mobilediag.read.mnn_model import read_mnn
-from mobilediag.read.onnx_model import read_onnx
+from mobilediag.formats.mnn.model import read_mnn
+from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.runtime.compare import compare
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.inputs import load_inputs, save_inputs, seeded_inputs
-from tests.support import save
+from testkit.support import save
 
 ENCODER = """g (int64[1,64] ids, int64[1,64] attention_mask, int64[1,64] position_ids, int32[1] ids_lengths, float[8] v)
 => (float[64,1] e, float[1,64,1] p, int64[1,64] m, int32[1] n, float[8] l, float[8] o)

@@ -3,10 +3,10 @@
 from math import prod
 from typing import Any
 
+from mobilediag.base.phrases import shape_text
 from mobilediag.convert.net import Net, Step, Wire, named
 from mobilediag.convert.passes.activations import swap_with_producer
 from mobilediag.convert.passes.rules import Rule
-from mobilediag.phrases import shape_text
 
 _PLANAR = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise")
 _FUSING = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "Convolution3D", "ConvTranspose3D")

@@ -24,7 +24,7 @@ from mobilediag.convert.passes.convolutions import common
 from mobilediag.convert.passes.layouts import conversion
 from mobilediag.convert.passes.rules import Rule
 from mobilediag.convert.translate.convolution import embeddable
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 _HALF_MAX = 65504.0
 _FEW_OUTPUTS_PER_GROUP = 4

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mobilediag.convert.net import NO_PARAMS, Net, Params, UnknownShapeError, Wire
+from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import Node
-from mobilediag.sizes import Shape
 
 
 @dataclass(slots=True)

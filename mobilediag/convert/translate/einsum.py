@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mobilediag.convert.build import NotModelledError, binary, matmul, permute, reduce, reshape, squeeze, unsqueeze
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation
-from mobilediag.sizes import Shape
+from mobilediag.ir.sizes import Shape
 
 _REST = "."  # an ellipsis, whose axes the converter merges into one
 

@@ -3,7 +3,7 @@
 from mobilediag.convert.build import NotModelledError, binary, reshape, select, weights
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation, direct
-from mobilediag.read.onnx_fold import ints
+from mobilediag.formats.onnx.fold import ints
 
 _PAD_MODES = {"constant": "CONSTANT", "reflect": "REFLECT", "edge": "EDGE"}
 _INT_MAX = 2**31 - 1

@@ -1,10 +1,10 @@
 """Quantisation ops, and the integer product that dynamic quantisation leaves."""
 
+from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError, binary, cast, matmul, permute, reduce, same_shape, weights
 from mobilediag.convert.net import Net, Wire
 from mobilediag.convert.translate.call import Call, Translation
 from mobilediag.ir.source import Node
-from mobilediag.phrases import shape_text
 
 
 def _dequantize(net: Net, call: Call) -> Wire:

@@ -9,8 +9,8 @@ from math import prod
 from mobilediag.convert.build import bounded, concat, permute, reshape, rows, split, weights
 from mobilediag.convert.net import Net, UnknownShapeError, Wire
 from mobilediag.convert.translate.call import Call, Translation
+from mobilediag.formats.onnx.fold import ints
 from mobilediag.ir.source import Value
-from mobilediag.read.onnx_fold import ints
 
 
 def _sizes(sequence: Value | None) -> list[int]:

@@ -1,1 +1,0 @@
-"""The operations behind the commands, a file each."""

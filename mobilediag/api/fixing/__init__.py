@@ -1,1 +1,0 @@
-"""The parts of `fix` that touch files and runtimes."""

@@ -1,0 +1,1 @@
+"""What every layer shares: files, limits, phrases, progress and the rules' pages."""

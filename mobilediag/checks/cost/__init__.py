@@ -1,0 +1,1 @@
+"""Rules about what a model costs on the target."""

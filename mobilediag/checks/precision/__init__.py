@@ -1,0 +1,1 @@
+"""Rules about values that the target's number formats can't hold."""

@@ -1,0 +1,143 @@
+"""For `fp16-range`: constants that change when the GPU stores them in half precision."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks.nodes import Operand, Subject, operand, operands, operation, subjects
+from mobilediag.formats.mnn.model import MnnModel
+from mobilediag.formats.onnx.fold import SHAPE_READERS
+from mobilediag.ir.graph import Tensor
+from mobilediag.ir.source import Value
+from mobilediag.results import Finding, Severity, Suggestion
+
+RULE = "fp16-range"
+LARGEST = 65504
+LAST_EXACT = 2048
+HIGH_PRECISION = "or run with Precision_High"
+_SENTINEL = 1e30  # stands for "infinity", and is not meant as a quantity
+_MOST_STEPS_TO_SOFTMAX = 256
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mod", "MatMul", "Gemm"})
+# These read their constants on the CPU, or are not harmed by an infinite one.
+_UNHARMED = frozenset({"Resize", "Upsample", "Interp", "Clip", "Min", "Max", "BatchNormalization", "NonMaxSuppression"})
+_SIZE_PRODUCTS = ("Mul", "ReduceProd", "Size")
+_KEEP_VALUES = frozenset({"Where", "Select", "Concat", "Expand", "BroadcastTo", "Tile", "Reshape", "Unsqueeze", "Cast"})
+_MIX_VALUES = frozenset({"MatMul", "BatchMatMul", "Gemm", "Conv", "Convolution", "Einsum"})
+Readers = Mapping[Operand, Sequence[Subject]]
+
+
+def constant_findings(analysis: Analysis) -> Iterator[Finding]:
+    most = analysis.thresholds(RULE)["largest_constant"]
+    nodes = list(subjects(analysis))
+    readers: dict[Operand, list[Subject]] = {}
+    for node in nodes:
+        for value in operands(node):
+            readers.setdefault(value, []).append(node)
+    # Folding is slow, so a computed constant is folded only where something large went into it and may have changed.
+    large = {
+        value: data for value in readers if (data := _stored(analysis, value, most)) is not None and _is_large(data)
+    }
+    suspects = set(large)
+    for node in nodes:
+        given = [value for value in operands(node) if value in suspects]
+        if node.outputs and node.outputs[0].constant:
+            if (given and operation(node) not in SHAPE_READERS) or _makes_large_numbers(node):
+                suspects.update(node.outputs)
+            if len(given) == 1 and given[0] in large and operation(node) in _KEEP_VALUES:
+                large[node.outputs[0]] = large[given[0]]
+        elif operation(node) not in _UNHARMED:
+            for value in (each for each in given if each.dtype.startswith("float")):
+                if (data := large.get(value)) is None:
+                    data = value.data
+                if data is not None and (finding := _judge(analysis, node, data, readers)):
+                    yield finding
+
+
+def _stored(analysis: Analysis, value: Operand, most: int) -> NDArray[Any] | None:
+    """A small floating-point constant as the file holds it."""
+    if not value.constant or not value.dtype.startswith("float") or not 0 < prod(value.shape or ()) <= most:
+        return None
+    if not isinstance(value, Tensor):
+        return value.data if value.stored is not None else None
+    if value.data is not None or not isinstance(analysis.model, MnnModel):
+        return value.data
+    pieces = list(analysis.model.chunks(value))
+    return np.concatenate(pieces) if pieces else None
+
+
+def _is_large(data: NDArray[Any] | None) -> bool:
+    """A lone number, such as an angle's period, may lose its last digits. A list of positions may not."""
+    return data is not None and data.size > 0 and bool(np.abs(data).max() > (LAST_EXACT if data.size > 1 else LARGEST))
+
+
+def _makes_large_numbers(node: Subject) -> bool:
+    """Whether a node on constants counts positions, fills a tensor, or multiplies numbers or sizes to a large one."""
+    result, source = node.outputs[0], operand(node, 0)
+    if operation(node) == "Cast" and isinstance(source, Value) and result.dtype.startswith("float"):
+        counted = source.stored is not None or (source.producer and source.producer.op_type in _SIZE_PRODUCTS)
+        return bool(counted and source.dtype in ("int32", "int64") and _is_large(source.data))
+    if operation(node) in ("Mul", "Div", "Pow") and result.dtype.startswith("float") and prod(result.shape or ()) == 1:
+        return all(isinstance(each, Value) and each.stored is not None for each in operands(node)) and _is_large(
+            result.data
+        )
+    fills = operation(node) == "ConstantOfShape" and result.dtype.startswith("float")
+    return (fills or operation(node) == "Range") and _is_large(result.data)
+
+
+def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Readers) -> Finding | None:
+    values = data[np.isfinite(data)].astype(np.float64)
+    extreme = float(values[np.abs(values).argmax()]) if values.size else 0
+    severity: Severity = "warning"
+    if abs(extreme) <= LARGEST:
+        lost = values[values.astype(np.float16) != values]
+        if values.size < 2 or not lost.size or (values != values.round()).any():
+            return None
+        message = f"A constant holds whole numbers beyond {LAST_EXACT:,}, which half precision rounds."
+        detail = f"{lost.size:,} values change; {lost[-1]:,.0f} becomes {float(np.float16(lost[-1])):,.0f}"
+        cost = "Neighbouring positions become the same number."
+        remedy = Suggestion(
+            f"Keep them as integers, or scale them on export together with what they feed, {HIGH_PRECISION}."
+        )
+    elif _feeds_softmax(node, readers):
+        message = f"A mask constant before a Softmax is beyond half precision's {LARGEST:,}."
+        detail = f"{extreme:g}"
+        cost = "It becomes infinite: NaN where it is multiplied by 0, or where a whole row is masked."
+        remedy = Suggestion(
+            "Mask with -10,000, which does the same.", "y = Where(mask, -10000, scores)", "x.masked_fill(mask, -1e4)"
+        )
+    elif operation(node) == "Div" and data.size == 1 and (divisor := operand(node, 1)) and divisor.constant:
+        message = f"A divisor is beyond half precision's {LARGEST:,}."
+        detail, cost = f"{extreme:g}", "The converter multiplies by its inverse, which keeps few digits or becomes 0."
+        remedy = Suggestion(f"Rescale, so that the values divided stay below {LARGEST:,}, {HIGH_PRECISION}.")
+    else:
+        is_quantity = operation(node) in _ARITHMETIC and (0 < extreme < _SENTINEL or operation(node) == "Div")
+        severity = "error" if is_quantity else "warning"
+        message = f"A constant{' in arithmetic' if is_quantity else ''} is beyond half precision's {LARGEST:,}."
+        detail, cost = f"{extreme:g}", "It becomes infinite, and results computed from it infinite, zero or NaN."
+        remedy = Suggestion(
+            f"Rescale, so that the constant and the values around it stay below {LARGEST:,}, {HIGH_PRECISION}."
+        )
+        if operation(node) == "Mul" and data.size == 1 and is_quantity:
+            root = f"{abs(extreme) ** 0.5:.6g}"
+            remedy = Suggestion(remedy.summary, f"y = Mul(Mul(x, {root}), {root})")
+    places = [analysis.place(node, detail=detail)]
+    hit = analysis.target.judged_releases
+    return Finding(RULE, severity, message, places, cost=cost, releases=hit, suggestion=remedy)
+
+
+def _feeds_softmax(start: Subject, readers: Readers) -> bool:
+    pending, seen = deque([start]), {start}
+    while pending and len(seen) < _MOST_STEPS_TO_SOFTMAX:
+        for output in pending.popleft().outputs:
+            for node in readers.get(output, ()):
+                if operation(node) in ("Softmax", "LogSoftmax"):
+                    return True
+                if node not in seen and operation(node) not in _MIX_VALUES:
+                    seen.add(node)
+                    pending.append(node)
+    return False

@@ -1,0 +1,13 @@
+"""Values that half precision, every GPU backend's default, can't hold: huge constants and large whole numbers."""
+
+from collections.abc import Iterator
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks.precision.constants import constant_findings
+from mobilediag.checks.precision.indices import index_findings
+from mobilediag.results import Finding
+
+
+def check(analysis: Analysis) -> Iterator[Finding]:
+    yield from constant_findings(analysis)
+    yield from index_findings(analysis)

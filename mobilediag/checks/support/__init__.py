@@ -1,0 +1,1 @@
+"""Rules about what MNN can't convert, load or be asked about."""

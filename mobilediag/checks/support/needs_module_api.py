@@ -1,0 +1,89 @@
+"""Models that only MNN's Module API can run: control flow, and shapes that depend on data."""
+
+from collections.abc import Iterator
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks.nodes import Subject
+from mobilediag.checks.upgrades import limit
+from mobilediag.convert import converter_traits
+from mobilediag.formats.mnn.model import MnnModel
+from mobilediag.formats.onnx.fold import SHAPE_READERS
+from mobilediag.formats.onnx.shapes import DATA_DEPENDENT, shape_inputs
+from mobilediag.ir.graph import Op
+from mobilediag.ir.source import Value
+from mobilediag.results import Finding, Suggestion
+
+RULE = "needs-module-api"
+_USE_MODULE = "Load the model with Express::Module::load."
+_FINDS_ITS_OWN_SIZE = ("Where", "Unique", "Segment", "SetDiff1D")  # MNN's Where is ONNX's NonZero
+_PADS_ITS_RESULT = "NonMaxSuppression"  # to the most boxes, so that a Session can run it
+
+
+def check(analysis: Analysis) -> Iterator[Finding]:
+    for op in analysis.graph.ops:
+        if op.type == "If" or (op.type == "While" and "loopNumber" not in op.params):
+            yield _control_flow(analysis, op)
+    refuses = limit("session_refuses", analysis.target.mnn)
+    for subject, detail in _data_dependent(analysis):
+        yield Finding(
+            RULE,
+            "warning",
+            "A shape depends on the values of a tensor, which MNN's Session API can't follow.",
+            [analysis.place(subject, detail=detail)],
+            cost="createSession fails." if refuses else "A session is created all the same, and may crash.",
+            releases=analysis.target.judged_releases,
+            suggestion=Suggestion(
+                f"{_USE_MODULE} Or keep the shape fixed: mask in place of selecting, or take a TopK of constant k.",
+                "y = Where(mask, x, 0)",
+                "y = torch.where(mask, x, 0)  # not x[mask]",
+            ),
+        )
+
+
+def _control_flow(analysis: Analysis, op: Op) -> Finding:
+    place, hit = analysis.place(op), analysis.target.judged_releases
+    if place.op_type in ("LSTM", "GRU"):
+        hit = tuple(release for release in hit if place.op_type in converter_traits(release).recurrent_while)
+        message = "MNN's converter writes this recurrent layer as a loop, which the Session API can't run."
+        suggestion = Suggestion(f"{_USE_MODULE} Or convert with --useOriginRNNImpl.")
+    else:
+        message = "The model has control flow, which MNN's Session API can't run."
+        suggestion = Suggestion(f"{_USE_MODULE} Or export with fixed shapes, so that branches and loops are traced.")
+    return Finding(RULE, "warning", message, [place], cost="resizeSession fails.", releases=hit, suggestion=suggestion)
+
+
+def _data_dependent(analysis: Analysis) -> Iterator[tuple[Subject, str]]:
+    model = analysis.model
+    if isinstance(model, MnnModel):
+        needed = set(model.needed_values)
+        for op in model.graph.ops:
+            pads_result = op.type == "Where" and not op.params  # in old files, to every element
+            if op.type in _FINDS_ITS_OWN_SIZE and not pads_result and not op.inputs[0].constant:
+                yield op, "the size of its result"
+            elif op.type not in ("If", "While") and (names := [each.name for each in op.inputs if each in needed]):
+                yield op, f"it reads {names[0]}"
+        return
+    for node in model.graph.nodes:
+        if not node.live or node.op_type == _PADS_ITS_RESULT or all(output.constant for output in node.outputs):
+            continue
+        if node.op_type in DATA_DEPENDENT:
+            if any(value and not value.constant for value in node.inputs[node.op_type == "Compress" :]):
+                yield node, "the size of its result"
+        elif node.unknown or node.outputs[0].shape is not None:
+            for value in shape_inputs(node):
+                if not value.constant and not _follows_unknown_shape(value):
+                    yield node, f"it reads {value.name}"
+                    break
+
+
+def _follows_unknown_shape(value: Value) -> bool:
+    """Whether a value is arithmetic on shapes alone. It is not constant only because one of them is unknown."""
+    pending, seen = [value], {value}
+    while pending:
+        node = pending.pop().producer
+        if node is None:
+            return False
+        sources = [] if node.op_type in SHAPE_READERS else [each for each in node.inputs if each and not each.constant]
+        pending += [each for each in sources if each not in seen]
+        seen.update(sources)
+    return True

@@ -1,0 +1,39 @@
+"""Ops that could not be analysed. Unknown is never a pass."""
+
+from collections.abc import Iterator
+
+from mobilediag.analysis import Analysis
+from mobilediag.base.phrases import counted
+from mobilediag.checks.cost.counting import culprit
+from mobilediag.ir.plan import Skipped
+from mobilediag.results import Finding, Suggestion
+
+RULE = "unanalysed-ops"
+
+
+def check(analysis: Analysis) -> Iterator[Finding]:
+    skipped = analysis.plan.skipped
+    if not skipped:
+        return
+    by_node: dict[str, Skipped] = {}
+    # The places where it starts come first: they are the ones to act on.
+    for item in sorted(skipped, key=lambda item: not item.starts_here):
+        by_node.setdefault(culprit(item.op), item)
+    places = [analysis.place(item.op, detail=item.reason) for item in by_node.values()]
+    risky = len({culprit(item.op) for item in skipped if item.could_make_regions})
+    first = places[0]
+    remedy = "Check these with --measure, or replace them with standard ops."
+    if any("depends on data" in place.detail or "not known before" in place.detail for place in places):
+        remedy = "Give real inputs with --inputs data.npz, so that a run settles their shapes."
+    elif "data file" in first.detail:
+        remedy = "Put the model's external data file beside it."
+    yield Finding(
+        RULE,
+        "error" if risky else "warning",
+        f"{counted(len(places), 'op')} could not be analysed, starting at {first.op_type}: {first.detail}.",
+        places,
+        cost=f"{risky:,} of them could make regions that the totals leave out."
+        if risky
+        else "None of them can make regions.",
+        suggestion=Suggestion(remedy),
+    )

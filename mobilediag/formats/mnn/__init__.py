@@ -1,0 +1,1 @@
+""".mnn files, read as graphs with concrete shapes."""

@@ -1,0 +1,1 @@
+"""MNN's shape inference, as it runs when a model is resized."""

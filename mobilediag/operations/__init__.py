@@ -1,0 +1,1 @@
+"""The operations behind the commands, a package or file each."""

@@ -1,0 +1,240 @@
+"""`chain`: one model's outputs as the next one's inputs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mobilediag.base.files import PathArg, data_path, destination, publish, staging
+from mobilediag.base.phrases import listed
+from mobilediag.base.progress import Progress, silent
+from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.shapes import declared_type
+from mobilediag.formats.onnx.wire import load_without_weights
+from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
+from mobilediag.operations.chain.calls import hand_over_code
+from mobilediag.operations.chain.merging import merge
+from mobilediag.operations.chain.pairing import fits, pair
+from mobilediag.operations.loading import is_mnn
+from mobilediag.operations.outputs import guard_outputs
+from mobilediag.operations.prepared import InputsArg, Subject, check_repeats, choose_device, given_inputs, prepare
+from mobilediag.run_results import ChainResult, Mismatch
+from mobilediag.runtime.child import chain_calls
+from mobilediag.runtime.child.chain_calls import Stage
+from mobilediag.runtime.compare import compare_all
+from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
+from mobilediag.runtime.errors import MnnRunError
+from mobilediag.runtime.inputs import named_inputs
+from mobilediag.runtime.runs import Device, Feeds, Port
+from mobilediag.runtime.weights import save_joined, with_weights
+
+_AGREEMENT = 1e-3  # both hand-overs run the same kernels
+_PROOF = 1e-5  # leaves room only for an op that a newer opset computes another way
+
+
+@dataclass
+class _Side:
+    """One of the two models, converted."""
+
+    path: str
+    file: str
+    inputs: list[Port]  # with the free axes of the user's file
+    names: set[str]  # of all its inputs, also those that the converter dropped as unused
+
+    @property
+    def axes(self) -> set[str]:
+        named = {axis for port in self.inputs for axis in port.shape if isinstance(axis, str)}
+        return named | {f"{p.name}[{index}]" for p in self.inputs for index, axis in enumerate(p.shape) if axis == ""}
+
+    def prepare(self, engine: Engine, sizes: Sizes, given: Feeds, seed: int) -> Subject:
+        """With those of the user's sizes and arrays that are this model's."""
+        shapes = {name: shape for name, shape in sizes.shapes.items() if name in self.names or not name}
+        dims = {name: size for name, size in sizes.dims.items() if name in self.axes}
+        return prepare(
+            engine, self.path, Sizes(shapes, dims), {n: a for n, a in given.items() if n in self.names}, seed
+        )
+
+
+def chain(
+    first: PathArg,
+    second: PathArg,
+    *,
+    links: Mapping[str, str] | Sequence[str] = (),
+    output: PathArg | None = None,
+    backend: str = "cpu",
+    shapes: ShapesArg = None,
+    dims: DimsArg = None,
+    inputs: InputsArg = None,
+    seed: int = 0,
+    threads: int | None = None,
+    warmup: int = 3,
+    runs: int = 20,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Progress = silent,
+) -> ChainResult:
+    """Check and time the hand-over from one .onnx or .mnn file to the next.
+
+    `links` maps outputs to inputs, or holds the strings that `--link` takes. `output` is where to write the two ONNX
+    models as one; nothing is written unless the verdict is "pass". Raises MobilediagError if a file or an option is at
+    fault, or a model doesn't run.
+    """
+    check_repeats(warmup, runs)
+    asked = [f"{a}={b}" for a, b in links.items()] if isinstance(links, Mapping) else links
+    if output is not None:
+        output = destination(output, "merged.onnx")
+        if is_mnn(first) or is_mnn(second) or is_mnn(output):
+            raise MobilediagError("-o joins two ONNX models into an ONNX model; it can't take a .mnn file")
+        guard_outputs(models=[first, second], reads=[inputs], model=output)
+    sizes, given = parse_sizes(shapes, dims), given_inputs(inputs)
+    with Engine(timeout) as engine:
+        device = choose_device(engine, backend, threads, "normal")
+        sides = [_convert(engine, os.fspath(path), seed, progress) for path in (first, second)]
+        given = named_inputs(given, [port.name for port in sides[0].inputs], sides[0].path)
+        _check_names(sides, sizes, given)
+        progress("Running the first model")
+        head = sides[0].prepare(engine, sizes, given, seed)
+        ports, values = engine.call(MnnRunError, first, chain_calls.run_for_ports, Stage(sides[0].file, head.feeds))
+        found = pair(ports, sides[1].inputs, [asked] if isinstance(asked, str) else asked)
+        crossing = sum({link.output.name: link.bytes for link in found}.values())
+        result = ChainResult(
+            sides[0].path, sides[1].path, "fail", engine.version, device.backend, found, crossing,
+            list(head.analysis.model.free_axes), head.notices,
+        )  # fmt: skip
+        # MNN can bridge a difference in packing, and no other.
+        runnable = all(
+            link.output.shape == link.input.shape
+            and link.output.dtype == link.input.dtype
+            and not (link.mismatches and "NHWC" in (link.output.layout, link.input.layout))
+            for link in found
+        )
+        tail = _prepare_second(sides[1], head, values, sizes, given, seed, result) if runnable else None
+        if tail:
+            progress("Timing both hand-overs")
+            _time_hand_overs(sides, head, tail, device, warmup, runs, result)
+            if all(compared.passed for compared in result.outputs) and not any(link.mismatches for link in found):
+                result.verdict = "pass"
+        if output is not None and tail and result.verdict == "pass":
+            progress("Merging, and proving the result")
+            with staging(output) as draft:
+                _write_merged(head, tail, draft, output, result)
+        if output is not None and not result.merged:
+            result.notices.append(f"{os.fspath(output)} was not written.")
+    return result
+
+
+def _convert(engine: Engine, path: str, seed: int, progress: Progress) -> _Side:
+    if is_mnn(path):
+        # MNN shows a free first axis as 1. If it is really fixed, reading the file at the linked shape says so.
+        ports = [replace(p, shape=("batch", *p.shape[1:])) if p.shape[:1] == (1,) else p for p in engine.ports(path)]
+        return _Side(path, os.path.abspath(path), ports, {port.name for port in ports})
+    progress(f"Converting {path}")
+    declared = {info.name: declared_type(info)[1] for info in load_without_weights(path).graph.input}
+    file = engine.convert(with_weights(path, engine.scratch(".onnx", standing_for=path), seed))
+    return _Side(
+        path, file, [replace(p, shape=declared.get(p.name) or p.shape) for p in engine.ports(file)], set(declared)
+    )
+
+
+def _check_names(sides: Sequence[_Side], sizes: Sizes, given: Feeds) -> None:
+    names, axes = sides[0].names | sides[1].names, sides[0].axes | sides[1].axes
+    options = ("--shape", sizes.shapes.keys() - {""}, names), ("--inputs", given, names), ("--dim", sizes.dims, axes)
+    for option, typed, known in options:
+        for name in typed:
+            if name not in known:
+                choices = listed([repr(choice) for choice in sorted(known - {""})]) or "none"
+                raise MobilediagError(f"{option} names {name!r}, which neither model has; they have {choices}")
+
+
+def _sources(result: ChainResult) -> dict[str, str]:
+    return {link.input.name: link.output.name for link in result.links}
+
+
+def _shared_inputs(head: Subject, second: _Side, result: ChainResult) -> list[str]:
+    """Inputs that both models take under one name, such as a mask, get the same values."""
+    return [
+        port.name
+        for port in second.inputs
+        if port.name in head.feeds and port.name not in _sources(result) and fits(head.feeds[port.name].shape, port)
+    ]
+
+
+def _prepare_second(
+    side: _Side, head: Subject, values: Feeds, sizes: Sizes, given: Feeds, seed: int, result: ChainResult
+) -> Subject | None:
+    """None, with a mismatch on the links, where its free axes can't take the sizes that it gets."""
+    linked = {name: np.zeros_like(values[source]) for name, source in _sources(result).items()}
+    shared = {name: head.feeds[name] for name in _shared_inputs(head, side, result)}
+    settled = {axis for port in side.inputs if port.name in linked for axis in port.shape}
+    own = Sizes(
+        {name: shape for name, shape in sizes.shapes.items() if name and name not in (*linked, *head.feeds)},
+        {name: size for name, size in sizes.dims.items() if name not in settled},
+    )
+    own_arrays = {name: array for name, array in given.items() if name not in head.feeds}
+    try:
+        tail = side.prepare(head.engine, own, own_arrays | shared | linked, seed)
+    except MobilediagError as error:
+        if own.shapes or own_arrays or "fit" not in error.cause:
+            raise
+        cause = error.cause.removeprefix("--inputs ")
+        result.links[0].mismatches.append(Mismatch("shape", f"{side.path} can't take what it gets: {cause}"))
+        return None
+    result.notices += [notice for notice in tail.notices if not notice.startswith("--inputs")]
+    result.free_axes += [axis for axis in tail.analysis.model.free_axes if axis.assumed]
+    if shared:
+        result.notices.append(f"Both models get the same {listed(list(shared))}.")
+    if unfed := [port.name for port in side.inputs if port.name not in (*linked, *shared, *given)]:
+        result.notices.append(f"No output feeds {listed(unfed)}, so seeded values stand in.")
+    return tail
+
+
+def _time_hand_overs(
+    sides: Sequence[_Side], head: Subject, tail: Subject, device: Device, warmup: int, runs: int, result: ChainResult
+) -> None:
+    stages = Stage(sides[0].file, head.feeds), Stage(sides[1].file, tail.feeds)
+    (host, expected), (shared, actual) = head.engine.call(
+        MnnRunError, tail.path, chain_calls.time_hand_overs, *stages, _sources(result), device, warmup, runs
+    )
+    result.hand_overs, result.outputs = [host, shared], compare_all(expected, actual, _AGREEMENT)
+    names = [[port.name for port in side.inputs] for side in sides]
+    result.cpp, result.python = hand_over_code(
+        [head.path, tail.path], names, list(actual), result.links, device.backend
+    )
+
+
+def _write_merged(head: Subject, tail: Subject, draft: Path, output: PathArg, result: ChainResult) -> None:
+    for subject in (head, tail):
+        if subject.file != subject.path:
+            raise MobilediagError("its data file is missing, so it can't be merged", subject.path)
+    engine, sources = head.engine, _sources(result)
+    shared = [
+        n for n, a in tail.feeds.items() if n in head.feeds and n not in sources and np.array_equal(a, head.feeds[n])
+    ]
+    renamed: dict[str, str] = {}
+
+    def join(first: "pb.ModelProto", second: "pb.ModelProto") -> "pb.ModelProto":
+        merged, names = merge(first, second, sources, shared)
+        renamed.update(names)
+        return merged
+
+    save_joined([(head.source.proto, head.path), (tail.source.proto, tail.path)], join, draft)
+    between = engine.run_onnx(head.file, head.feeds, optimise=False).outputs
+    handed = {name: between[source].astype(tail.feeds[name].dtype) for name, source in sources.items()}
+    final = engine.run_onnx(tail.file, tail.feeds | handed, optimise=False).outputs
+    expected = {renamed.get(name, name): array for name, array in final.items()}
+    expected |= {name: array for name, array in between.items() if name not in sources.values()}
+    own = {renamed.get(name, name): array for name, array in tail.feeds.items() if name not in sources}
+    actual = engine.run_onnx(draft, own | head.feeds, optimise=False).outputs
+    result.merged_outputs = compare_all(expected, actual, _PROOF)
+    if all(compared.passed for compared in result.merged_outputs):
+        guard_outputs(models=[head.path, tail.path], model=output, with_data=data_path(draft).exists())
+        publish(draft, output)
+        result.merged = os.fspath(output)
+    else:
+        result.verdict = "fail"
+    if clashes := [
+        f"{name} to {renamed[name]}" for name in (*tail.feeds, *final) if renamed.get(name, "").startswith("second/")
+    ]:
+        result.notices.append(f"Both models use some names, so the merged one renames {listed(clashes)}.")

@@ -1,0 +1,204 @@
+"""`fix`: apply the rewrites, prove the result, and write it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from mobilediag.analysis import Analysis, Thresholds
+from mobilediag.base.files import PathArg, destination, publish, staging
+from mobilediag.base.phrases import listed, shape_text
+from mobilediag.base.progress import Progress, silent
+from mobilediag.errors import MobilediagError
+from mobilediag.fix_results import FixResult, Left, OtherTarget, ReleaseCost, Rewritten
+from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.proto import inline_functions
+from mobilediag.formats.onnx.shapes import declared_type
+from mobilediag.gate.config import load_config
+from mobilediag.ir.sizes import DimsArg, ShapesArg, parse_sizes
+from mobilediag.ir.source import SourceModel
+from mobilediag.operations.fix.configured import configured
+from mobilediag.operations.fix.large_values import large_value_checks
+from mobilediag.operations.fix.proof import Proof
+from mobilediag.operations.fix.writing import write_model
+from mobilediag.operations.loading import collector_paused, is_mnn
+from mobilediag.operations.outputs import guard_outputs
+from mobilediag.operations.prepared import InputsArg, given_inputs
+from mobilediag.operations.scan.summary import summarise
+from mobilediag.rewrites import actionable
+from mobilediag.rewrites.engine.choose import shown_release
+from mobilediag.rewrites.engine.describe import suggestion
+from mobilediag.rewrites.engine.edit import pinned
+from mobilediag.rewrites.engine.overridable import Overridable
+from mobilediag.rewrites.engine.planner import unsteady_values
+from mobilediag.rewrites.engine.repair import Repair, Scan, Stage
+from mobilediag.rewrites.engine.samples import other_sizes
+from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.runs import Feeds
+from mobilediag.runtime.weights import check_data_files, data_files, missing_data_files
+
+
+@collector_paused()
+def fix(
+    path: PathArg,
+    output: PathArg | None = None,
+    *,
+    backend: str | None = None,
+    mnn: str | None = None,
+    shapes: ShapesArg = None,
+    dims: DimsArg = None,
+    thresholds: Thresholds | None = None,
+    config: PathArg | bool = False,
+    static: bool = False,
+    dry_run: bool = False,
+    proof: bool = True,
+    inputs: InputsArg = None,
+    seed: int = 0,
+    timeout: float = 600,
+    progress: Progress = silent,
+) -> FixResult:
+    """Rewrite an ONNX model for the target, and write it to `output` once it is proved to give the same results.
+
+    Raises MobilediagError if a file or an option is at fault, or the proof can't be run. A proof that fails is a
+    result. `static` fixes the free axes at their given sizes. `inputs` is a .npz file or a mapping of arrays.
+    `config` is a configuration file, or True for the nearest: it gives the targets and sizes that no argument does.
+    """
+    path = os.fspath(path)
+    if is_mnn(path):
+        raise MobilediagError("only an ONNX model can be rewritten; give the file that this was converted from", path)
+    if output is None and not dry_run:
+        raise MobilediagError("say where to write the result with -o OUT.onnx, or only show the plan with --dry-run")
+    project, given = load_config(config), given_inputs(inputs)
+    progress("Scanning the model")
+    scanner, analysis, notices = configured(path, project, backend, mnn, parse_sizes(shapes, dims), given, thresholds)
+    assert analysis.source
+    original = analysis.source
+    has_data = bool(data_files(original.proto, path))
+    if output is not None:
+        output = destination(output, os.path.basename(path))
+        if is_mnn(output):
+            raise MobilediagError("the result is an ONNX model, so don't name it .mnn", output)
+        guard_outputs(models=[path], reads=[inputs], config=project, model=output, with_data=has_data)
+    if not dry_run:
+        _check_weights(original)
+    if original.proto.functions:
+        start = scanner.scan(inline_functions(original.proto, path)[0])
+    else:
+        start = scanner.scan(original.proto, original)
+    end = Repair(scanner, start, static, progress).run()
+    result = _result(start, end, notices)
+    proto = end.model.proto if end.applied else original.proto
+    if end.applied and original.proto.functions:
+        notices.append("The model's local functions were inlined, so that the nodes in them could be rewritten.")
+    if static:
+        proto = _made_static(proto, start, end, notices)
+    if proto is not original.proto:
+        result.outcome = "planned" if dry_run else "fixed"
+    if output is None or dry_run:
+        return result
+    with staging(output) as staged:
+        progress("Writing the model")
+        if proto is not original.proto or has_data:
+            write_model(proto, path, staged)
+        else:
+            shutil.copyfile(path, staged)
+        if end.applied and proof:
+            _prove(result, start, end, str(staged), given, static, seed, timeout, progress)
+        if result.outcome != "disproved":
+            publish(staged, output)
+            result.output = result.after.path = output
+            for other in result.other_targets:
+                other.after.path = output
+    return result
+
+
+def _check_weights(model: SourceModel) -> None:
+    if missing := listed([file.name for file in missing_data_files(model.proto, model.path)]):
+        cause = f"nothing was written, since the weights are missing ({missing}); --dry-run shows the plan"
+        raise MobilediagError(cause, model.path)
+    check_data_files(model.proto, model.path)
+
+
+def _made_static(proto: "pb.ModelProto", start: Stage, end: Stage, notices: list[str]) -> "pb.ModelProto":
+    """`proto` itself if it already takes nothing but these sizes."""
+    graph, overridable = end.model.graph, Overridable(start.model)
+    declared = {info.name: declared_type(info)[1] for info in proto.graph.input}
+    free = [value for value in graph.inputs if value.shape is not None and declared[value.name] != value.shape]
+    frozen = {name for node in start.model.graph.nodes for name in overridable.shaping(node)}
+    frozen.update(name for item in end.applied for name in overridable.frozen_by(item.choice.draft))
+    if free:
+        sizes = [f"{axis.name}={axis.size}" for axis in start.model.free_axes]
+        sizes += [f"{value.name} {shape_text(value.shape)}" for value in free if declared[value.name] is None]
+        notices.append(f"--static: the result takes only {listed(sizes, len(sizes))}, and its inputs say so.")
+    if frozen:
+        notices.append(f"--static: the stored value is final, and no longer an input, for {listed(sorted(frozen))}.")
+    if not free and not frozen:
+        return proto
+    steady = {*graph.inputs, *graph.outputs} - unsteady_values(end.model)
+    return pinned(proto, {value.name: value.shape for value in steady}, frozen)
+
+
+def _prove(
+    result: FixResult, start: Stage, end: Stage, staged: str, given: Feeds, static: bool, seed: int, timeout: float,
+    progress: Progress,
+) -> None:  # fmt: skip
+    with Engine(timeout) as engine:
+        proof = Proof(engine, start, end, staged, seed, progress)
+        result.proof = proof.runs(given, None if static else other_sizes(start.analysis))
+        progress("Trying the new arithmetic on large values")
+        result.large_values = list(large_value_checks(engine, end.applied, seed))
+    result.notices += proof.notices
+    if not all(
+        check.passed for checks in (result.large_values, *(run.checks for run in result.proof)) for check in checks
+    ):
+        result.outcome, result.verdict = "disproved", "fail"
+
+
+def _result(start: Stage, end: Stage, notices: list[str]) -> FixResult:
+    pairs = list(zip(start.scans, end.scans, strict=True))
+    first, *others = (OtherTarget(summarise(*old), summarise(*new)) for old, new in pairs)
+    passes = all(scans.after.verdict == "pass" for scans in (first, *others))
+    result = FixResult(first.before.path, None, "pass" if passes else "fail", "unchanged", first.before, first.after)
+    result.notices, result.left, result.other_targets = notices, _left(end), others
+    for finding, place, choice, origin, _ in end.applied:
+        result.rewrites.append(
+            Rewritten(
+                origin.name, origin.op_type, finding.rule, choice.rewrite, finding.unit, place.count, choice.left,
+                choice.draft.exact, suggestion(choice.draft), place.source,
+            )
+        )  # fmt: skip
+    for old, new in pairs:
+        target = old.analysis.target
+        shown = [shown_release(item.finding, old.analysis) for item in end.applied if item.target == target]
+        for release in dict.fromkeys((*shown, target.mnn)):
+            regions, launches, buffers, on_cpu = zip(
+                _totals(old.analysis, release), _totals(new.analysis, release), strict=True
+            )
+            result.costs.append(ReleaseCost(release, regions, launches, buffers, on_cpu, target.backend))
+    return result
+
+
+def _totals(analysis: Analysis, release: str) -> tuple[int, ...]:
+    costs = analysis.costs_on(release, analysis.target.backend).values()
+    regions = sum(raster.regions for raster in analysis.plan_on(release).rasters)
+    return regions, sum(c.launches for c in costs), sum(c.buffers for c in costs), sum(bool(c.refusal) for c in costs)
+
+
+def _left(end: Stage) -> list[Left]:
+    """What remains on several targets alike is given once."""
+    distinct: dict[str, Left] = {}
+    for scan in end.scans:
+        for left in _left_on(scan, end):
+            distinct.setdefault(repr(left), left).targets.append(scan.analysis.target)
+    return list(distinct.values())
+
+
+def _left_on(scan: Scan, end: Stage) -> Iterator[Left]:
+    for finding in (finding for finding in scan.findings if finding.severity != "note"):
+        usual = (
+            "it would take more rounds; run fix again" if actionable([finding]) else "fix has no rewrite for this rule"
+        )
+        by_reason: dict[str, list[str]] = {} if finding.places else {usual: []}
+        for node in finding.nodes:
+            by_reason.setdefault(end.obstacles.get((finding.rule, node), usual), []).append(node)
+        for reason, nodes in by_reason.items():
+            yield Left(finding.rule, finding.severity, nodes, finding.message, reason)

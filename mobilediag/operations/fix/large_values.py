@@ -1,0 +1,133 @@
+"""Try new arithmetic on large values, beside the nodes that it replaces.
+
+Large inputs to the whole model would show little: a normalisation scales them away, and a saturated Softmax turns
+harmless rounding into another result. So each rewrite runs alone.
+"""
+
+from collections.abc import Hashable, Iterator
+from itertools import count
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from mobilediag.fix_results import Check
+from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.proto import tensor_proto, value_info
+from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
+from mobilediag.ir.source import Node, Value
+from mobilediag.operations.fix.proof import HALF_TOLERANCE, difference
+from mobilediag.rewrites.engine.draft import Draft
+from mobilediag.rewrites.engine.emit import Emitter
+from mobilediag.rewrites.engine.extract import MOVEMENT
+from mobilediag.rewrites.engine.repair import Applied
+from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.errors import OnnxRunError
+from mobilediag.runtime.runs import Array
+
+# Past where an Exp overflows, and then as large as a sum of products can take.
+_SCALES = {"float16": (12.0, 20.0), "float32": (200.0, 1e15), "float64": (2000.0, 1e150)}
+_MOST_COPIED, _MOST_ELEMENTS = 1 << 20, 1 << 25
+
+
+def large_value_checks(engine: Engine, applied: list[Applied], seed: int) -> Iterator[Check]:
+    """One check for each result of each distinct rewrite that computes. Moving data works alike for all values."""
+    seen: set[Hashable] = set()
+    for item in applied:
+        draft = item.choice.draft
+        kind = tuple((step.op_type, repr(step.attrs)) for step in draft.steps if step.op_type not in MOVEMENT)
+        key = (item.origin.op_type, draft.node.outputs[0].dtype, kind)
+        if kind and key not in seen and (checks := _Trial(draft).checks(engine, seed)):
+            seen.add(key)
+            yield from checks
+
+
+class _Trial:
+    """One model that holds the old nodes and the new ones, on the same inputs."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        nodes, self.inputs = set[Node](), list[Value]()
+        waiting = [*draft.results.values(), *(r for step in draft.steps for r in step.inputs if isinstance(r, Value))]
+        while waiting:
+            node = (value := waiting.pop()).producer
+            if node and not value.constant and (node in draft.covers or draft.only_reshapes(node)):
+                waiting += () if node in nodes else filter(None, node.inputs)
+                nodes.add(node)
+            elif value not in self.inputs:
+                self.inputs.append(value)
+        self.nodes = sorted(nodes, key=draft.samples.order.__getitem__)
+
+    def checks(self, engine: Engine, seed: int) -> list[Check]:
+        """Empty where the trial would say nothing."""
+        values = [*self.inputs, *(value for node in self.nodes for value in node.outputs if value.name)]
+        if any(v.shape is None or prod(v.shape) > _MOST_ELEMENTS or v.dtype not in NUMPY_DTYPES for v in values):
+            return []
+        if not self.draft.exact and self._computes_twice():
+            return []
+        path, rng = engine.scratch(".onnx"), np.random.default_rng(seed)
+        proto, fed = self._model()
+        Path(path).write_bytes(proto.SerializeToString())
+        try:
+            runs = [
+                engine.run_onnx(path, {v.name: self._large(v, size, rng) for v in fed}, optimise=False).outputs
+                for size in (0, 1)
+            ]
+        except OnnxRunError:  # made-up integers may be no valid indices; the whole model's run has shown both to work
+            return []
+        checks = []
+        for value in self.draft.results.values():
+            errors = [difference(run[value.name], run[_new(value)]) for run in runs]
+            error = None if None in errors else max(filter(None, errors), default=0.0)
+            # Wide, since a sum of large terms can cancel, and an overflow is never a small error.
+            checks.append(
+                Check(value.name, False, HALF_TOLERANCE, error, error is not None and error <= HALF_TOLERANCE)
+            )
+        return checks
+
+    def _computes_twice(self) -> bool:
+        computed: set[Value] = set()
+        for node in self.nodes:
+            follows, computes = not computed.isdisjoint(node.inputs), node.op_type not in MOVEMENT
+            if follows and computes:
+                return True
+            if follows or computes:
+                computed.update(node.outputs)
+        return False
+
+    def _model(self) -> tuple["pb.ModelProto", list[Value]]:
+        """With the inputs that must be fed. Constants keep their contents, unless they are large weights."""
+        proto = pb.ModelProto(ir_version=8, opset_import=[pb.OperatorSetIdProto(version=self.draft.node.opset)])
+        graph, serials, fed = proto.graph, count(), []
+        for value in self.inputs:
+            if value.constant and prod(value.shape or ()) <= _MOST_COPIED and value.data is not None:
+                graph.initializer.append(tensor_proto(value.data, value.name))
+            else:
+                graph.input.append(value_info(value.name, value.dtype, value.shape or ()))
+                fed.append(value)
+        graph.node.extend(node.proto for node in self.nodes)
+        results = set(self.draft.results.values())
+
+        def name_of(value: Value) -> str:
+            return _new(value) if value in results else value.name
+
+        added = Emitter(self.draft, name_of, lambda stem: f"{stem} {next(serials)}", frozen=True).nodes
+        graph.node.extend(node for nodes in added.values() for node in nodes)
+        graph.output.extend(pb.ValueInfoProto(name=name) for value in results for name in (value.name, _new(value)))
+        return proto, fed
+
+    def _large(self, value: Value, size: int, rng: np.random.Generator) -> Array:
+        shape = value.shape or ()
+        if value.dtype not in _SCALES:
+            return np.ones(shape, value.dtype)
+        is_grid = any(node.op_type == "GridSample" and node.input(1) is value for node in self.nodes)
+        if is_grid or value.constant:  # positions and weights are never large
+            return np.asarray(rng.uniform(-1, 1, shape), value.dtype)
+        # None is near 0, so that a product overflows in whichever order it is taken.
+        return np.asarray(
+            rng.uniform(0.5, 1, shape) * rng.choice((-1, 1), shape) * _SCALES[value.dtype][size], value.dtype
+        )
+
+
+def _new(value: Value) -> str:
+    return f"{value.name} (rewritten)"

@@ -1,0 +1,161 @@
+"""The proof: the original and the result give the same outputs in onnxruntime."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from mobilediag.base.phrases import listed, shape_text
+from mobilediag.base.progress import Progress
+from mobilediag.errors import MobilediagError
+from mobilediag.fix_results import Check, ProofRun
+from mobilediag.ir.source import SourceModel
+from mobilediag.rewrites.engine.draft import RESHAPES
+from mobilediag.rewrites.engine.repair import Stage
+from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.errors import OnnxRunError
+from mobilediag.runtime.inputs import seeded_inputs
+from mobilediag.runtime.runs import Array, Feeds
+
+# Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
+TOLERANCE = 1e-5
+LATER_TOLERANCE = 2e-4  # further on, where a GridSample, say, has multiplied the rounding by the image's width
+HALF_TOLERANCE = 4e-3
+_HALVES = ("float16", "bfloat16")
+_MOST_INNER = 64  # results of rewrites that are compared beside the outputs, which may hide them behind an ArgMax
+_MOST_INNER_ELEMENTS = 1 << 25
+_MOST_SECOND_ELEMENTS = 1 << 30  # in any tensor; a second size past this is only there to tell free sizes from fixed
+
+
+class Proof:
+    def __init__(self, engine: Engine, start: Stage, end: Stage, result: str, seed: int, progress: Progress) -> None:
+        self.engine, self.model, self.result, self.seed, self.progress = engine, start.model, result, seed, progress
+        self.notices: list[str] = []
+        # onnxruntime computes half precision in single, and rounds where a tensor is moved, so any rewrite shows.
+        self._halves = any(value.dtype in _HALVES for item in end.applied for value in item.origin.outputs)
+        rounded = {item.origin for item in end.applied} if self._halves else end.rounded
+        self._tolerances: dict[str, float] = {}
+        for node in self.model.graph.nodes:
+            for value in node.outputs:
+                if node in rounded or value.name in self._tolerances:
+                    here = self._tolerances.setdefault(value.name, TOLERANCE)
+                    for reader in value.consumers:
+                        later = here if reader.op_type in RESHAPES else LATER_TOLERANCE
+                        self._tolerances |= {result.name: later for result in reader.outputs}
+        self._inner = list(self._rewritten_tensors(end))
+
+    def _rewritten_tensors(self, end: Stage) -> Iterator[str]:
+        made = {value.name for node in end.model.graph.nodes if node.live for value in node.outputs}
+        made &= {value.name for node in self.model.graph.nodes for value in node.outputs}
+        results = {v.name: v for item in end.applied for v in item.choice.draft.results.values() if v.name in made}
+        room = _MOST_INNER_ELEMENTS
+        for name, value in list(results.items())[:_MOST_INNER]:
+            if prod(value.shape or ()) <= room:
+                room -= prod(value.shape or ())
+                yield name
+
+    def runs(self, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:
+        """At the given sizes, and then at others until every free axis has had a second size. None for --static."""
+        try:
+            runs = [self._run(self.model, given)]
+        except OnnxRunError as error:
+            hint = (
+                "give real inputs with --inputs"
+                if error.stage.startswith("running") and not given
+                else "see --no-proof"
+            )
+            raise self._impossible(f"{error.cause}; {hint}") from None
+        if others is None:
+            return runs
+        unproved, failures = {axis.name for axis in self.model.free_axes}, dict[str, str]()
+        for other in others:
+            moved = {
+                new.name for old, new in zip(self.model.free_axes, other.free_axes, strict=True) if old.size != new.size
+            }
+            unfit = _is_huge(other) or any(axis.size == 0 for axis in other.free_axes if axis.name in moved)
+            if unproved.isdisjoint(moved) or not all(check.passed for check in runs[-1].checks) or unfit:
+                continue
+            try:
+                runs.append(self._run(other, {}))
+                unproved -= moved
+            except OnnxRunError as error:
+                failures |= dict.fromkeys(moved, error.cause)
+        if all(check.passed for check in runs[-1].checks):
+            for name in sorted(unproved & failures.keys()):
+                raise self._impossible(f"at a second size of {name}, {failures[name]}; --static fixes the sizes")
+            if unproved:
+                self.notices.append(
+                    f"The model took no second size for {listed(sorted(unproved))}, so the proof has one."
+                )
+        return runs
+
+    def _impossible(self, cause: str) -> MobilediagError:
+        return MobilediagError(f"nothing was written, since the proof can't be run: {cause}", self.model.path)
+
+    def _run(self, model: SourceModel, given: Feeds) -> ProofRun:
+        feeds = seeded_inputs(model, self.seed, given)
+        shapes = {name: array.shape for name, array in feeds.items()}
+        self.progress(f"Proving the result on {listed([shape_text(shape) for shape in shapes.values()], 3)}")
+        wanted = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
+        try:
+            got = self.engine.run_onnx(self.result, feeds, self._inner, optimise=False).outputs
+        except OnnxRunError as error:
+            if error.outcome == "hung":
+                raise
+            self.notices.append(f"The rewritten model doesn't run: {error.cause}")
+            got = {}
+        outputs = {value.name for value in model.graph.outputs}
+        checks = [self._check(name, name in outputs, want, got.get(name)) for name, want in wanted.items()]
+        if not any(map(_has_numbers, wanted.values())):
+            raise self._impossible("the original gives only NaN on these inputs; give real ones with --inputs")
+        if got and not all(check.passed for check in checks):
+            again = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
+            if any(difference(want, again[name]) != 0 for name, want in wanted.items()):
+                raise self._impossible("the original gives other outputs on each run")
+        return ProofRun(shapes, not given, checks)
+
+    def _check(self, name: str, is_output: bool, want: Any, got: Any) -> Check:
+        error = difference(want, got)
+        if name not in self._tolerances or not isinstance(want, np.ndarray | list):
+            return Check(name, is_output, 0, error, error == 0 and _bits(want) == _bits(got))
+        whole = isinstance(want, np.ndarray) and want.dtype.kind != "f"
+        half = self._halves or (isinstance(want, np.ndarray) and want.dtype == np.float16)
+        tolerance = 0 if whole else HALF_TOLERANCE if half else self._tolerances[name]
+        return Check(name, is_output, tolerance, error, error is not None and error <= tolerance)
+
+
+def _is_huge(model: SourceModel) -> bool:
+    return any(prod(v.shape or ()) > _MOST_SECOND_ELEMENTS for node in model.graph.nodes for v in node.outputs)
+
+
+def _has_numbers(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) or value.dtype.kind != "f" or not value.size or not np.isnan(value).all()
+
+
+def _bits(value: Any) -> object:
+    if isinstance(value, list):
+        return list(map(_bits, value))
+    return value.tobytes() if isinstance(value, np.ndarray) and value.dtype.kind == "f" else None
+
+
+def difference(want: Any, got: Any) -> float | None:
+    """The largest difference as a share of the largest magnitude. None where they differ in more than value."""
+    if isinstance(want, list) and isinstance(got, list) and len(want) == len(got):  # a sequence
+        errors = [difference(*pair) for pair in zip(want, got, strict=True)]
+        return None if None in errors else max(filter(None, errors), default=0.0)
+    if not isinstance(want, np.ndarray) or not isinstance(got, np.ndarray):
+        return 0.0 if type(want) is type(got) and not isinstance(want, list) and want == got else None
+    if (want.shape, want.dtype) != (got.shape, got.dtype):
+        return None
+    if np.array_equal(want, got, equal_nan=want.dtype.kind == "f"):
+        return 0.0
+    return _numeric_difference(want, got) if want.dtype.kind in "biuf" else None
+
+
+def _numeric_difference(want: Array, got: Array) -> float | None:
+    finite = np.isfinite(want)
+    if not np.array_equal(want[~finite], got[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
+        return None
+    wanted, tiny = want[finite].astype(np.float64), float(np.finfo(np.float32).tiny)
+    return max(float(np.abs(wanted - got[finite]).max() / max(np.abs(wanted).max(), tiny)), tiny)

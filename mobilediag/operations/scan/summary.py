@@ -1,0 +1,139 @@
+"""An analysis as the plain data that reports show."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from heapq import nlargest
+
+from mobilediag.analysis import Analysis
+from mobilediag.backends import Cost
+from mobilediag.base.phrases import command_line
+from mobilediag.checks.cost.counting import culprit
+from mobilediag.formats.onnx.proto import text
+from mobilediag.formats.onnx.provenance import module_of
+from mobilediag.ir.graph import Op, Tensor
+from mobilediag.ir.plan import Command, Loop, Raster
+from mobilediag.ir.source import SourceModel, Value
+from mobilediag.operations.scan.surroundings import attach_surroundings
+from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo, Totals
+
+_MOST_SHARES = 8
+_LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
+
+
+def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
+    model, target, origins = analysis.model, analysis.target, _Origins(analysis)
+    failed = any(finding.severity == "error" for finding in findings)
+    result = ModelResult(model.path, "fail" if failed else "pass", target, findings=findings)
+    result.inputs, result.outputs = list(map(_info, model.graph.inputs)), list(map(_info, model.graph.outputs))
+    result.free_axes = model.free_axes
+    if isinstance(model, SourceModel):
+        result.format, nodes = "onnx", len(model.nodes)
+        result.producer = f"{text(model.proto.producer_name)} {text(model.proto.producer_version)}".strip()
+        result.fix_command = _fix_command(analysis, model)
+    else:
+        result.format, result.producer, nodes = "mnn", model.producer, sum(1 for _ in model.graph.walk())
+
+    costs = analysis.costs
+    for command, cost in costs.items():
+        if isinstance(command, Raster):
+            op_type, module = origins.of(command.op)
+            shape = command.output.shape or ()
+            result.rasters.append(
+                RasterRow(
+                    command.regions, command.nodes, op_type, command.name, shape, cost.launches, cost.buffers, module,
+                    command.exact,
+                )
+            )  # fmt: skip
+        elif isinstance(command, Loop):
+            op_type, module = origins.of(command.op)
+            result.loops.append(
+                LoopRow(
+                    command.iterations, command.commands, command.nodes, op_type, command.name, command.kind,
+                    cost.launches, bool(cost.refusal), module,
+                )
+            )  # fmt: skip
+    shares = origins.shares(costs)
+    total = origins.breakdown(target.mnn, costs, shares)
+    result.totals = Totals(
+        regions=total.regions,
+        rasters=len(result.rasters),
+        launches=total.launches,
+        loops=len(result.loops),
+        buffers=total.buffers,
+        on_cpu=total.on_cpu,
+        nodes=nodes,
+        unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in analysis.plan.skipped}),
+    )
+    result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
+    result.breakdowns = [total]
+    # Regions that only older releases make don't show in the target's totals.
+    explosions = (finding.releases for finding in findings if finding.unit == "regions" and finding.releases)
+    if other := next((hit[-1] for hit in explosions if target.mnn not in hit), None):
+        costs = analysis.costs_on(other, target.backend)
+        result.breakdowns.append(origins.breakdown(other, costs, origins.shares(costs)))
+    for place in (place for finding in findings for place in finding.places if place.node in shares):
+        place.launches = shares[place.node].launches
+    attach_surroundings(analysis, findings)
+    return result
+
+
+def _info(tensor: Value | Tensor) -> TensorInfo:
+    return TensorInfo(tensor.name, tensor.shape, tensor.dtype, tensor.layout if isinstance(tensor, Tensor) else "")
+
+
+def _fix_command(analysis: Analysis, model: SourceModel) -> str:
+    path, target = f"./{model.path}" if model.path.startswith("-") else model.path, analysis.target
+    words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx"]
+    words += ["--backend", target.backend] if target.backend != "metal" else []
+    words += ["--mnn", target.mnn] if target.pinned else []
+    given = {name for axis in model.free_axes if not axis.assumed for name, _ in axis.places}
+    given |= {text(info.name) for info in model.proto.graph.input if not info.type.tensor_type.HasField("shape")}
+    for name, shape in analysis.input_shapes.items():
+        words += ["--shape", f"{name}:{'x'.join(map(str, shape)) or '[]'}"] if name in given else []
+    return command_line(words)
+
+
+class _Origins:
+    """The op type and the module of each node to blame, as the user's file has them."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._known: dict[str, tuple[str, str]] = {}
+
+    def of(self, op: Op) -> tuple[str, str]:
+        name = culprit(op)
+        if name not in self._known:
+            node = self._analysis.node_of(op)
+            self._known[name] = (node.op_type, module_of(name, node.proto)) if node else (op.type, module_of(op.name))
+        return self._known[name]
+
+    def module(self, name: str) -> str:
+        return self._known[name][1]
+
+    def shares(self, costs: Mapping[Command, Cost]) -> dict[str, Share]:
+        shares: dict[str, Share] = {}
+        for command, cost in costs.items():
+            name = culprit(command.op)
+            share = shares.get(name) or shares.setdefault(name, Share(name, op_type=self.of(command.op)[0]))
+            share.regions += command.regions if isinstance(command, Raster) else 0
+            share.launches += cost.launches
+        return shares
+
+    def breakdown(self, release: str, costs: Mapping[Command, Cost], nodes: Mapping[str, Share]) -> Breakdown:
+        modules: dict[str, Share] = {}
+        for node in nodes.values():
+            name = _LAYER_NUMBER.sub("*", self.module(node.name))
+            module = modules.get(name) or modules.setdefault(name, Share(name))
+            module.regions += node.regions
+            module.launches += node.launches
+        regions, launches = sum(m.regions for m in modules.values()), sum(m.launches for m in modules.values())
+
+        def largest(shares: Iterable[Share]) -> list[Share]:
+            costly = (share for share in shares if share.regions or share.launches)
+            return nlargest(_MOST_SHARES, costly, lambda s: s.regions / (regions or 1) + s.launches / (launches or 1))
+
+        buffers, on_cpu = sum(c.buffers for c in costs.values()), sum(bool(c.refusal) for c in costs.values())
+        return Breakdown(
+            release, regions, launches, buffers, on_cpu, largest(nodes.values()), largest(modules.values())
+        )

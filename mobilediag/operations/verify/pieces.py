@@ -1,0 +1,122 @@
+"""Cut some nodes out of an ONNX model as a model of their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mobilediag.base.files import OWN_MARK
+from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.order import names_read
+from mobilediag.formats.onnx.proto import constant_tensor, domain_of, tensor_proto, value_info
+from mobilediag.formats.onnx.provenance import forget_provenance
+from mobilediag.ir.source import Node, Value
+from mobilediag.operations.prepared import Subject, is_computed
+from mobilediag.runtime.runs import Array
+from mobilediag.runtime.weights import save_with_weights
+
+_FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+_QUANTISED = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "MatMulInteger", "ConvInteger")
+
+
+@dataclass
+class Piece:
+    file: str
+    feeds: dict[str, Array]  # what the whole model computes for its inputs
+
+
+class Cutter:
+    def __init__(self, subject: Subject, seed: int) -> None:
+        self.subject = subject
+        self.seed = seed
+        graph, proto = subject.source.graph, subject.source.proto.graph
+        live = [node for node in graph.nodes if node.live]
+        self.final = set(graph.outputs)
+        # A piece is made of these. The other nodes come along where they are needed.
+        self.steps = [node for node in live if any(map(self._can_cut_at, node.outputs))]
+        self.reads = {node: names_read(node.proto) for node in live}
+        self.position = {node: index for index, node in enumerate(live)}
+        self.values = {value.name: value for node in live for value in node.outputs}
+        self.stored = {tensor.name: tensor for tensor in proto.initializer}
+        self.stored |= {n.output[0]: t for n in proto.node if n.op_type == "Constant" and (t := constant_tensor(n))}
+        self.stored |= {value.name: value.stored for node in live for value in node.inputs if value and value.stored}
+        self.sparse = {sparse.values.name: sparse for sparse in proto.sparse_initializer}
+
+    def _can_cut_at(self, value: Value) -> bool:
+        """Not within a quantised pattern: the converter only knows those whole, and holds their tensors its own way."""
+        quantised = value.producer is not None and value.producer.op_type.startswith(_QUANTISED)
+        return is_computed(value) and (not quantised or value in self.final)
+
+    def ancestors(self, names: Sequence[str]) -> set[Node]:
+        found: set[Node] = set()
+        pending = list(names)
+        while pending:
+            value = self.values.get(pending.pop())
+            if value and value.producer and value.producer not in found:
+                found.add(value.producer)
+                pending += self.reads[value.producer]
+        return found
+
+    def cut(self, steps: Sequence[Node], fold_constants: bool = False, file: str | None = None) -> Piece:
+        nodes, folded = self._with_helpers(steps, fold_constants)
+        made = {name for node in nodes for name in node.proto.output}
+        read = dict.fromkeys(name for node in nodes for name in self.reads[node] if name not in made)
+        inputs = [name for name in read if name not in self.stored and name not in self.sparse and name not in folded]
+        outputs = self._outputs(steps, set(nodes))
+        known = self.subject.feeds
+        if any(name not in known for name in inputs) or any(not value.dtype for value in outputs):
+            known = self.subject.reference(known, [*inputs, *(value.name for value in outputs)])
+
+        whole = self.subject.source.proto
+        model = pb.ModelProto(ir_version=max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS))
+        model.producer_name = OWN_MARK
+        opsets = {domain_of(entry.domain): entry.version for entry in whole.opset_import}
+        for domain, version in ({node.domain: node.opset for node in nodes} | opsets).items():
+            model.opset_import.add(domain=domain, version=version)
+        graph = model.graph
+        graph.name = "piece"
+        graph.node.extend(node.proto for node in nodes)
+        # The model's own inputs keep their free axes, since the converter treats those differently.
+        declared = {info.name: info for info in whole.graph.input}
+        graph.input.extend(
+            declared.get(name) or value_info(name, known[name].dtype.name, known[name].shape) for name in inputs
+        )
+        for value in outputs:
+            dtype = known[value.name].dtype.name if value.name in known else value.dtype
+            graph.output.append(value_info(value.name, dtype, value.shape))
+        for name in read:
+            if name in self.sparse:
+                graph.sparse_initializer.append(self.sparse[name])
+            elif name in self.stored or name in folded:
+                graph.initializer.append(self.stored.get(name) or tensor_proto(folded[name]))
+                graph.initializer[-1].name = name
+        file = file or self.subject.engine.scratch(".onnx", standing_for=self.subject.path)
+        forget_provenance(model)
+        save_with_weights(model, self.subject.path, file, self.seed)
+        return Piece(file, {name: np.asarray(known[name]) for name in inputs})
+
+    def _with_helpers(self, steps: Sequence[Node], fold_constants: bool) -> tuple[list[Node], Mapping[str, Array]]:
+        nodes, pending, folded = set(steps), list(steps), {}
+        while pending:
+            for name in self.reads[pending.pop()]:
+                value = self.values.get(name)
+                if value is None or value.producer is None or self._can_cut_at(value) or value.producer in nodes:
+                    continue
+                if fold_constants and (data := value.data) is not None:
+                    folded[name] = data
+                else:
+                    nodes.add(value.producer)
+                    pending.append(value.producer)
+        return sorted(nodes, key=self.position.__getitem__), folded
+
+    def _outputs(self, steps: Sequence[Node], inside: set[Node]) -> list[Value]:
+        """What the rest of the model needs. Other tensors stay inner ones, so that MNN still fuses them."""
+        return [
+            value
+            for step in steps
+            for value in step.outputs
+            if self._can_cut_at(value) and (value in self.final or self._is_read_outside(value, inside))
+        ]
+
+    def _is_read_outside(self, value: Value, inside: set[Node]) -> bool:
+        return any(user in self.position and user not in inside for user in value.consumers)

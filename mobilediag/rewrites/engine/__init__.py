@@ -1,0 +1,1 @@
+"""Drafts the rewrites for a finding, chooses among them, and applies them."""

@@ -1,0 +1,105 @@
+"""The rewrites as advice in a scan."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from mobilediag.analysis import Analysis
+from mobilediag.base.phrases import counted, listed, printable, shape_text
+from mobilediag.results import Finding, Place, Suggestion
+from mobilediag.rewrites import COST_RULES
+from mobilediag.rewrites.engine.describe import form, suggestion
+from mobilediag.rewrites.engine.draft import Draft
+from mobilediag.rewrites.engine.planner import Planner, Verdict
+
+# For causes that no rewrite of the graph removes: what to change in the model, and how in PyTorch.
+_HINTS = {
+    "Concat": (
+        "Each input is a region of its own: compute the parts as one tensor, or join them in groups.",
+        "y = f(x)  # on the whole tensor, in place of torch.cat([f(part) for part in parts])",
+    ),
+    "Conv": (
+        "MNN unfolds this convolution into a region for each channel and kernel position. Give it constant weights, "
+        "and write a 3-D one as 2-D convolutions with the frames in the batch.",
+        "y = conv2d(x.transpose(1, 2).flatten(0, 1))  # for each depth of the kernel, then summed",
+    ),
+    "ReverseSequence": (
+        "Each sequence is a region of its own: reverse with one Gather.",
+        "x.gather(1, reversed_index)",
+    ),
+}
+_MOST_CHANGES = 4  # that are spelled out for one finding
+_MOST_NAMED = 12  # nodes, for each of them
+
+
+class _Change(NamedTuple):
+    """The same steps at one or more places."""
+
+    draft: Draft
+    obstacle: str
+    nodes: list[str]
+
+
+def give_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
+    judge = _judge(analysis)
+    for finding in findings:
+        changes: dict[Hashable, _Change] = {}
+        obstacles = []
+        for place in finding.places:
+            choice, obstacle = judge(place, finding)
+            place.count_after_fix = choice.left if choice and not obstacle else None
+            obstacles.append(obstacle)
+            if choice:
+                change = _Change(choice.draft, obstacle if analysis.source else "", [])
+                changes.setdefault((form(choice.draft), change.obstacle), change).nodes.append(place.node)
+        if changes:
+            finding.suggestion = _suggested(finding, list(changes.values()))
+        elif obstacles and finding.rule in COST_RULES:
+            finding.suggestion = _general(finding, obstacles[0])
+
+
+def _suggested(finding: Finding, changes: list[_Change]) -> Suggestion:
+    """Steps hold one place's numbers, so unless they suit every place they say which ones they are for."""
+    shown, general = changes[:_MOST_CHANGES], finding.suggestion
+    advice = [suggestion(change.draft) for change in shown]
+    sentences = list(dict.fromkeys(each.summary for each in advice))
+    onnx, pytorch = advice[0].onnx, advice[0].pytorch
+    covered = sum(len(change.nodes) for change in shown)
+    if len(changes) > 1 or covered < len(finding.places):
+        titles = [_title(change.nodes) for change in shown]
+        onnx = "\n".join(f"{title}\n{each.onnx}" for title, each in zip(titles, advice, strict=True))
+        pytorch = "\n".join(
+            f"{title}\n{each.pytorch}" for title, each in zip(titles, advice, strict=True) if each.pytorch
+        )
+        sentences.append("The steps hold only at the places that they name.")
+    if unshown := sum(len(change.nodes) for change in changes[_MOST_CHANGES:]):
+        sentences.append(f"Those for {counted(unshown, 'more place')} differ.")
+    for obstacle in dict.fromkeys(change.obstacle for change in shown if change.obstacle):
+        nodes = [node for change in changes if change.obstacle == obstacle for node in change.nodes]
+        which = "it" if len(nodes) == len(finding.places) else listed(nodes, 3)
+        sentences.append(f"`mobilediag fix` leaves {which}: {obstacle}.")
+    hint = f"# or: {general.summary}\n{general.pytorch}" if general and general.pytorch else ""
+    return Suggestion(" ".join(sentences), onnx, pytorch or hint)
+
+
+def _title(nodes: list[str]) -> str:
+    names = list(map(printable, nodes[:_MOST_NAMED]))
+    if len(nodes) > _MOST_NAMED:
+        names.append(f"and {len(nodes) - _MOST_NAMED:,} more")
+    return "# at " + "\n#    ".join(names)
+
+
+def _judge(analysis: Analysis) -> Callable[[Place, Finding], Verdict]:
+    if source := analysis.source:
+        planner = Planner(analysis, source)
+        return lambda place, finding: planner.verdict(source.nodes.get(place.node), finding)
+    from mobilediag.rewrites.engine.from_mnn import MnnAdviser
+
+    return MnnAdviser(analysis).verdict
+
+
+def _general(finding: Finding, obstacle: str) -> Suggestion:
+    place = finding.places[0]
+    op_type = "Conv" if "onv" in place.op_type and place.op_type != "ConvertTensor" else place.op_type
+    summary, pytorch = _HINTS.get(op_type, (finding.suggestion.summary if finding.suggestion else "", ""))
+    shapes = f"{place.op_type} makes {shape_text(place.output)} from {shape_text(next(iter(place.inputs), None))}"
+    return Suggestion(f"{summary} Here {shapes}, and {obstacle}.".strip(), pytorch=pytorch)

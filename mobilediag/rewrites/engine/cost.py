@@ -1,0 +1,75 @@
+"""One number for what a graph costs on a target, so that candidates can be compared. The unit is a kernel launch.
+
+The weights are round figures for a phone GPU, not measurements: they rank candidates, and are never shown as times.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+from mobilediag.analysis import Analysis
+from mobilediag.backends import Cost, raster_cost
+from mobilediag.checks.cost.counting import severity_of
+from mobilediag.checks.cost.region_explosion import raster_severity
+from mobilediag.ir.plan import Command, Loop, Raster
+from mobilediag.results import Severity
+
+_ELEMENTS_PER_LAUNCH = 250_000  # read or written: half a megabyte in half precision
+_REGIONS_PER_LAUNCH = 100  # where the backend batches them
+_ITERATIONS_PER_LAUNCH = 200  # of a MatMul's Loop
+_FALLBACK = 20  # waiting for the GPU, and starting it again
+_FALLBACK_PASSES = 4  # the copies each way, and the CPU's own pass
+
+
+class Burden(NamedTuple):
+    """Compared in this order."""
+
+    errors: int = 0
+    warnings: int = 0
+    cost: float = 0
+
+
+def _severity(analysis: Analysis, command: Command, cost: Cost) -> Severity | None:
+    if isinstance(command, Raster):
+        return raster_severity(command, cost, analysis.thresholds("region-explosion")) if command.regions > 1 else None
+    if isinstance(command, Loop) and command.kind == "broadcast":
+        return severity_of(command.commands, analysis.thresholds("broadcast-loop"))
+    if isinstance(command, Loop) and command.kind == "matmul":
+        thresholds = analysis.thresholds("high-rank-matmul")
+        return severity_of(command.iterations, thresholds) if prod(command.size) <= thresholds["tiny_product"] else None
+    return None
+
+
+def _work(command: Command, cost: Cost) -> float:
+    written = sum(tensor.size for tensor in command.outputs)
+    if isinstance(command, Raster):
+        scattered = any(family.first.axes[-1].src > 1 < family.first.axes[-1].size for family in command.families[:1])
+        moved, listed = (2 + scattered) * written, command.regions / _REGIONS_PER_LAUNCH
+    else:
+        moved, listed = written + sum(tensor.size for tensor in command.inputs), 0
+    if isinstance(command, Loop):
+        listed = command.iterations * (command.kind == "matmul") / _ITERATIONS_PER_LAUNCH
+        listed += command.commands - 1 if cost.refusal else 0
+    passes = moved / _ELEMENTS_PER_LAUNCH
+    return listed + cost.launches + cost.buffers + (_FALLBACK + _FALLBACK_PASSES * passes if cost.refusal else passes)
+
+
+def burden(analysis: Analysis, release: str) -> Burden:
+    backend = analysis.target.backend
+    severities: list[Severity | None] = []
+    work = 0.0
+    for command, cost in analysis.costs_on(release, backend).items():
+        work += _work(command, cost)
+        if isinstance(command, Raster) and cost.refusal:  # the rule judges a Raster as if it ran on the GPU
+            cost = raster_cost(command, backend, release)
+            work += cost.launches
+        severities.append(_severity(analysis, command, cost))
+    return Burden(severities.count("error"), severities.count("warning"), work)
+
+
+def total(burdens: list[Burden]) -> Burden:
+    return Burden(*map(sum, zip(*burdens, strict=True)))
+
+
+def no_worse(before: Burden, after: Burden) -> bool:
+    """Fewer errors are worth any cost. Otherwise neither the findings nor the cost may grow."""
+    return after.errors < before.errors or (after[:2] <= before[:2] and after.cost < before.cost)

@@ -1,0 +1,110 @@
+"""The few nodes around a place as a model of their own, on which a candidate is costed by the real pipeline."""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import count, islice
+from math import prod
+
+from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
+from mobilediag.formats.onnx.fold import SHAPE_READERS
+from mobilediag.formats.onnx.model import read_onnx
+from mobilediag.formats.onnx.proto import tensor_proto, value_info
+from mobilediag.ir.source import Node, SourceModel, Value
+from mobilediag.rewrites.engine.draft import RESHAPES, Draft
+from mobilediag.rewrites.engine.emit import Emitter
+from mobilediag.rewrites.engine.samples import Samples
+
+# Regions fuse through these, so what lies beyond them can change a count.
+MOVEMENT = RESHAPES | {"Transpose", "Tile", "Expand", "Slice", "Pad", "Concat", "Split", "DepthToSpace", "SpaceToDepth"}
+_MOST_NODES = 12
+_MOST_EDGES = 32
+_MOST_INTEGERS = 64  # constants that may steer an op are copied; weights never are
+_MOST_FLOATS = 8
+NEW = "\0new"  # starts the names of a candidate's nodes
+
+
+def _fits(node: Node) -> bool:
+    if not node.live or node.bodies or node.domain or len(node.inputs) + len(node.outputs) > _MOST_EDGES:
+        return False
+    values = [*filter(None, node.inputs), *node.outputs]
+    return not node.outputs[0].constant and all(value.shape is not None for value in values if value.name)
+
+
+def neighbourhood(seeds: Sequence[Node]) -> list[Node]:
+    """The seeds, the movement ops joined to them, and the ops where that movement starts and ends."""
+    found, queue = dict.fromkeys(seeds), deque(seeds)
+    while queue:
+        node = queue.popleft()
+        readers = (reader for value in node.outputs[:_MOST_EDGES] for reader in islice(value.consumers, _MOST_EDGES))
+        for near in (*(value.producer for value in node.inputs[:_MOST_EDGES] if value), *readers):
+            if near and near not in found and len(found) < len(seeds) + _MOST_NODES and _fits(near):
+                found[near] = None
+                if near.op_type in MOVEMENT:
+                    queue.append(near)
+    return list(found)
+
+
+def _contents(value: Value) -> bytes | None:
+    most = _MOST_FLOATS if "float" in value.dtype else _MOST_INTEGERS
+    data = value.data if value.constant and prod(value.shape or ()) <= most else None
+    return None if data is None else data.tobytes()
+
+
+class Extract:
+    def __init__(self, samples: Samples, nodes: Iterable[Node]) -> None:
+        self.samples = samples
+        self.nodes = sorted(set(nodes), key=samples.order.__getitem__)
+        self._numbers: dict[Value, int] = {}
+        inside = set(self.nodes)
+        self._outputs = [
+            value
+            for node in self.nodes
+            for value in node.outputs
+            if value in samples.outputs
+            or any(n not in inside and n.live and n.op_type not in SHAPE_READERS for n in value.consumers)
+        ] or self.nodes[-1].outputs[:1]
+
+    def _name(self, value: Value) -> str:
+        return f"v{self._numbers.setdefault(value, len(self._numbers))}" if value.name else ""
+
+    def signature(self) -> Hashable:
+        """Equal for the same place in two layers."""
+
+        def described(value: Value | None) -> Hashable:
+            sizes = value and value.name and (self.samples.shape(value) if self.samples.others else value.shape)
+            return value and (self._name(value), sizes, value.dtype, value.constant, _contents(value))
+
+        nodes = [(n.op_type, id(n.attrs), *map(described, (*n.inputs, *n.outputs))) for n in self.nodes]
+        return *nodes, *map(self._name, self._outputs)
+
+    def model(self, draft: Draft | None = None) -> SourceModel:
+        """With fixed sizes and no weights. `draft` takes the place of the nodes whose outputs it gives."""
+        serials = count()
+        added = Emitter(draft, self._name, lambda _: f"{NEW}{next(serials)}", frozen=True).nodes if draft else {}
+        replaced = {value.producer for value in draft.results.values()} if draft else set()
+        proto = pb.ModelProto(
+            ir_version=8, opset_import=[pb.OperatorSetIdProto(version=min(n.opset for n in self.nodes))]
+        )
+        graph = proto.graph
+        for node in self.nodes:
+            graph.node.extend(added.get(node, ()))
+            if node not in replaced:
+                inputs = [self._name(value) if value else "" for value in node.inputs]
+                copy = graph.node.add(op_type=node.op_type, name=node.name, input=inputs)
+                copy.output.extend(map(self._name, node.outputs))
+                copy.attribute.extend(node.proto.attribute)
+        graph.output.extend(pb.ValueInfoProto(name=self._name(value)) for value in self._outputs)
+        outside = {name for n in graph.node for name in n.input} - {name for n in graph.node for name in n.output}
+        for value in self._numbers:
+            if self._name(value) in outside:
+                self._declare(value, graph)
+        return read_onnx(self.samples.model.path, proto=proto)
+
+    def _declare(self, value: Value, graph: "pb.GraphProto") -> None:
+        name, element_type = self._name(value), ELEMENT_TYPES.get(value.dtype, 0)
+        if _contents(value) is not None and value.data is not None:
+            graph.initializer.append(tensor_proto(value.data, name))
+        elif value.constant:
+            graph.initializer.add(name=name, data_type=element_type, dims=value.shape)
+        else:
+            graph.input.append(value_info(name, value.dtype, value.shape or ()))

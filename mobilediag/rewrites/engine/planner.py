@@ -1,0 +1,87 @@
+"""What `fix` would do at each place of a model's findings, or why it would leave the place alone."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from mobilediag.analysis import Analysis
+from mobilediag.formats.onnx.shapes import DATA_DEPENDENT, shape_inputs
+from mobilediag.ir.source import Node, SourceModel, Value
+from mobilediag.results import Finding
+from mobilediag.rewrites.engine.choose import Choice, Chooser
+from mobilediag.rewrites.engine.draft import Draft
+from mobilediag.rewrites.engine.overridable import Overridable
+from mobilediag.rewrites.engine.samples import other_sizes
+from mobilediag.target import Target
+
+NEEDS_STATIC = "the rewrite holds only at these input shapes, so it needs --static"
+UNSTEADY = "its shape depends on data or on a branch"
+IN_BODY = "it is inside an If, Loop or Scan, where the proof can't be sure to run it"
+
+
+class Verdict(NamedTuple):
+    choice: Choice | None  # worth suggesting, even where there is an obstacle
+    obstacle: str = ""  # why `fix` leaves the place
+
+
+def unsteady_values(model: SourceModel) -> set[Value]:
+    """Tensors whose shape is one of several that they can have: that of the worse branch, or of one real run."""
+    found: set[Value] = set()
+    for node in model.graph.nodes:
+        branches = len({tuple(value.shape for value in body.outputs) for body in node.bodies}) > 1
+        counts = node.op_type in DATA_DEPENDENT and not node.outputs[0].constant
+        steered = not all(value.constant for value in shape_inputs(node))
+        if branches or counts or steered or (node.bodies and node.unknown) or not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
+
+
+class Planner:
+    """`beside` holds more targets that the result must suit."""
+
+    def __init__(
+        self, analysis: Analysis, model: SourceModel, static: bool = False, beside: Sequence[Target] = ()
+    ) -> None:
+        self.analysis, self.model, self.static, self.beside = analysis, model, static, beside
+        self._top = set(model.graph.nodes)
+        self._at_these_sizes = Chooser(analysis, model, beside=beside)
+        self._overridable = Overridable(model)
+
+    @cached_property
+    def _at_any_size(self) -> Chooser:
+        others = [] if self.static else other_sizes(self.analysis)
+        return Chooser(self.analysis, self.model, others, self.beside) if others else self._at_these_sizes
+
+    @cached_property
+    def _unsteady(self) -> set[Value]:
+        return unsteady_values(self.model)
+
+    @cached_property
+    def _shaped_by(self) -> dict[Value, str]:
+        """For each tensor whose shape a caller can change through an initializer, one such initializer."""
+        found: dict[Value, str] = {}
+        for node in self.model.graph.nodes:
+            inherited = (found[value] for value in node.inputs if value and value in found)
+            if name := min(self._overridable.shaping(node), default="") or next(inherited, ""):
+                found |= dict.fromkeys(node.outputs, name)
+        return found
+
+    def _freezes(self, draft: Draft) -> str:
+        shaping = (self._shaped_by.get(value, "") for node in draft.covers for value in node.outputs)
+        name = "" if self.static else min(self._overridable.frozen_by(draft), default="") or max(shaping, default="")
+        return name and f"the rewrite holds only at the stored value of the input {name!r}, so it needs --static"
+
+    def verdict(self, node: Node | None, finding: Finding, also_on: Iterable[str] = ()) -> Verdict:
+        if node is None:
+            return Verdict(None, "no single node causes it")
+        if not Chooser.rewrites(node, finding.rule):
+            return Verdict(None, f"there is no rewrite for this {node.op_type}")
+        obstacle = IN_BODY if node not in self._top else UNSTEADY if node.outputs[0] in self._unsteady else ""
+        chooser = self._at_these_sizes if obstacle else self._at_any_size
+        choice = chooser.choose(node, finding, also_on)
+        if isinstance(choice, Choice):
+            return Verdict(choice, obstacle or self._freezes(choice.draft))
+        if chooser is not self._at_these_sizes:
+            pinned = self._at_these_sizes.choose(node, finding, also_on)
+            return Verdict(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Verdict(None, pinned)
+        return Verdict(None, choice)

@@ -1,0 +1,25 @@
+"""Give a Where operands of its full shape, so that MNN has nothing to broadcast."""
+
+from math import prod
+
+from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims, planned
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.split_repeat import BUDGETS, expanded, repeated_runs
+
+
+def _write(draft: Draft, which: tuple[int, ...], budget: int) -> None:
+    operands = draft.operands()
+    target = broadcast_dims(*(x.shape for x in operands))
+    for index in which:
+        x = operands[index]
+        if prod(planned(x.shape)) > 1 and repeated_runs(x.shape, target):  # MNN reads a single element rightly
+            operands[index] = expanded(draft, x, target, budget)
+    if not draft.steps:
+        raise DeclinedError("no operand is broadcast")
+    draft.give(draft.again(operands, target))
+    what = "last operand" if which == (2,) else "operands"
+    draft.summary = f"Expand the {what} of the Where to the shape of its result first."
+
+
+_VARIANTS = [(which, budget) for which in ((2,), (0, 1, 2)) for budget in BUDGETS[:2]]
+REWRITE = Rewrite("expand-where", frozenset({"Where"}), _write, _VARIANTS)

@@ -1,0 +1,13 @@
+"""A Slice with its axes named and its starts inside them, which MNN reads as ONNX does."""
+
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.split_repeat import BUDGETS
+from mobilediag.rewrites.split_slice import Flip, cuts_of, sliced
+
+
+def _write(draft: Draft, flip: Flip) -> None:
+    draft.give(sliced(draft, draft.operand(), cuts_of(draft), BUDGETS[1], flip))
+    draft.summary = "Name the Slice's axes, and keep each start inside its axis."
+
+
+REWRITE = Rewrite("plain-slice", frozenset({"Slice"}), _write, [("in front",), ("gather",)])

@@ -1,0 +1,15 @@
+"""A Gemm's transA as a Transpose of its own, since MNN's converter drops the attribute."""
+
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.split_transpose import transposed
+
+
+def _write(draft: Draft) -> None:
+    left, *others = (draft.read(value) for value in draft.node.inputs if value)
+    inputs = [transposed(draft, left, (1, 0)), *others]
+    draft.give(draft.add("Gemm", inputs, draft.expected(), draft.node.attrs | {"transA": 0}))
+    draft.exact = False
+    draft.summary = "Transpose the first operand with a node of its own."
+
+
+REWRITE = Rewrite("transpose-first", frozenset({"Gemm"}), _write)

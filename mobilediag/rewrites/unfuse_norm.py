@@ -1,0 +1,30 @@
+"""Keep the converter from fusing a normalisation over inner axes into a LayerNorm that the runtime misapplies."""
+
+from mobilediag.ir.source import Node
+from mobilediag.rewrites.engine.dims import DeclinedError
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+
+_MOST_STEPS = 8  # from the end of the normalisation back to its variance
+
+
+def _variance(end: Node) -> Node:
+    """The nearest mean of squares that is added to something, as a variance is to epsilon."""
+    level = [end]
+    for _ in range(_MOST_STEPS):
+        level = [value.producer for node in level for value in node.inputs if value and value.producer][:_MOST_STEPS]
+        for node in level:
+            squares = node.inputs[0].producer if node.op_type == "ReduceMean" and node.inputs[0] else None
+            if squares and squares.op_type in ("Pow", "Mul") and node.outputs[0].consumers[0].op_type == "Add":
+                return node
+    raise DeclinedError("its variance is not a ReduceMean")
+
+
+def _write(draft: Draft) -> None:
+    draft.node = _variance(draft.node)
+    draft.covers.insert(0, draft.node)
+    variance = draft.again([draft.read(value) for value in draft.node.inputs if value], draft.expected())
+    draft.give(draft.add("Abs", [variance], variance.shape))
+    draft.summary = "Take the Abs of the variance: that changes no value, and keeps the converter from fusing the ops."
+
+
+REWRITE = Rewrite("unfuse-norm", frozenset({"Div", "Mul", "Add"}), _write)

@@ -1,0 +1,54 @@
+"""The calls into onnxruntime. They run in the child process, whose environment turns its telemetry off."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mobilediag.formats.onnx.core import pb
+from mobilediag.runtime.child.serve import enter_stage
+from mobilediag.runtime.runs import Feeds, Run
+
+
+def load(path: str) -> "pb.ModelProto":
+    with open(path, "rb") as file:
+        return pb.ModelProto.FromString(file.read())
+
+
+def open_session(
+    path: str, extra_outputs: Sequence[str], optimise: bool, threads: int = 0, model: "pb.ModelProto | None" = None
+) -> Any:
+    """`model` is a changed copy of the file, to run in its place."""
+    import onnxruntime
+
+    enter_stage("loading the model")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # the exception says it all
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source: str | bytes = path
+    if extra_outputs or model:
+        proto = model or load(path)
+        declared = {info.name for info in proto.graph.output}
+        proto.graph.output.extend(pb.ValueInfoProto(name=n) for n in dict.fromkeys(extra_outputs) if n not in declared)
+        source = proto.SerializeToString()
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.path.dirname(path))
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def accepted(session: Any, feeds: Feeds) -> dict[str, Any]:
+    names = {info.name for info in (*session.get_inputs(), *session.get_overridable_initializers())}
+    return {name: np.asarray(array) for name, array in feeds.items() if name in names}
+
+
+def run(path: str, feeds: Feeds, extra_outputs: Sequence[str], optimise: bool) -> Run:
+    session = open_session(path, extra_outputs, optimise)
+    enter_stage("running the model")
+    start = time.perf_counter()
+    results = session.run(None, accepted(session, feeds))
+    seconds = time.perf_counter() - start
+    return Run({info.name: result for info, result in zip(session.get_outputs(), results, strict=True)}, seconds)

@@ -1,0 +1,53 @@
+import pytest
+
+from mobilediag import scan
+from testkit.support import save
+
+SCALED = "g (float[8] x) => (y) <float c = {{{}}}> {{ y = Mul (x, c) }}"
+BEST = "g (float[1,{}] x) => (y) {{ i = ArgMax <axis = 1> (x) j = Flatten (i) y = Cast <to = {}> (j) }}"
+POSITIONS = """g (float[{0}] x) => (y) <int64 a = {{0}}, int64 b = {{{0}}}, int64 c = {{1}}> {{
+  r = Range (a, b, c) f = Cast <to = 1> (r) y = Mul (x, f) }}"""
+LOOKUP = "g (float[{},4] table, float[3] at) => (y) {{ i = Cast <to = 7> (at) y = Gather (table, i) }}"
+CASES = [
+    (SCALED.format(70000), ["error"]),
+    (SCALED.format(65504), []),
+    ("g (float[8] x) => (y) <float c = {300}> { big = Mul (c, c) y = Add (x, big) }", ["error"]),
+    ("g (float[8] x) => (y) <float c = {1000000}> { small = Log (c) y = Mul (x, small) }", []),
+    ("g (float[8] x) => (y) <float a = {0}, float b = {3e38}> { y = Clip (x, a, b) }", []),
+    ("g (float[8] x, bool[8] m) => (y) <float c = {-1e9}> { s = Where (m, c, x) y = Softmax (s) }", ["warning"]),
+    (
+        "g (float[8] x, float[8] m) => (y) <float c = {1e9}> { a = Mul (m, c) s = Sub (x, a) y = Softmax (s) }",
+        ["warning"],
+    ),
+    (BEST.format(4048, 1), ["warning"]),
+    (BEST.format(2049, 1), []),
+    (BEST.format(4048, 6), []),
+    (POSITIONS.format(4096), ["warning"]),
+    (POSITIONS.format(2049), []),
+    (LOOKUP.format(5000), ["warning"]),
+    (LOOKUP.format(2000), []),
+]
+
+
+def found(path, **options):
+    return [finding for finding in scan(path, **options).findings if finding.rule == "fp16-range"]
+
+
+@pytest.mark.parametrize(("text", "severities"), CASES)
+def test_both_file_types(text, severities, tmp_path, engine):
+    path = save(tmp_path, text)
+    assert [finding.severity for finding in found(path)] == severities
+    assert [finding.severity for finding in found(engine.convert(path))] == severities
+
+
+def test_old_opencl_rounds_integer_indices(tmp_path):
+    path = save(tmp_path, "g (float[5000,4] table, int64[3] ids) => (y) { y = Gather (table, ids) }")
+    assert found(path, backend="opencl", mnn="2.8.3")[0].upgrade == "2.8.4"
+    assert not found(path, backend="opencl", mnn="2.8.4")
+    assert not found(path, backend="metal", mnn="2.8.3")
+
+
+def test_a_tensor_above_the_threshold_is_not_read(tmp_path):
+    path = save(tmp_path, "g (float[3] x) => (y) <float[3] c = {1,2,70000}> { y = Mul (x, c) }")
+    assert found(path)
+    assert not found(path, thresholds={"fp16-range": {"largest_constant": 2}})
