@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mobilediag.convert.importer import import_model
-from mobilediag.convert.net import SHAPE, Net, Slip, Step
+from mobilediag.convert.net import SHAPE, Net, ConverterFault, Step
 from mobilediag.convert.passes import optimise
 from mobilediag.convert.traits import ConverterTraits, converter_traits
 from mobilediag.ir.graph import Graph, Op, Tensor
@@ -25,7 +25,7 @@ _INT32 = np.iinfo(np.int32)
 
 @dataclass(slots=True, eq=False)
 class ConvertedGraph(Graph):
-    slips: list[Slip] = field(default_factory=list)  # those in bodies too
+    faults: list[ConverterFault] = field(default_factory=list)  # those in bodies too
 
 
 def convert(model: SourceModel, traits: ConverterTraits) -> ConvertedGraph:
@@ -35,8 +35,8 @@ def convert(model: SourceModel, traits: ConverterTraits) -> ConvertedGraph:
 def _graph(net: Net) -> ConvertedGraph:
     steps = [step for step in optimise(net) if not (step.type == SHAPE and not step.nodes)]
     ops = [_op(step) for step in steps]
-    inner = [slip for op in ops for body in op.bodies if isinstance(body, ConvertedGraph) for slip in body.slips]
-    return ConvertedGraph(list(net.inputs), [*net.outputs, *net.loose_ends], ops, slips=[*net.slips.values(), *inner])
+    inner = [fault for op in ops for body in op.bodies if isinstance(body, ConvertedGraph) for fault in body.faults]
+    return ConvertedGraph(list(net.inputs), [*net.outputs, *net.loose_ends], ops, faults=[*net.faults.values(), *inner])
 
 
 def _op(step: Step) -> Op:

@@ -95,7 +95,7 @@ class _Importer:
             return wire
         if self.net.main:
             self.net.work_on(planar)
-            self.net.slip("extra-axis", f"{value.name} is {shape_text(planar.outputs[0].dims)}")
+            self.net.note_fault("extra-axis", f"{value.name} is {shape_text(planar.outputs[0].dims)}")
         if activation:
             self.net.work_on(activation)
             wire = activation_before_squeeze(self.net, activation) or wire
@@ -155,7 +155,7 @@ class _Importer:
         wire = self.wire(source)
         if wire.producer is None or any(self.wires.get(value) is wire for value in results):
             if self.net.main:
-                self.net.slip("kept-dropout", f"from {source.name} to {result.name}")
+                self.net.note_fault("kept-dropout", f"from {source.name} to {result.name}")
             return False
         self.wires[result], wire.name = wire, result.name
         return True

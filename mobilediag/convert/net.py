@@ -86,10 +86,10 @@ def named(wire: Wire, name: str) -> Wire:
     return wire
 
 
-class Slip(NamedTuple):
+class ConverterFault(NamedTuple):
     """A place where the converter changes what the model computes. The graph goes on as the model means it."""
 
-    kind: str  # its key in rules/releases/faults.toml
+    kind: str  # of its record under checks/faults/known
     node: str
     detail: str
 
@@ -104,7 +104,7 @@ class Net:
     def __init__(self, traits: ConverterTraits) -> None:
         self.traits = traits
         self.main = False  # not the body of an If or a Loop
-        self.slips: dict[tuple[str, str], Slip] = {}
+        self.faults: dict[tuple[str, str], ConverterFault] = {}
         self.unnamed: set[Wire] = set()  # results of fusions that name the op but not its output
         self.inputs: list[Wire] = []
         self.outputs: list[Wire] = []
@@ -166,9 +166,9 @@ class Net:
     def work_on(self, step: Step) -> None:
         self.name, self.nodes = step.name, step.nodes
 
-    def slip(self, kind: str, detail: str) -> None:
+    def note_fault(self, kind: str, detail: str) -> None:
         if self.nodes:
-            self.slips.setdefault((kind, self.nodes[0]), Slip(kind, self.nodes[0], detail))
+            self.faults.setdefault((kind, self.nodes[0]), ConverterFault(kind, self.nodes[0], detail))
 
     def is_result(self, wire: Wire) -> bool:
         return self.main and wire in self.outputs
@@ -177,7 +177,7 @@ class Net:
         """The converter makes this op anew, and names its output after the op, which may not be what it was called."""
         output = step.outputs[0]
         if step.name != output.name and self.is_result(output):
-            self.slip("renamed-output", f"{output.name} becomes {step.name}")
+            self.note_fault("renamed-output", f"{output.name} becomes {step.name}")
 
     def replace(self, old: Step, result: Wire) -> None:
         """Let `result` be what the readers of `old` read."""

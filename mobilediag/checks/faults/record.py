@@ -81,7 +81,7 @@ class WrongResults:
         if not (self.slips and analysis.source and isinstance(analysis.graph, ConvertedGraph)):
             return
         faults = {fault.kind: fault for fault in self.slips if fault.hits(analysis.target.mnn)}
-        for kind, node, detail in analysis.graph.slips:
+        for kind, node, detail in analysis.graph.faults:
             if kind in faults:
                 yield finding_for(
                     self.rule, analysis, analysis.source.nodes[node], replace(faults[kind], detail=detail)

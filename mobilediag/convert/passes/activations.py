@@ -54,9 +54,9 @@ def _tanh_gelu(net: Net, step: Step) -> Wire | None:
                 return None
             stages = (power, cubic, inner, beside_constant(product, "MUL"), product)
             if not all(map(_applies, stages, _GELU_CONSTANTS)):
-                net.slip("false-gelu", "its constants are not those of GELU")
+                net.note_fault("false-gelu", "its constants are not those of GELU")
             elif source not in step.inputs or operand(power, "POW") is not source:
-                net.slip("false-gelu", "it reads more than one tensor")
+                net.note_fault("false-gelu", "it reads more than one tensor")
             return unary(net, "GELU", source)
     return None
 

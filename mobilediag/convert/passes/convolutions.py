@@ -48,9 +48,9 @@ def _judge_bias(net: Net, step: Step, result: Wire, bias: Wire, inner: int) -> N
     """The converter takes `bias` for one value per channel, each `inner` elements long, whatever its shape."""
     total, detail = step.outputs[0], f"{shape_text(result.dims)} + {shape_text(bias.dims)}"
     if total.size != result.size or not _follows_channels(bias, total, inner):
-        net.slip("bias-axis", detail)
+        net.note_fault("bias-axis", detail)
     elif total.shape != result.shape:
-        net.slip("bias-rank", detail)
+        net.note_fault("bias-rank", detail)
 
 
 def _readers(net: Net, wire: Wire) -> int:
@@ -73,7 +73,7 @@ def _bias(net: Net, step: Step) -> bool:
     if result.shape and source.shape and step.outputs[0].shape:
         _judge_bias(net, step, source, bias, prod(result.dims[2:]))
     if (table.get("relu") or table.get("relu6")) and ((data := bias.contents()) is None or data.any()):
-        net.slip("bias-after-activation", "ReLU6" if table.get("relu6") else "ReLU")
+        net.note_fault("bias-after-activation", "ReLU6" if table.get("relu6") else "ReLU")
     if result.uses > 1 or source.uses > 1 or source.shape != step.outputs[0].shape:
         return False
     net.rebuild(step)

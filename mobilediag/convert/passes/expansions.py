@@ -139,7 +139,7 @@ def _small_groups(net: Net, step: Step) -> Wire | None:
     batch, _, *plane = step.outputs[0].dims
     bounded(inputs * outputs)
     if step.outputs[0] in net.unnamed and net.is_result(step.outputs[0]):
-        net.slip("renamed-output", f"{step.outputs[0].name} is left without a name")
+        net.note_fault("renamed-output", f"{step.outputs[0].name} is left without a name")
     channels = reshape(net, source, (batch, groups, inputs, *source.dims[2:]), source)
     parts = unstack(net, transpose(net, channels, (2, 0, 1, 3, 4)), 0)
     depthwise = table | {"inputCount": groups, "outputCount": groups, "relu": False, "relu6": False}

@@ -171,7 +171,7 @@ def note_wrong_layouts(net: Net, order: list[Step]) -> None:
             continue
         if source.layout != expected and source.shape and len(source.shape) == 4 and prod(source.shape[2:]) > 1:
             net.work_on(step)
-            net.slip(kind, f"{source.layout} is read as {expected}")
+            net.note_fault(kind, f"{source.layout} is read as {expected}")
 
 
 def _before_unpacking(net: Net, step: Step) -> Wire | None:

@@ -41,7 +41,7 @@ def _einsum(net: Net, call: Call) -> Wire:
     if len(terms) == 2 and (product := _shortcut(net, terms[0], terms[1], result, call)):
         return product
     if _loses_ellipsis(net, terms, result):
-        net.slip("einsum-ellipsis", call.attr("equation"))
+        net.note_fault("einsum-ellipsis", call.attr("equation"))
     terms = [_merge_rest(net, term) for term in terms]
     wire = _single(net, terms[0], result) if len(terms) == 1 else _pair(net, terms[0], terms[1], result)
     return reshape(net, wire, call.dims, wire) if _REST in result else wire
@@ -101,7 +101,7 @@ def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> W
     if made and padded is not None and padded < len(made) and not made[padded]:
         del made[padded]
     if made != _axis_names(result, call.dims):
-        net.slip("einsum-shortcut", call.attr("equation"))
+        net.note_fault("einsum-shortcut", call.attr("equation"))
     # The converter takes these shortcuts for some equations that they don't fit, and the file it writes is then
     # wrong. Such a graph is analysed as if it had not.
     x, y = (wire.dims for wire in operands)
@@ -128,12 +128,12 @@ def _product_axes(left: list[str], right: list[str], flips: tuple[bool, bool]) -
 def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
     summed = _among(left.letters, left.letters, result)
     if lone := set(summed) ^ set(_among(right.letters, right.letters, result)):
-        net.slip("einsum-unmatched", f"only one operand has {', '.join(sorted(lone))}")
+        net.note_fault("einsum-unmatched", f"only one operand has {', '.join(sorted(lone))}")
     if not summed:
         return binary(net, "MUL", _aligned(net, left, result), _aligned(net, right, result))
     batch = _among(_among(result, left.letters), right.letters)
     if any(left.size(letter) != right.size(letter) for letter in _among(left.letters, right.letters)):
-        net.slip("einsum-unmatched", "an axis of length 1 is broadcast")
+        net.note_fault("einsum-unmatched", "an axis of length 1 is broadcast")
     own = [_among(result, term.letters, batch) for term in (left, right)]
     measured = left.wire, right.wire
     factors = [

@@ -14,7 +14,7 @@ def _dequantize(net: Net, call: Call) -> Wire:
     if net.traits.dequantize_permutes and source.has_info and len(source.dims) == 4:
         # MNN goes on with the swapped shape. What follows is analysed at the shape that the model means.
         if source.dims[0] * source.dims[1] > 1:
-            net.slip("swapped-axes", f"{shape_text(source.dims)} is read as if it were a convolution's weights")
+            net.note_fault("swapped-axes", f"{shape_text(source.dims)} is read as if it were a convolution's weights")
         return net.op("Int8ToFloat", [permute(net, source, (1, 0, 2, 3))], source.shape, dtype="float32")
     result = same_shape(net, "Int8ToFloat", source, dtype="float32")
     if scale.readable:
