@@ -1,0 +1,5 @@
+"""The limits of IEEE half precision, in which a phone stores tensors by default."""
+
+HALF_MAX = 65504
+HALF_OVERFLOW = 65520  # the smallest number that rounds to infinity
+HALF_MAX_EXACT_INTEGER = 2048  # beyond it, only every second whole number exists
