@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mobilediag.convert.importer import import_model
-from mobilediag.convert.net import SHAPE, Net, ConverterFault, Step
+from mobilediag.convert.net import SHAPE, ConverterFault, Net, Step
 from mobilediag.convert.passes import optimise
 from mobilediag.convert.traits import ConverterTraits, converter_traits
 from mobilediag.ir.graph import Graph, Op, Tensor

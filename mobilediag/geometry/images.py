@@ -8,10 +8,11 @@ from mobilediag.geometry import patterns
 from mobilediag.geometry.arithmetic import binary_step, reduce_step, unpacked
 from mobilediag.geometry.lowering import Lowering, UnloweredError, ints_of, shape_of
 from mobilediag.geometry.movement import change_layout, in_layout
-from mobilediag.geometry.patterns import Pattern, Window, gather_into, pack
+from mobilediag.geometry.patterns import Pattern, gather_into, pack
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis
 from mobilediag.ir.sizes import Shape
+from mobilediag.ir.window import Convolution, Window
 
 _MAX_TAPS = 1 << 16
 
@@ -48,38 +49,34 @@ def interp(state: Lowering, op: Op) -> None:
     state.step(kind, [source], result, params, named=True)
 
 
-def _windows_2d(common: Mapping[str, Any], image: Shape, output: Shape | None, kernel: Shape = ()) -> list[Window]:
-    windows = []
-    for place, axis in enumerate("YX"):
-        size, stride, dilation = image[place], common.get(f"stride{axis}", 1), common.get(f"dilate{axis}", 1)
-        taps = kernel[place] if kernel else common.get(f"kernel{axis}", 1)
-        before, after = (common.get("pads") or [common.get(f"pad{axis}", 0)] * 4)[place::2]
-        length = output[place] if output else (size + before + after - taps) // stride + 1
-        if common.get("padMode") == "SAME":
-            before = ((length - 1) * stride + (taps - 1) * dilation + 1 - size) // 2
-        windows.append(Window(size, length, taps, stride, dilation, before))
-    return windows
+def _plane(tensor: Tensor) -> Shape:
+    """Height and width. MNN reads an axis that a tensor lacks as 1."""
+    return (*shape_of(tensor), 1, 1)[2:4]
 
 
-def _taps(windows: Sequence[Window], tap_stride: int) -> list[tuple[list[Axis], int, int]]:
-    if prod(window.kernel for window in windows) > _MAX_TAPS:
+def _taps(windows: Sequence[Window], image: Shape, output: Shape, tap_stride: int) -> list[tuple[list[Axis], int, int]]:
+    if prod(max(window.kernel, 1) for window in windows) > _MAX_TAPS:
         raise UnloweredError(f"its kernel has more than {_MAX_TAPS:,} positions")
-    return patterns.taps(windows, tap_stride)
+    return patterns.taps(windows, image, output, tap_stride)
 
 
-def _unfolded_planes(planes: int, windows: Sequence[Window]) -> list[Pattern]:
+def _column_positions(conv: Convolution, image: Shape) -> Shape:
+    """Im2Col and Col2Im count them as if the kernel were not dilated, and with the pads as they are given."""
+    plain = (window._replace(dilation=1, pad_mode="CAFFE") for window in conv.windows)
+    return tuple(map(Window.output_size, plain, image))
+
+
+def _unfold(
+    state: Lowering, source: Tensor, conv: Convolution, positions: Shape, target: Tensor | None = None
+) -> Tensor:
     """One region for each kernel position, over all the planes."""
-    area, kernel = prod(window.output for window in windows), prod(window.kernel for window in windows)
-    across = Axis(planes, prod(window.source for window in windows), area * kernel)
-    return [pack([across, *axes], src, dst) for axes, src, dst in _taps(windows, area)]
-
-
-def _unfold(state: Lowering, source: Tensor, windows: Sequence[Window], target: Tensor | None = None) -> Tensor:
-    batch, channels = shape_of(source)[:2]
-    area, rows = prod(window.output for window in windows), channels * prod(window.kernel for window in windows)
+    (batch, channels), image = shape_of(source)[:2], _plane(source)
+    area, rows = prod(positions), channels * prod(conv.kernel)
+    across = Axis(batch * channels, prod(image), area * prod(conv.kernel))
+    made = [pack([across, *axes], src, dst) for axes, src, dst in _taps(conv.windows, image, positions, area)]
     target = target or unpacked(state, (rows, batch * area), source)
     images = unpacked(state, (batch * rows, area), source) if batch > 1 else target
-    state.view(images, source, *_unfolded_planes(batch * channels, windows))
+    state.view(images, source, *made)
     if batch > 1:
         state.view(target, images, pack(gather_into((rows, batch, area), (area, rows * area, 1))))
     return target
@@ -109,46 +106,40 @@ def convolution(state: Lowering, op: Op) -> None:
     if len(op.inputs) == 1 or not (traits.unfolds_packed_conv if is_packed else traits.unfolds_conv):
         packed_kernel(state, op)
         return
-    weights = op.inputs[1]
-    image, output, kernel = ((*shape_of(tensor), 1, 1)[2:4] for tensor in (source, op.outputs[0], weights))
-    columns = _unfold(state, source, _windows_2d(common, image, output, kernel))
-    _multiply_unfolded(state, op, columns, weights, op.inputs[2:])
+    columns = _unfold(state, source, Convolution.of(common, _plane(op.inputs[1])), _plane(op.outputs[0]))
+    _multiply_unfolded(state, op, columns, op.inputs[1], op.inputs[2:])
 
 
 def image_to_columns(state: Lowering, op: Op) -> None:
-    source = op.inputs[0]
-    _unfold(state, source, _windows_2d(op.params["common"], shape_of(source)[2:], None), op.outputs[0])
+    source, conv = op.inputs[0], Convolution.of(op.params["common"])
+    _unfold(state, source, conv, _column_positions(conv, shape_of(source)[2:]), op.outputs[0])
 
 
 def columns_to_image(state: Lowering, op: Op) -> None:
-    batch, channels, *image = shape_of(op.outputs[0])
-    taps = len(_unfolded_planes(channels, _windows_2d(op.params["common"], tuple(image), None)))
-    state.loop("scatter", batch, taps, op.inputs[:1], op.outputs[0], init=True, operation="ADD")
+    shape, conv = shape_of(op.outputs[0]), Convolution.of(op.params["common"])
+    taps = _taps(conv.windows, shape[2:4], _column_positions(conv, shape[2:]), 0)
+    state.loop("scatter", shape[0], len(taps), op.inputs[:1], op.outputs[0], init=True, operation="ADD")
 
 
-def _unfolded_volume(
-    common: Mapping[str, Any], volume: Shape, positions: Shape
-) -> tuple[list[Pattern], tuple[Axis, ...]]:
+def _unfolded_volume(conv: Convolution, volume: Shape, positions: Shape) -> tuple[list[Pattern], tuple[Axis, ...]]:
     """One region for each kernel position, and the channels and batch over which these repeat."""
-    batch, channels, *sizes = volume
-    settings = (common[key] for key in ("kernels", "strides", "dilates", "pads"))
-    windows = list(map(Window, sizes, positions, *settings))
-    area, kernel = prod(positions), prod(common["kernels"])
-    outer = (Axis(channels, prod(sizes), kernel * batch * area), Axis(batch, channels * prod(sizes), area))
-    made = [pack(axes, src, dst) for axes, src, dst in _taps(windows, batch * area)]
+    (batch, channels), sizes, area = volume[:2], volume[2:], prod(positions)
+    windows = [window._replace(pad_mode="CAFFE") for window in conv.windows]  # here the pads count in every mode
+    outer = (Axis(channels, prod(sizes), prod(conv.kernel) * batch * area), Axis(batch, channels * prod(sizes), area))
+    made = [pack(axes, src, dst) for axes, src, dst in _taps(windows, sizes, positions, batch * area)]
     return made, tuple(axis for axis in outer if axis.size > 1)
 
 
 def convolution_3d(state: Lowering, op: Op) -> None:
-    source, common = op.inputs[0], op.params["common"]
+    source, conv = op.inputs[0], Convolution.of(op.params["common"])
     shape, (_, outputs, *positions) = shape_of(source), shape_of(op.outputs[0])
-    rows = shape[1] * prod(common["kernels"])
+    rows = shape[1] * prod(conv.kernel)
     columns = unpacked(state, (rows, shape[0] * prod(positions)), source)
-    covers_input = tuple(common["kernels"]) == shape[2:] and not any(common["pads"][:3]) and max(common["dilates"]) == 1
+    covers_input = conv.kernel == shape[2:] and all(w.pad_before == 0 and w.dilation == 1 for w in conv.windows)
     if covers_input and state.traits.whole_kernel_unfold:
         state.view(columns, source, pack([Axis(rows, 1, shape[0]), Axis(shape[0], rows, 1)]))
     else:
-        made, outer = _unfolded_volume(common, shape, tuple(positions))
+        made, outer = _unfolded_volume(conv, shape, tuple(positions))
         state.declare(columns, state.in_turns(source, outer, made))
     _multiply_unfolded(state, op, columns, state.constant((outputs * rows,)), [state.constant((outputs,))])
 
@@ -166,7 +157,7 @@ def transposed_convolution_3d(state: Lowering, op: Op) -> None:
     product = state.step(
         "MatMul", [matrix, columns], unpacked(state, (rows, batch * area), source), {"transposeA": True}
     )
-    made, outer = _unfolded_volume(common, shape_of(output), shape_of(source)[2:])
+    made, outer = _unfolded_volume(Convolution.of(common), shape_of(output), shape_of(source)[2:])
     made = [
         Pattern(first._replace(dst_offset=first.dst_offset + turn * output.size))
         for turn, (first, _) in enumerate(map(patterns.mirrored, made))
@@ -216,15 +207,12 @@ def space_to_batch(state: Lowering, op: Op) -> None:
         block, margins = (tuple(op.params[key]["int32s"]) for key in ("blockShape", "padding"))
     last = image.layout == "NHWC"
     sizes, outputs = ((*(shape_of(t)[1:-1] if last else shape_of(t)[2:]), 1)[:2] for t in (image, batches))
-    windows = [
-        Window(size, length, step, step, 1, pad)
-        for size, length, step, pad in zip(sizes, outputs, (*block, 1), (*margins[::2], 0), strict=False)
-    ]
+    windows = [Window(step, step, 1, pad) for step, pad in zip((*block, 1)[:2], (*margins[::2], 0), strict=False)]
     planes = image.size // prod(sizes)
     depth = shape_of(image)[-1] if last else 1
     across = Axis(planes, 1, 1) if last else Axis(planes, prod(sizes), prod(outputs))
     made = [
         pack([across, *(Axis(a.size, a.src * depth, a.dst * depth) for a in axes)], src * depth, dst * depth)
-        for axes, src, dst in _taps(windows, planes * prod(outputs) // depth)
+        for axes, src, dst in _taps(windows, sizes, outputs, planes * prod(outputs) // depth)
     ]
     state.view(op.outputs[0], op.inputs[0], *(made if spreads else map(patterns.mirrored, made)))

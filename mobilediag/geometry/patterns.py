@@ -1,13 +1,14 @@
 """The regions that MNN makes for each kind of movement, from shapes alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby, product
+from itertools import groupby, product, starmap
 from math import prod
 from typing import NamedTuple
 
 from mobilediag.ir.plan import Axis, Region
 from mobilediag.ir.sizes import Shape
+from mobilediag.ir.window import Window
 
 # Axes of size 1 move nothing, but fusion looks at their strides, so each op fills them in as MNN does.
 UNIT = Axis(1, 1, 1)
@@ -188,34 +189,21 @@ def depth_to_space(deep: Shape, block: int, depth_first: bool, channels_last: bo
     )
 
 
-class Window(NamedTuple):
-    """A convolution along one spatial axis."""
-
-    source: int
-    output: int
-    kernel: int
-    stride: int
-    dilation: int
-    pad: int
-
-    def reach(self, tap: int) -> range:
-        """The output positions for which a kernel tap lies inside the source."""
-        shift = tap * self.dilation - self.pad
-        return range(max(0, -(shift // self.stride)), min(self.output, (self.source - 1 - shift) // self.stride + 1))
-
-
-def taps(windows: Sequence[Window], tap_stride: int) -> list[tuple[list[Axis], int, int]]:
+def taps(windows: Sequence[Window], source: Shape, output: Shape, tap_stride: int) -> list[tuple[list[Axis], int, int]]:
     """For each kernel position that meets the source: its axes, and its source and destination offsets."""
-    source_strides = strides_of([window.source for window in windows])
-    output_strides = strides_of([window.output for window in windows])
+    per_axis = zip(windows, source, output, strides_of(source), strides_of(output), strict=True)
     found = []
-    for number, position in enumerate(product(*(range(window.kernel) for window in windows))):
-        axes, src, dst = [], 0, number * tap_stride
-        for window, tap, src_stride, dst_stride in zip(windows, position, source_strides, output_strides, strict=True):
-            reach = window.reach(tap)
-            axes.append(Axis(len(reach), window.stride * src_stride, dst_stride))
-            src += (reach.start * window.stride + tap * window.dilation - window.pad) * src_stride
-            dst += reach.start * dst_stride
+    for number, parts in enumerate(product(*starmap(_taps_along, per_axis))):
+        axes, src, dst = zip(*parts, strict=True)
         if all(axis.size for axis in axes):
-            found.append((axes, src, dst))
+            found.append((list(axes), sum(src), sum(dst) + number * tap_stride))
     return found
+
+
+def _taps_along(window: Window, size: int, output: int, src: int, dst: int) -> Iterator[tuple[Axis, int, int]]:
+    """For each tap, the output positions at which it lies inside the source."""
+    for tap in range(window.kernel):
+        shift = tap * window.dilation - window.leading_pad(size, output)
+        inside = range(max(0, -(shift // window.stride)), min(output, (size - 1 - shift) // window.stride + 1))
+        start = inside.start * window.stride + shift
+        yield Axis(len(inside), window.stride * src, dst), start * src, inside.start * dst

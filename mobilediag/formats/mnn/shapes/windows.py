@@ -1,6 +1,6 @@
 """Output shapes of the ops that work on images: convolutions, pools, resampling and detection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from math import isclose, prod
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from mobilediag.formats.mnn.shapes.operands import Operands, ShapeRule, ceil_div, require
 from mobilediag.ir.sizes import Shape
+from mobilediag.ir.window import Convolution, Window
 
 _NO_STRIDE = "it has no stride"
 
@@ -16,15 +17,6 @@ class _Image(NamedTuple):
     batch: int
     channels: int
     sides: Shape
-
-
-class _Window(NamedTuple):
-    """A kernel along one axis."""
-
-    span: int  # with dilation
-    stride: int
-    padding: int  # both ends together
-    extra: int = 0  # a transposed convolution's output padding
 
 
 def _image(o: Operands) -> _Image:
@@ -39,59 +31,35 @@ def _shaped(o: Operands, channels: int, sides: Sequence[int]) -> Shape:
     return (o.shape()[0], *((*rest, channels) if o.channels_last else (channels, *rest)))[: o.rank]
 
 
-def _both_ends(pads: Sequence[int], axes: int) -> list[int]:
-    ends = pads[axes:] if len(pads) == 2 * axes else pads
-    return [pads[axis] + ends[axis] for axis in range(axes)] if pads else [0] * axes
+def _along_sides(o: Operands, windows: Sequence[Window]) -> Iterator[tuple[int, Window]]:
+    require(all(window.stride > 0 for window in windows), _NO_STRIDE)
+    return zip(_image(o).sides, windows, strict=False)
 
 
-def _windows(common: Mapping[str, Any], kernels: Sequence[int] | None = None) -> list[_Window]:
-    if "kernelX" in common:
-        own, strides, dilations, pads = (
-            [common[f"{name}Y"], common[f"{name}X"]] for name in ("kernel", "stride", "dilate", "pad")
-        )
-    else:
-        own, strides, dilations, pads = common["kernels"], common["strides"], common.get("dilates") or [1] * 3, []
-    paddings, extras = _both_ends(common.get("pads") or pads, len(own)), common.get("outPads") or [0] * len(own)
-    require(min(strides) > 0, _NO_STRIDE)
-    return [
-        _Window((kernel - 1) * dilations[axis] + 1, strides[axis], paddings[axis], extras[axis])
-        for axis, kernel in enumerate(kernels or own)
-    ]
-
-
-def _positions(side: int, window: _Window, mode: str) -> int:
-    if mode == "SAME":
-        return ceil_div(side, window.stride)
-    room = side - window.span + (0 if mode == "VALID" else window.padding)
-    require(room >= 0 or not side, "the kernel is larger than the input")
-    return max(room // window.stride + 1, 0)
-
-
-def _convolved_sides(o: Operands, kernels: Sequence[int] | None = None) -> list[int]:
-    common = o["common"]
-    windows = _windows(common, kernels)
-    return [_positions(side, w, common["padMode"]) for side, w in zip(_image(o).sides, windows, strict=False)]
+def _output_sides(o: Operands, windows: Sequence[Window]) -> list[int]:
+    sides = []
+    for side, window in _along_sides(o, windows):
+        sides.append(window.output_size(side))
+        require(sides[-1] or not side, "the kernel is larger than the input")
+    return sides
 
 
 def _convolution(o: Operands) -> Shape:
-    common, channels = o["common"], _image(o).channels
-    require(o.rank > 1 and common["group"] > 0, "it needs a channel axis and a group count")
-    if len(o) > 1 and not common["outputCount"]:  # the weights are an input, and only they know their size
-        return _shaped(o, o.shape(1)[0], _convolved_sides(o, (*o.shape(1), 1)[2:4]))
-    if len(o) == 1 and o.op.type == "Convolution" and (wanted := common["inputCount"]):
-        require(channels in (wanted, wanted * common["group"]), f"its weights are for {wanted} channels")
-    return _shaped(o, common["outputCount"], _convolved_sides(o))
+    conv, channels = Convolution.of(o["common"]), _image(o).channels
+    require(o.rank > 1 and conv.groups > 0, "it needs a channel axis and a group count")
+    if len(o) > 1 and not conv.output_channels:  # the weights are an input, and only they know their size
+        conv = Convolution.of(o["common"], (*o.shape(1), 1)[2:4])._replace(output_channels=o.shape(1)[0])
+    if len(o) == 1 and o.op.type == "Convolution" and (wanted := conv.input_channels):
+        require(channels in (wanted, wanted * conv.groups), f"its weights are for {wanted} channels")
+    return _shaped(o, conv.output_channels, _output_sides(o, conv.windows))
 
 
 def _deconvolution(o: Operands) -> Shape:
-    common = o["common"]
-    if common["hasOutputShape"] and o.op.type != "ConvTranspose3D" and min(sides := o.ints(-1)[1:3]) > 0:
-        return _shaped(o, common["outputCount"], sides)
-    sides = [
-        side * w.stride if common["padMode"] == "SAME" else (side - 1) * w.stride + w.span - w.padding + w.extra
-        for side, w in zip(_image(o).sides, _windows(common), strict=False)
-    ]
-    return _shaped(o, common["outputCount"], sides)
+    conv = Convolution.of(o["common"])
+    if o["common"]["hasOutputShape"] and o.op.type != "ConvTranspose3D" and min(sides := o.ints(-1)[1:3]) > 0:
+        return _shaped(o, conv.output_channels, sides)
+    sides = [window.transposed_output_size(side) for side, window in _along_sides(o, conv.windows)]
+    return _shaped(o, conv.output_channels, sides)
 
 
 def _pooled(side: int, kernel: int, stride: int, mode: str, round_up: bool) -> int:
@@ -108,7 +76,7 @@ def _pool(o: Operands) -> Shape:
         return _shaped(o, channels, (1, 1))
     require(min(o["strideX"], o["strideY"]) > 0, _NO_STRIDE)
     pads = o.get("pads") or [o["padY"], o["padX"]] * 2
-    paddings = [sum(pads), 0] if len(pads) == 2 else _both_ends(pads, 2) if len(pads) == 4 else [0, 0]
+    paddings = [sum(pads), 0] if len(pads) == 2 else [sum(pads[::2]), sum(pads[1::2])] if len(pads) == 4 else [0, 0]
     pooled = [
         _pooled(side + padding, o[f"kernel{axis}"], o[f"stride{axis}"], o["padType"], o["ceilModel"])
         for side, padding, axis in zip(sides, paddings, "YX", strict=False)
@@ -121,10 +89,9 @@ def _pool_3d(o: Operands) -> Shape:
     if o["isGlobal"]:
         return _shaped(o, channels, [1] * len(sides))
     require(min(o.get("strides", [0])) > 0, _NO_STRIDE)
-    # Only the leading pads count, and at both ends.
-    pads = o.get("pads") or [0] * len(sides)
-    windows = [_Window(o["kernels"][axis], o["strides"][axis], 2 * pads[axis]) for axis in range(o.rank - 2)]
-    return _shaped(o, channels, [_positions(s, w, o["padType"]) for s, w in zip(sides, windows, strict=False)])
+    pads = o.get("pads") or [0] * len(sides)  # only the leading ones count, and at both ends
+    windows = [Window(o["kernels"][i], o["strides"][i], 1, pads[i], pads[i], o["padType"]) for i in range(o.rank - 2)]
+    return _shaped(o, channels, _output_sides(o, windows))
 
 
 def _scaled(sizes: Sequence[int], scales: Any) -> Shape:
@@ -167,13 +134,14 @@ def _regions_of_interest(o: Operands) -> Shape:
     return o.shape(1)[0], o.shape()[1], o["pooledHeight"], o["pooledWidth"]
 
 
-def _kernel_area(o: Operands) -> int:
-    return int(o["common"]["kernelX"] * o["common"]["kernelY"])
+def _im2col(o: Operands) -> Shape:
+    conv = Convolution.of(o["common"])
+    return _image(o).channels * prod(conv.kernel), o.shape()[0] * prod(_output_sides(o, conv.windows))
 
 
 def _col2im(o: Operands) -> Shape:
     batch, columns, _ = (1, *o.shape())[-3:]
-    return (batch, columns // _kernel_area(o), *o.ints(1))
+    return (batch, columns // prod(Convolution.of(o["common"]).kernel), *o.ints(1))
 
 
 _CONVOLUTIONS = """Convolution ConvolutionDepthwise Convolution3D ConvInt8 DepthwiseConvInt8 TfQuantizedConv2D
@@ -182,7 +150,7 @@ _CONVOLUTIONS = """Convolution ConvolutionDepthwise Convolution3D ConvInt8 Depth
 WINDOW_SHAPES: dict[str, ShapeRule] = {
     **dict.fromkeys(_CONVOLUTIONS.split(), _convolution),
     **dict.fromkeys(("Deconvolution", "DeconvolutionDepthwise", "ConvTranspose3D"), _deconvolution),
-    "Im2Col": lambda o: (_image(o).channels * _kernel_area(o), o.shape()[0] * prod(_convolved_sides(o))),
+    "Im2Col": _im2col,
     "Col2Im": _col2im,
     **dict.fromkeys(("Pooling", "PoolInt8"), _pool),
     "Pooling3D": _pool_3d,
