@@ -8,7 +8,7 @@ from mobilediag.convert.importer import import_model
 from mobilediag.convert.net import SHAPE, ConverterFault, Net, Step
 from mobilediag.convert.passes import optimise
 from mobilediag.convert.traits import ConverterTraits, converter_traits
-from mobilediag.ir.graph import Graph, Op, Tensor
+from mobilediag.ir.graph import Graph, Op
 from mobilediag.ir.source import SourceModel
 
 __all__ = ["ConvertedGraph", "ConverterTraits", "convert", "converter_traits"]
@@ -33,19 +33,17 @@ def convert(model: SourceModel, traits: ConverterTraits) -> ConvertedGraph:
 
 
 def _graph(net: Net) -> ConvertedGraph:
-    steps = [step for step in optimise(net) if not (step.type == SHAPE and not step.nodes)]
-    ops = [_op(step) for step in steps]
+    ops = [_finished(step) for step in optimise(net) if step.type != SHAPE or step.nodes]
     inner = [fault for op in ops for body in op.bodies if isinstance(body, ConvertedGraph) for fault in body.faults]
     return ConvertedGraph(list(net.inputs), [*net.outputs, *net.loose_ends], ops, faults=[*net.faults.values(), *inner])
 
 
-def _op(step: Step) -> Op:
+def _finished(step: Step) -> Op:
     if step.type in _STEERED_BY_CONSTANTS:
         for wire in step.inputs[1:]:
             data = wire.contents() if wire.data is None and wire.size <= _MAX_STEERING else None
             if data is not None:
                 wire.data = np.clip(data, _INT32.min, _INT32.max).astype(np.int32) if data.dtype == np.int64 else data
-    inputs: list[Tensor] = list(step.inputs)
     bodies = [_graph(body) for body in step.bodies]
     unknown = step.unknown or (_UNFUSED if step.type == "MatMulInteger" else "")
-    return Op(step.type, step.name, inputs, list(step.outputs), step.params, step.nodes, bodies, unknown)
+    return Op(step.type, step.name, list(step.inputs), list(step.outputs), step.params, step.nodes, bodies, unknown)

@@ -5,10 +5,8 @@ from itertools import zip_longest
 from math import prod
 
 from mobilediag.convert.net import MAX_EXPANSION, NO_PARAMS, Net, Params, Wire
+from mobilediag.ir.ops import MNN_COMPARISONS
 from mobilediag.ir.sizes import Shape
-
-COMPARISONS = frozenset({"EQUAL", "NOTEQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"})
-_RESHAPE = {"dimType": "NCHW"}
 
 
 class NotModelledError(Exception):
@@ -50,7 +48,7 @@ def unary(net: Net, kind: str, source: Wire) -> Wire:
 def binary(net: Net, kind: str, left: Wire, right: Wire | float) -> Wire:
     other = right if isinstance(right, Wire) else net.constant(right, left.dtype)
     shape = left.shape if other.shape in ((), left.shape) else broadcast(left.shape, other.shape)
-    return net.op("BinaryOp", [left, other], shape, {"opType": kind}, "int32" if kind in COMPARISONS else "")
+    return net.op("BinaryOp", [left, other], shape, {"opType": kind}, "int32" if kind in MNN_COMPARISONS else "")
 
 
 def select(net: Net, condition: Wire, chosen: Wire, otherwise: Wire) -> Wire:
@@ -68,7 +66,8 @@ def cast(net: Net, source: Wire, dtype: str) -> Wire:
 
 def reshape(net: Net, source: Wire, shape: Sequence[int], *measured: Wire) -> Wire:
     """`measured` are the tensors from whose shapes the converter has the new one computed."""
-    return net.op("Reshape", [source, net.from_shapes(net.constant(shape), *measured)], tuple(shape), _RESHAPE)
+    sizes = net.from_shapes(net.constant(shape), *measured)
+    return net.op("Reshape", [source, sizes], tuple(shape), {"dimType": "NCHW"})
 
 
 def squeeze(net: Net, source: Wire, axis: int) -> Wire:

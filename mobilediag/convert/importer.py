@@ -1,5 +1,7 @@
 """An ONNX graph as a Net, node by node. Constants are never computed: they become tensors without a producer."""
 
+from math import prod
+
 from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, UnknownShapeError, Wire
@@ -8,6 +10,7 @@ from mobilediag.convert.traits import ConverterTraits
 from mobilediag.convert.translate import TRANSLATIONS
 from mobilediag.convert.translate.call import Call
 from mobilediag.convert.translate.elementwise import mnn_dtype
+from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
 
 _CONTROL_FLOW = {"If": "If", "Loop": "While", "Scan": "While"}
@@ -52,7 +55,7 @@ class _Importer:
         self.captured: list[Value] = []  # what a body reads from the graphs around it
 
     def add_input(self, value: Value, known: bool) -> Wire:
-        shape = _array_shape(value) if value.items is not None else value.shape
+        shape = _mnn_shape(value)
         wire = self.wires[value] = Wire(value.name, shape, mnn_dtype(value.dtype), known=known and shape is not None)
         self.net.inputs.append(wire)
         return wire
@@ -169,13 +172,9 @@ class _Importer:
             bodies.append(inner.run(graph))
             captured += inner.captured
         inputs = call.inputs + [self.wire(value) for value in dict.fromkeys(captured)]
-        shapes = [value.shape if value.items is None else _array_shape(value) for value in call.node.outputs]
-        outputs = self.net.add(_CONTROL_FLOW[call.node.op_type], inputs, shapes)
-        for wire in outputs:
-            wire.known = False
-            assert wire.producer is not None
-            wire.producer.bodies = bodies
-        return outputs
+        step = self.net.add_opaque(_CONTROL_FLOW[call.node.op_type], inputs, list(map(_mnn_shape, call.node.outputs)))
+        step.bodies = bodies
+        return step.outputs
 
 
 def _resists_folding(node: Node) -> bool:
@@ -186,9 +185,12 @@ def _resists_folding(node: Node) -> bool:
     return len(node.outputs) > 1 and any(value.consumers for value in node.outputs[1:])
 
 
-def _array_shape(sequence: Value) -> tuple[int] | None:
-    members = [Wire("", item.shape) for item in sequence.items or ()]
-    return None if any(member.shape is None for member in members) else (sum(member.size for member in members),)
+def _mnn_shape(value: Value) -> Shape | None:
+    """A sequence is one tensor, with its members end to end."""
+    if value.items is None:
+        return value.shape
+    sizes = [prod(item.shape) for item in value.items if item.shape is not None]
+    return (sum(sizes),) if len(sizes) == len(value.items) else None
 
 
 def _ops_for(net: Net, call: Call) -> list[Wire]:
@@ -201,9 +203,8 @@ def _ops_for(net: Net, call: Call) -> list[Wire]:
     except NotModelledError as error:
         return _extra(net, call, str(error))
     except UnknownShapeError:
-        return (
-            call.emit(net, _STAND_INS[node.op_type], call.inputs) if node.op_type in _STAND_INS else _extra(net, call)
-        )
+        stand_in = _STAND_INS.get(node.op_type)
+        return call.emit(net, stand_in, call.inputs) if stand_in else _extra(net, call)
     except (LookupError, ValueError, TypeError, ArithmeticError, AttributeError):
         # ONNX checks a node only when its inputs have shapes, and even then not all of its attributes.
         return _extra(net, call, "its inputs or attributes are not what MNN's converter takes")
@@ -214,9 +215,7 @@ def _ops_for(net: Net, call: Call) -> list[Wire]:
 
 
 def _extra(net: Net, call: Call, reason: str = "") -> list[Wire]:
-    outputs = call.emit(net, "Extra", call.inputs, {"type": call.node.op_type, "engine": "ONNX"})
-    for wire in outputs:
-        wire.known = False
-        assert wire.producer is not None
-        wire.producer.unknown = reason
-    return outputs
+    shapes = [value.shape for value in call.node.outputs]
+    step = net.add_opaque("Extra", call.inputs, shapes, {"type": call.node.op_type, "engine": "ONNX"})
+    step.unknown = reason
+    return step.outputs

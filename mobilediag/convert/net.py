@@ -135,6 +135,15 @@ class Net:
         self.by_kind[step.kind].append(step)
         return step.outputs
 
+    def add_opaque(
+        self, op_type: str, inputs: list[Wire], shapes: Sequence[Shape | None], params: Params = NO_PARAMS
+    ) -> Step:
+        """A new op whose output shapes the converter can't work out."""
+        outputs = self.add(op_type, inputs, shapes, params)
+        for wire in outputs:
+            wire.known = False
+        return self.by_kind[op_type][-1]
+
     def op(
         self, op_type: str, inputs: list[Wire], shape: Shape | None, params: Params = NO_PARAMS, dtype: str = ""
     ) -> Wire:

@@ -24,10 +24,6 @@ def reduce_step(state: Lowering, kind: str, source: Tensor, output: Tensor | Non
     return state.step("Reduction", [source], output, {"operation": kind, "dim": [axis], "keepDims": True})
 
 
-def unpacked(state: Lowering, shape: tuple[int, ...], like: Tensor) -> Tensor:
-    return state.temporary(shape, like, "NHWC" if like.layout == "NHWC" else "NCHW")
-
-
 def _stretched(state: Lowering, operand: Tensor, output: Tensor) -> Tensor:
     shape = shape_of(output)
     stretched = state.temporary(shape, operand, output.layout)
@@ -110,7 +106,7 @@ def reduction(state: Lowering, op: Op) -> None:
             stages.append((prod(shape[:start]), prod(shape[start:stop]), prod(shape[stop:])))
             shape[start:stop] = [1] * len(places)
     for stage in stages or [(1, 1, source.size)]:
-        source = reduce_step(state, kind, state.copy(unpacked(state, stage, source), source))
+        source = reduce_step(state, kind, state.copy(state.unpacked(stage, source), source))
     state.copy(output, source)
 
 
@@ -120,7 +116,7 @@ def matmul(state: Lowering, op: Op) -> None:
     if not left.size or not right.size:
         state.declare(output, [])
         return
-    vectors = (len(shape_of(left)) < 2) + (len(shape_of(right)) < 2)
+    vectors = sum(len(shape_of(operand)) < 2 for operand in (left, right))
     if len(shape_of(left)) < 2:
         left = state.copy(state.temporary((1, left.size), left), left)
     if len(shape_of(right)) < 2:
@@ -134,10 +130,9 @@ def matmul(state: Lowering, op: Op) -> None:
     if batch:
         # Unless one side is a single matrix or both have as many, each finds its matrix through a table.
         matrices = {prod(shape_of(operand)[:-2]) for operand in (left, right)} - {1}
-        tables = [state.constant((prod(batch),), "int32") for _ in range(2 * (len(matrices) > 1))]
-        state.loop(
-            "matmul", prod(batch), 1, [left, right, *bias, *tables], result, factors=batch, size=(rows, depth, columns)
-        )
+        tables = [state.constant((prod(batch),), "int32") for _ in (left, right)] if len(matrices) > 1 else []
+        inputs = [left, right, *bias, *tables]
+        state.loop("matmul", prod(batch), 1, inputs, result, factors=batch, size=(rows, depth, columns))
     else:
         state.kernel([left, right, *bias], [result])
 
@@ -146,10 +141,8 @@ def inner_product(state: Lowering, op: Op) -> None:
     source, output = op.inputs[0], op.outputs[0]
     rows = shape_of(output)[0]
     depth, columns = source.size // rows, output.size // rows
-    flat = state.view(
-        unpacked(state, (rows, depth), source), source, pack([Axis(rows, depth, depth), Axis(depth, 1, 1)])
-    )
-    product = unpacked(state, (rows, columns), output)
+    flat = state.rearranged(source, (rows, depth), pack([Axis(rows, depth, depth), Axis(depth, 1, 1)]))
+    product = state.unpacked((rows, columns), output)
     state.step("MatMul", [flat, state.constant((columns, depth))], product, {"transposeB": True})
     biased = binary_step(state, "ADD", product, state.constant((rows, columns)))
     state.view(output, biased, pack([Axis(rows, columns, columns), Axis(columns, 1, 1)]))
@@ -185,10 +178,8 @@ def top_k(state: Lowering, op: Op) -> None:
         return
     outside, length, inside = around(shape, axis)
     kept = shape_of(op.outputs[0])[axis]
-    rows = state.view(
-        unpacked(state, (outside * inside, length), source), source, patterns.swap(outside, length, inside)
-    )
-    results = [unpacked(state, (outside * inside, kept), output) for output in op.outputs]
+    rows = state.rearranged(source, (outside * inside, length), patterns.swap(outside, length, inside))
+    results = [state.unpacked((outside * inside, kept), output) for output in op.outputs]
     state.kernel([rows, op.inputs[1]], results)
     for output, result in zip(op.outputs, results, strict=True):
         state.view(output, result, patterns.swap(outside, inside, kept))

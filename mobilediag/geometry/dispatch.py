@@ -6,6 +6,7 @@ from mobilediag.geometry import arithmetic, images, indexing, movement, norms, p
 from mobilediag.geometry.lowering import Lowering, UnloweredError
 from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Graph, Op
+from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.plan import LoopKind, Plan, Skipped
 
 _BY_TYPES: dict[str, Callable[[Lowering, Op], None]] = {
@@ -68,9 +69,7 @@ _LOWERINGS = {name: lowering for names, lowering in _BY_TYPES.items() for name i
 _NOT_MODELLED = frozenset(
     {"Conv2DBackPropFilter", "PoolGrad", "CosineSimilarity", "Dilation2D", "SpatialProduct", "LSTMBlockCell"}
 )
-_READ_ONLY_SHAPES = frozenset(
-    {"Shape", "Size", "Rank", "ZerosLike", "PriorBox", "Const", "TensorArray", "TensorArraySize"}
-)
+_READ_ONLY_SHAPES = mnn_ops(OpClass.SHAPE) | {"ZerosLike", "PriorBox", "Const", "TensorArray", "TensorArraySize"}
 # What these stand for is unknown, or has copies around it that depend on its result.
 _MAY_HIDE_REGIONS = frozenset({"Extra", "Plugin", "While", "NonMaxSuppressionV2"})
 # These only wrap a kernel, whatever the shapes are.

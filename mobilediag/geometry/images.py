@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.arithmetic import binary_step, reduce_step, unpacked
+from mobilediag.geometry.arithmetic import binary_step, reduce_step
 from mobilediag.geometry.lowering import Lowering, UnloweredError, ints_of, shape_of
 from mobilediag.geometry.movement import change_layout, in_layout
 from mobilediag.geometry.patterns import Pattern, gather_into, pack
@@ -74,8 +74,8 @@ def _unfold(
     area, rows = prod(positions), channels * prod(conv.kernel)
     across = Axis(batch * channels, prod(image), area * prod(conv.kernel))
     made = [pack([across, *axes], src, dst) for axes, src, dst in _taps(conv.windows, image, positions, area)]
-    target = target or unpacked(state, (rows, batch * area), source)
-    images = unpacked(state, (batch * rows, area), source) if batch > 1 else target
+    target = target or state.unpacked((rows, batch * area), source)
+    images = state.unpacked((batch * rows, area), source) if batch > 1 else target
     state.view(images, source, *made)
     if batch > 1:
         state.view(target, images, pack(gather_into((rows, batch, area), (area, rows * area, 1))))
@@ -91,10 +91,9 @@ def _activation(state: Lowering, common: Mapping[str, Any], source: Tensor) -> T
 def _multiply_unfolded(state: Lowering, op: Op, columns: Tensor, weights: Tensor, bias: Sequence[Tensor]) -> None:
     output = op.outputs[0]
     batch, channels, area = patterns.around(shape_of(output), 1)
-    matrix = state.view(
-        unpacked(state, (channels, weights.size // channels), output), weights, patterns.run(weights.size)
-    )
-    product = unpacked(state, (batch * area, channels), output)
+    matrix = state.unpacked((channels, weights.size // channels), output)
+    state.view(matrix, weights, patterns.run(weights.size))
+    product = state.unpacked((batch * area, channels), output)
     state.step("MatMul", [columns, matrix, *bias], product, {"transposeA": True, "transposeB": True})
     back = patterns.swap(batch, area, channels) if area > 1 else patterns.run(output.size)
     state.view(output, _activation(state, op.params.get("common", {}), product), back)
@@ -134,7 +133,7 @@ def convolution_3d(state: Lowering, op: Op) -> None:
     source, conv = op.inputs[0], Convolution.of(op.params["common"])
     shape, (_, outputs, *positions) = shape_of(source), shape_of(op.outputs[0])
     rows = shape[1] * prod(conv.kernel)
-    columns = unpacked(state, (rows, shape[0] * prod(positions)), source)
+    columns = state.unpacked((rows, shape[0] * prod(positions)), source)
     covers_input = conv.kernel == shape[2:] and all(w.pad_before == 0 and w.dilation == 1 for w in conv.windows)
     if covers_input and state.traits.whole_kernel_unfold:
         state.view(columns, source, pack([Axis(rows, 1, shape[0]), Axis(shape[0], rows, 1)]))
@@ -150,13 +149,10 @@ def transposed_convolution_3d(state: Lowering, op: Op) -> None:
     batch, inputs, area = patterns.around(shape_of(source), 1)
     rows = shape_of(output)[1] * prod(common["kernels"])
     by_channel = pack(gather_into((inputs, batch, area), (area, inputs * area, 1)))
-    columns = state.view(unpacked(state, (inputs, batch * area), source), source, by_channel)
-    matrix = state.view(
-        unpacked(state, (inputs, rows), source), state.constant((inputs * rows,)), patterns.run(inputs * rows)
-    )
-    product = state.step(
-        "MatMul", [matrix, columns], unpacked(state, (rows, batch * area), source), {"transposeA": True}
-    )
+    columns = state.rearranged(source, (inputs, batch * area), by_channel)
+    weights, product = state.constant((inputs * rows,)), state.unpacked((rows, batch * area), source)
+    matrix = state.view(state.unpacked((inputs, rows), source), weights, patterns.run(weights.size))
+    state.step("MatMul", [matrix, columns], product, {"transposeA": True})
     made, outer = _unfolded_volume(Convolution.of(common), shape_of(output), shape_of(source)[2:])
     made = [
         Pattern(first._replace(dst_offset=first.dst_offset + turn * output.size))
@@ -164,9 +160,8 @@ def transposed_convolution_3d(state: Lowering, op: Op) -> None:
     ]
     copies = patterns.strides_of([*(axis.size for axis in outer), len(made), output.size])
     outer = tuple(Axis(axis.size, axis.dst, axis.src + copy) for axis, copy in zip(outer, copies, strict=False))
-    spread = state.declare(
-        unpacked(state, (1, batch * rows, output.size), output), state.in_turns(product, outer, made)
-    )
+    spread = state.unpacked((1, batch * rows, output.size), output)
+    state.declare(spread, state.in_turns(product, outer, made))
     total = reduce_step(state, "SUM", spread)
     per_channel = pack(gather_into(patterns.around(shape_of(output), 1), (0, 1, 0)))
     bias = state.view(state.temporary(shape_of(total), total), state.constant(shape_of(output)[1:2]), per_channel)

@@ -78,14 +78,5 @@ def scatter(state: Lowering, op: Op) -> None:
     reduction = op.params.get("opType", "")
     kind = reduction if isinstance(reduction, str) else ""
     size = (1, 1, prod(shape_of(updates)) // offsets.size)
-    state.loop(
-        "scatter",
-        offsets.size,
-        1,
-        [updates, offsets, base],
-        output,
-        size=size,
-        parallel=False,
-        init=True,
-        operation=kind,
-    )
+    inputs = [updates, offsets, base]
+    state.loop("scatter", offsets.size, 1, inputs, output, size=size, parallel=False, init=True, operation=kind)

@@ -18,12 +18,13 @@ from mobilediag.geometry.fusion import (
 from mobilediag.geometry.patterns import Pattern
 from mobilediag.geometry.traits import GeometryTraits
 from mobilediag.ir.graph import Layout, Op, Tensor
+from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.plan import Axis, Family, Kernel, Loop, LoopKind, Plan, Raster
 from mobilediag.ir.sizes import Shape
 
 MAX_LISTED_REGIONS = 2048  # regions of differing shapes that are kept in MNN's very order
 
-_ONLY_RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Identity", "ConvertTensor"})
+_ONLY_RESHAPES = mnn_ops(OpClass.RESHAPE, OpClass.LAYOUT)
 
 
 class UnloweredError(Exception):
@@ -59,6 +60,9 @@ class Lowering:
     def temporary(self, shape: Shape, like: Tensor, layout: Layout | None = None, dtype: str = "") -> Tensor:
         return Tensor(self.op.name, shape, dtype or like.dtype, layout or like.layout)
 
+    def unpacked(self, shape: Shape, like: Tensor) -> Tensor:
+        return self.temporary(shape, like, "NHWC" if like.layout == "NHWC" else "NCHW")
+
     def constant(self, shape: Shape = (), dtype: str = "float32") -> Tensor:
         return Tensor(self.op.name, shape, dtype, constant=True)
 
@@ -81,6 +85,10 @@ class Lowering:
 
     def view(self, tensor: Tensor, source: Tensor, *made: Pattern) -> Tensor:
         return self.declare(tensor, self.families(source, *made))
+
+    def rearranged(self, source: Tensor, shape: Shape, pattern: Pattern) -> Tensor:
+        """A view of `source` as a new, unpacked temporary."""
+        return self.view(self.unpacked(shape, source), source, pattern)
 
     def copy(self, tensor: Tensor, source: Tensor) -> Tensor:
         return self.view(tensor, source, patterns.whole(source.size))
@@ -147,7 +155,7 @@ class Lowering:
         queue = deque(self._pending.pop(tensor))
         done: list[Family] = []
         exact = True
-        work_left = 2 * MAX_FUSED_REGIONS
+        rules, work_left = self.traits.fusion, 2 * MAX_FUSED_REGIONS
         while queue:
             family = queue.popleft()
             producers = self._pending.get(family.source)
@@ -155,17 +163,15 @@ class Lowering:
                 done.append(family)
                 continue
             single = len(producers) == 1 and not producers[0].outer
-            if single and (whole := fuse_family(producers[0], family, self.traits.fusion)):
+            if single and (whole := fuse_family(producers[0], family, rules)):
                 queue.appendleft(whole)
                 continue
             pieces = None
-            if (single or self.traits.fusion.clips) and not refuses_at_once(
-                producers, family.first, self.traits.fusion
-            ):
+            if (single or rules.clips) and not refuses_at_once(producers, family.first, rules):
                 try:
                     if work_left < 0:
                         raise FusionTooLargeError
-                    pieces = fuse_members(producers, family, self.traits.fusion)
+                    pieces = fuse_members(producers, family, rules)
                     work_left -= family.regions * len(producers) + (_count(pieces.others) if pieces else 0)
                 except FusionTooLargeError:
                     exact = False

@@ -6,7 +6,7 @@ from mobilediag.geometry import patterns
 from mobilediag.geometry.lowering import Lowering, ints_of, shape_of
 from mobilediag.geometry.patterns import around, gather_into, pack
 from mobilediag.ir.graph import Op, Tensor
-from mobilediag.ir.plan import Axis
+from mobilediag.ir.plan import Axis, Family
 
 
 def change_layout(state: Lowering, target: Tensor, source: Tensor) -> Tensor:
@@ -136,10 +136,8 @@ def _masked_ranges(op: Op) -> tuple[range, ...]:
         elif marked("shrinkAxis", entry):
             ranges.append(rest[0][starts[entry] :][:1])
         else:
-            start, end = (
-                None if marked("begin", entry) else starts[entry],
-                None if marked("end", entry) else ends[entry],
-            )
+            start = None if marked("begin", entry) else starts[entry]
+            end = None if marked("end", entry) else ends[entry]
             ranges.append(rest[0][start : end : steps[entry]])
     return (*ranges, *map(range, shape[len(ranges) :]))
 
@@ -191,7 +189,4 @@ def reverse_sequence(state: Lowering, op: Op) -> None:
 
 def stored_raster(state: Lowering, op: Op) -> None:
     """A Raster that the file spells out."""
-    regions = op.params["regions"]
-    state.declare(
-        op.outputs[0], [state.families(op.inputs[index], patterns.Pattern(region))[0] for index, region in regions]
-    )
+    state.declare(op.outputs[0], [Family(region, (), op.inputs[i], (op,)) for i, region in op.params["regions"]])

@@ -3,7 +3,7 @@
 from math import prod
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.arithmetic import binary_step, reduce_step, unary_step, unpacked
+from mobilediag.geometry.arithmetic import binary_step, reduce_step, unary_step
 from mobilediag.geometry.lowering import Lowering, shape_of
 from mobilediag.geometry.patterns import around, gather_into, pack
 from mobilediag.ir.graph import Op
@@ -18,9 +18,9 @@ def layer_norm(state: Lowering, op: Op) -> None:
         return
     order = (*(axis for axis in range(len(shape)) if not axes[0] <= axis <= axes[-1]), *axes)
     moved = tuple(shape[axis] for axis in order)
-    before = state.view(unpacked(state, moved, source), source, patterns.transpose(shape, order))
-    rows = state.copy(unpacked(state, moved, source), before)
-    after = state.step("LayerNorm", [rows], unpacked(state, moved, source), {**op.params, "group": 1})
+    before = state.rearranged(source, moved, patterns.transpose(shape, order))
+    rows = state.copy(state.unpacked(moved, source), before)
+    after = state.step("LayerNorm", [rows], state.unpacked(moved, source), {**op.params, "group": 1})
     state.view(op.outputs[0], after, patterns.transpose(moved, tuple(map(order.index, range(len(shape))))))
 
 
@@ -28,13 +28,13 @@ def normalize(state: Lowering, op: Op) -> None:
     source = op.inputs[0]
     layout = around(shape_of(source), 1)
     outside, length, inside = (layout[0], prod(layout[1:]), 1) if op.params.get("acrossSpatial") else layout
-    rows = state.view(unpacked(state, (outside, length, inside), source), source, patterns.run(source.size))
+    rows = state.rearranged(source, (outside, length, inside), patterns.run(source.size))
     squares = reduce_step(state, "SUM", unary_step(state, "SQUARE", rows))
     inverse = unary_step(state, "RSQRT", binary_step(state, "ADD", squares, state.constant()))
     spread = pack(gather_into(shape_of(rows), (inside, 0, 1)))
-    scaled = binary_step(state, "MUL", rows, state.view(unpacked(state, shape_of(rows), source), inverse, spread))
+    scaled = binary_step(state, "MUL", rows, state.view(state.unpacked(shape_of(rows), source), inverse, spread))
     weights = state.view(
-        unpacked(state, layout, source), state.constant(layout[1:2]), pack(gather_into(layout, (0, 1, 0)))
+        state.unpacked(layout, source), state.constant(layout[1:2]), pack(gather_into(layout, (0, 1, 0)))
     )
     state.view(op.outputs[0], binary_step(state, "MUL", scaled, weights), patterns.run(source.size))
 
@@ -45,7 +45,7 @@ def local_response(state: Lowering, op: Op) -> None:
     batch, channels, area = around(shape, 1)
     margin = op.params.get("localSize", 0) // 2
     if source.layout == "NC4HW4":
-        source = state.view(unpacked(state, shape, source), source, patterns.run(source.size))
+        source = state.rearranged(source, shape, patterns.run(source.size))
     squares = unary_step(state, "SQUARE", source)
     if op.params.get("regionType", 0) == 0:
         width = channels + 2 * margin
@@ -61,7 +61,7 @@ def local_response(state: Lowering, op: Op) -> None:
         spread, back = pack(axes, 0, margin * width + margin), patterns.run(source.size)
     padded = state.view(state.temporary(padded_shape, source, "NC4HW4"), squares, spread)
     means = state.step("Pooling", [padded], state.temporary(mean_shape, padded), {"type": "AVEPOOL"})
-    scale = state.view(unpacked(state, shape, source), means, back)
+    scale = state.view(state.unpacked(shape, source), means, back)
     for kind in ("MUL", "ADD", "POW"):
         scale = binary_step(state, kind, scale, state.constant())
     state.view(op.outputs[0], binary_step(state, "MUL", source, scale), patterns.run(source.size))

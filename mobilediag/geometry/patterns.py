@@ -83,8 +83,9 @@ def broadcast(source: Shape, target: Shape) -> Pattern:
     aligned = (1,) * (len(target) - len(source)) + source
     moving = [(have != 1, want) for have, want in zip(aligned, target, strict=False) if want != 1]
     runs = [(kept, prod(size for _, size in axes)) for kept, axes in groupby(moving, key=lambda axis: axis[0])]
-    steps = strides_of([size if kept else 1 for kept, size in runs])
-    return pack(gather_into([size for _, size in runs], [s * kept for s, (kept, _) in zip(steps, runs, strict=True)]))
+    strides = strides_of([size if kept else 1 for kept, size in runs])
+    steps = [stride if kept else 0 for stride, (kept, _) in zip(strides, runs, strict=True)]
+    return pack(gather_into([size for _, size in runs], steps))
 
 
 @remembered

@@ -33,8 +33,7 @@ def recurrent(state: Lowering, op: Op) -> None:
         state.loop("recurrent", steps - 1, per_step, [gates, recurrence], op.outputs[0], parallel=False, named=False)
         last = size if direction else (steps - 1) * directions * size
         last_states[0] += state.families(op.outputs[0], patterns.run(size, last, direction * size))
-        last_states[1] += state.families(
-            state.temporary((batch, hidden), source), patterns.run(size, 0, direction * size)
-        )
+        cell = state.temporary((batch, hidden), source)
+        last_states[1] += state.families(cell, patterns.run(size, 0, direction * size))
     for output, families in zip(op.outputs[1:], last_states, strict=False):
         state.declare(output, families)

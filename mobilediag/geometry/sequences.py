@@ -79,6 +79,5 @@ def erase(state: Lowering, op: Op) -> None:
     starts = _starts(array)
     place = _place(op, len(starts) - 1)
     begin, end = starts[place], starts[place + 1]
-    state.declare(
-        op.outputs[0], _stretch(state, array, begin, 0, 0) + _stretch(state, array, starts[-1] - end, end, begin)
-    )
+    before, after = _stretch(state, array, begin, 0, 0), _stretch(state, array, starts[-1] - end, end, begin)
+    state.declare(op.outputs[0], before + after)

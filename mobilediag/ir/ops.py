@@ -26,6 +26,12 @@ class OpClass(Enum):
     PAD = "Pad", "Padding"
     CONCAT = "Concat", "Concat Pack"
     SELECT = "Where", "Select"
+    SEQUENCE = (
+        "SequenceEmpty SequenceConstruct SequenceLength SequenceAt SequenceInsert SequenceErase SplitToSequence"
+        " ConcatFromSequence",
+        "TensorArray TensorArraySize TensorArrayRead TensorArrayWrite TensorArrayGather TensorArrayScatter"
+        " TensorArraySplit TensorArrayConcat TensorArrayInsert TensorArrayErase",
+    )
     SHAPE = "Shape Size", "Shape Size Rank"  # reads no elements at all
 
     def __init__(self, onnx: str, mnn: str) -> None:

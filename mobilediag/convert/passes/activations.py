@@ -6,8 +6,9 @@ from mobilediag.convert.build import binary, unary, weights
 from mobilediag.convert.net import Net, Step, Wire
 from mobilediag.convert.passes.rules import Rule, beside_constant, either_way, is_number, operand
 from mobilediag.convert.translate.quantised import fuse_dynamic_product
+from mobilediag.ir.ops import OpClass, mnn_ops
 
-_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "ConvertTensor")
+_RESHAPES = mnn_ops(OpClass.RESHAPE, OpClass.LAYOUT) - {"Identity", "ExpandDims"}  # those that the pass crosses
 _ACTIVATIONS = frozenset({"ReLU", "ReLU6", "UnaryOp"})
 _GELU_CONSTANTS = (3, 0.044715, 0.7978846, 1, 0.5)  # of the tanh form, from the inside out
 

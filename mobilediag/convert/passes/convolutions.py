@@ -54,7 +54,7 @@ def _judge_bias(net: Net, step: Step, result: Wire, bias: Wire, inner: int) -> N
 
 
 def _readers(net: Net, wire: Wire) -> int:
-    return wire.uses - (wire.uses > 1 and wire in net.outputs)
+    return wire.uses - 1 if wire.uses > 1 and wire in net.outputs else wire.uses
 
 
 def _bias(net: Net, step: Step) -> bool:

@@ -1,6 +1,6 @@
 """Ops that the converter writes out as convolutions with movement around them."""
 
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
@@ -24,9 +24,9 @@ from mobilediag.convert.passes.convolutions import common
 from mobilediag.convert.passes.layouts import conversion
 from mobilediag.convert.passes.rules import Rule
 from mobilediag.convert.translate.convolution import embeddable
+from mobilediag.ir.half import HALF_MAX
 from mobilediag.ir.sizes import Shape
 
-_HALF_MAX = 65504.0
 _FEW_OUTPUTS_PER_GROUP = 4
 
 
@@ -111,12 +111,8 @@ def _deconvolution_3d(net: Net, step: Step) -> Wire | None:
     _, outputs, new_depth, *plane = step.outputs[0].dims
     taps = bounded(table["kernels"][0])
     planes = reshape(net, transpose(net, source, (0, 2, 1, 3, 4)), (batch * depth, channels, height, width), source)
-    terms = [
-        _convolve(
-            net, "Deconvolution", [planes], (batch * depth, outputs, *plane), _planar(table), f"{step.name}__{tap}"
-        )
-        for tap in range(taps)
-    ]
+    shape = (batch * depth, outputs, *plane)
+    terms = [_convolve(net, "Deconvolution", [planes], shape, _planar(table), f"{step.name}__{i}") for i in range(taps)]
     columns = reshape(net, stack(net, terms), (taps, batch, depth, outputs, *plane), source, terms[0])
     columns = transpose(net, columns, (1, 3, 0, 2, 4, 5))
     columns = reshape(net, columns, (batch, outputs * taps, depth * prod(plane)), source)
@@ -143,16 +139,13 @@ def _small_groups(net: Net, step: Step) -> Wire | None:
     channels = reshape(net, source, (batch, groups, inputs, *source.dims[2:]), source)
     parts = unstack(net, transpose(net, channels, (2, 0, 1, 3, 4)), 0)
     depthwise = table | {"inputCount": groups, "outputCount": groups, "relu": False, "relu6": False}
-    sums = [
-        reduce(
-            lambda total, term: binary(net, "ADD", total, term),
-            [_convolve(net, "ConvolutionDepthwise", [part], (batch, groups, *plane), depthwise) for part in parts],
-        )
-        for _ in range(outputs)
-    ]
+    sums = []
+    for _ in range(outputs):
+        terms = [_convolve(net, "ConvolutionDepthwise", [part], (batch, groups, *plane), depthwise) for part in parts]
+        sums.append(reduce(partial(binary, net, "ADD"), terms))
     interleaved = transpose(net, stack(net, sums), (1, 2, 0, 3, 4))
     result = reshape(net, interleaved, step.outputs[0].dims, source, interleaved)
-    return clamp(net, result, 0.0, _HALF_MAX) if table.get("relu") else _activated(net, result, table)
+    return clamp(net, result, 0.0, float(HALF_MAX)) if table.get("relu") else _activated(net, result, table)
 
 
 def _split_groups(net: Net, step: Step) -> Wire | None:
@@ -169,10 +162,9 @@ def _split_groups(net: Net, step: Step) -> Wire | None:
     parts = [split_evenly(net, wire, groups, 0 if index else 1) for index, wire in enumerate(step.inputs)]
     named(parts[0][0], f"{step.name}_____slice")
     share = table | {"group": 1, "inputCount": inputs // groups, "outputCount": outputs // groups}
+    shape = (batch, outputs // groups, *plane)
     results = [
-        _convolve(
-            net, step.type, list(given), (batch, outputs // groups, *plane), share, f"{step.name}__group__{index}"
-        )
+        _convolve(net, step.type, list(given), shape, share, f"{step.name}__group__{index}")
         for index, given in enumerate(zip(*parts, strict=True))
     ]
     return concat(net, results, 1)

@@ -44,7 +44,7 @@ def _with_gamma_and_beta(net: Net, step: Step) -> Wire | None:
     found = _standardised(beside_constant(scaled, "MUL", commutes))
     if found is None or scaled is None or scaled.producer is None:
         return None
-    gamma, beta = (next(wire for wire in op.inputs if wire.folded) for op in (scaled.producer, step))
+    gamma, beta = (next(wire for wire in each.inputs if wire.folded) for each in (scaled.producer, step))
     return _layer_norm(net, *found, affine=True) if gamma.size == beta.size else None
 
 

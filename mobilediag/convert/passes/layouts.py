@@ -153,9 +153,10 @@ def follow_layouts(order: list[Step]) -> None:
         elif op_type == SHAPE or not inputs or step.bodies:
             continue
         elif op_type == "BinaryOp":
-            layout = inputs[len(inputs[0].shape or ()) < len(inputs[1].shape or ())].layout
+            left, right = inputs[:2]
+            layout = (right if len(right.shape or ()) > len(left.shape or ()) else left).layout
         else:
-            layout = inputs[op_type in ("Select", "ScatterNd") and len(inputs) > 1].layout
+            layout = inputs[1 if op_type in ("Select", "ScatterNd") and len(inputs) > 1 else 0].layout
         for wire in step.outputs:
             wire.layout = layout
 

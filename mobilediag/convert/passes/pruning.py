@@ -2,15 +2,14 @@
 
 from collections.abc import Hashable
 
-from mobilediag.convert.build import COMPARISONS
 from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.ir.ops import MNN_COMPARISONS
 
 # The converter compares the parameters of these alone, so two equal Transposes, Slices or Concats both stay.
 _COMPARABLE = frozenset(
     {"BinaryOp", "UnaryOp", "Reduction", "ReLU", "ReLU6", "Sigmoid", "TanH", "Tile", "BroadcastTo", "Select"}
     | {"Identity", "GatherElements", "ScatterNd", "ZerosLike", "DynamicQuant"}
 )
-_RESHAPES = frozenset({"Reshape", "ConvertTensor"})
 _MAX_COMPARED = 1 << 12  # elements; larger constants count as equal only if they are the same tensor
 
 _FLOAT_ONLY = frozenset(
@@ -30,7 +29,7 @@ def prune(
     """One sweep over the ops, which must be in order. Returns those that remain."""
     forward: dict[Wire, Wire] = {}
     boundary = {*net.inputs, *net.outputs}
-    originals = _Originals(_COMPARABLE | _RESHAPES if net.traits.shares_reshapes else _COMPARABLE)
+    originals = _Originals(_COMPARABLE | {"Reshape", "ConvertTensor"} if net.traits.shares_reshapes else _COMPARABLE)
     typed = _typed(net, order) if duplicates and any(step.type == "Cast" for step in order) else set()
     kept, orphans = [], False
     for step in order:
@@ -109,7 +108,7 @@ def _typed(net: Net, order: list[Step]) -> set[Wire]:
     if reach == "both-ways":
         typed.update(step.inputs[0] for step in order if step.type in _FLOAT_ONLY)
     for step in order:
-        if step.kind in COMPARISONS or not step.inputs:
+        if step.kind in MNN_COMPARISONS or not step.inputs:
             continue  # to the converter a comparison gives bool, which is no type that a cast asks for
         source = step.inputs[1 if step.type in ("Select", "ScatterNd") else 0]
         follows = reach == "any" or step.type in _TYPE_KEEPING or step.type in ("Select", "ScatterNd")

@@ -17,6 +17,8 @@ _COORDINATES = {
     "tf_crop_and_resize": "TensorflowCropAndResize",
     "asymmetric": "Asymmetric",
 }
+_GLOBAL_POOLS = ("GlobalMaxPool", "GlobalAveragePool")
+_LP_POOLS = ("LpPool", "GlobalLpPool")
 _MAX_WEIGHT_READERS = 4
 
 
@@ -71,16 +73,17 @@ def _convolution_3d(net: Net, call: Call, common: dict[str, Any]) -> Wire:
 
 def _pool(net: Net, call: Call, source: Wire | None = None) -> list[Wire]:
     op_type, kernel, inputs = call.node.op_type, call.attr("kernel_shape", ()), [source or call[0]]
-    params: dict[str, Any] = {"type": "MAXPOOL" if "Max" in op_type else "AVEPOOL", "isGlobal": "Global" in op_type}
+    kind = "MAXPOOL" if op_type in ("MaxPool", "GlobalMaxPool") else "AVEPOOL"
+    params: dict[str, Any] = {"type": kind, "isGlobal": op_type in (*_GLOBAL_POOLS, "GlobalLpPool")}
     pads, strides = list(call.attr("pads", ())), list(call.attr("strides", ()))
     if len(kernel) == 3:
         params |= {"kernels": list(kernel), "strides": strides or [1, 1, 1], "pads": pads[:3] or [0, 0, 0]}
-    if len(kernel) == 3 or op_type in ("GlobalAveragePool", "GlobalMaxPool"):
+    if len(kernel) == 3 or op_type in _GLOBAL_POOLS:
         return call.emit(net, "Pooling3D", inputs, params)
     params |= _plane("kernel", kernel) | _plane("stride", strides) | _plane("pad", pads[: len(pads) // 2], 0)
     params |= {"pads": pads, "padType": _PAD_MODES.get(call.attr("auto_pad"), "CAFFE")}
     params |= {"ceilModel": bool(call.attr("ceil_mode"))}
-    if call.attr("count_include_pad") or "Lp" in op_type:
+    if call.attr("count_include_pad") or op_type in _LP_POOLS:
         params["countType"] = "INCLUDE_PADDING"
     return call.emit(net, "Pooling", inputs, params)
 
@@ -124,8 +127,8 @@ def _stft(net: Net, call: Call) -> list[Wire]:
 
 TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
-    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"), _pool),
-    **dict.fromkeys(("LpPool", "GlobalLpPool"), _lp_pool),
+    **dict.fromkeys(("MaxPool", "AveragePool", *_GLOBAL_POOLS), _pool),
+    **dict.fromkeys(_LP_POOLS, _lp_pool),
     "Resize": _resize,
     "Upsample": _upsample,
     "GridSample": direct("GridSample", alignCorners=("align_corners", False)),

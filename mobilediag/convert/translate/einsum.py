@@ -62,9 +62,8 @@ def _merge_rest(net: Net, term: _Term) -> _Term:
         return term
     shape, start = term.wire.dims, term.letters.index(_REST)
     end = start + len(shape) - len(term.letters) + 1
-    return _Term(
-        reshape(net, term.wire, (*shape[:start], prod(shape[start:end]), *shape[end:]), term.wire), term.letters
-    )
+    merged = (*shape[:start], prod(shape[start:end]), *shape[end:])
+    return _Term(reshape(net, term.wire, merged, term.wire), term.letters)
 
 
 def _single(net: Net, term: _Term, result: str) -> Wire:
@@ -141,9 +140,8 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
         for term, mine in zip((left, right), own, strict=True)
     ]
     shape = [*(max(left.size(x), right.size(x)) for x in batch), *map(left.size, own[0]), *map(right.size, own[1])]
-    product = _Term(
-        reshape(net, matmul(net, factors[0], factors[1], flip_right=True), shape, *measured), batch + own[0] + own[1]
-    )
+    flat = matmul(net, factors[0], factors[1], flip_right=True)
+    product = _Term(reshape(net, flat, shape, *measured), batch + own[0] + own[1])
     return product.wire if product.letters == result else product.ordered(net, result)
 
 

@@ -13,19 +13,20 @@ _Cell = Callable[[Net, Call, Wire, list[Wire]], list[Wire]]
 def _lstm_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire]:
     batch, hidden = gates.dims[0], gates.dims[1] // 4
     gates = binary(net, "ADD", gates, dense(net, state[0], hidden, 4 * hidden))
-    *doors, candidate = split_evenly(net, gates, 4, 1)
-    admit, release, keep = (unary(net, "SIGMOID", door) for door in doors)
-    kept = binary(net, "MUL", keep, reshape(net, state[1], (batch, hidden, 1, 1)))
-    memory = binary(net, "ADD", binary(net, "MUL", admit, unary(net, "TANH", candidate)), kept)
-    output = binary(net, "MUL", unary(net, "TANH", memory), release)
+    *logits, candidate = split_evenly(net, gates, 4, 1)
+    input_gate, output_gate, forget_gate = (unary(net, "SIGMOID", logit) for logit in logits)
+    kept = binary(net, "MUL", forget_gate, reshape(net, state[1], (batch, hidden, 1, 1)))
+    memory = binary(net, "ADD", binary(net, "MUL", input_gate, unary(net, "TANH", candidate)), kept)
+    output = binary(net, "MUL", unary(net, "TANH", memory), output_gate)
     return [reshape(net, wire, (1, batch, hidden)) for wire in (output, memory)]
 
 
 def _gru_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire]:
     hidden, previous = gates.dims[1] // 3, state[0]
-    given, recalled = (split_evenly(net, wire, 3, 1) for wire in (gates, dense(net, previous, hidden, 3 * hidden)))
-    update, reset = (unary(net, "SIGMOID", binary(net, "ADD", given[i], recalled[i])) for i in (0, 1))
-    candidate = binary(net, "ADD", given[2], binary(net, "MUL", reset, recalled[2]))
+    recurrence = dense(net, previous, hidden, 3 * hidden)
+    from_input, from_state = split_evenly(net, gates, 3, 1), split_evenly(net, recurrence, 3, 1)
+    update, reset = (unary(net, "SIGMOID", binary(net, "ADD", from_input[i], from_state[i])) for i in (0, 1))
+    candidate = binary(net, "ADD", from_input[2], binary(net, "MUL", reset, from_state[2]))
     if call.optional(3) and not call.attr("linear_before_reset"):
         bias = weights(net, (1, hidden, 1, 1))
         candidate = binary(net, "ADD", binary(net, "SUB", candidate, binary(net, "MUL", reset, bias)), bias)
@@ -44,12 +45,9 @@ def _loop(net: Net, call: Call, cell: _Cell, gates: Wire, state: list[Wire]) -> 
     body.outputs = cell(body, call, share, body.inputs[1:])
     shapes = [(steps, *body.outputs[0].dims), *(wire.shape for wire in body.outputs)]
     trips = net.from_shapes(net.constant([steps]), call[0])
-    results = net.add("While", [gates, trips, *state], shapes, {"body_graph": f"{net.name}_main"})
-    for wire in results:
-        wire.known = False
-        assert wire.producer is not None
-        wire.producer.bodies = [body]
-    return results
+    loop = net.add_opaque("While", [gates, trips, *state], shapes, {"body_graph": f"{net.name}_main"})
+    loop.bodies = [body]
+    return loop.outputs
 
 
 def _written_out(net: Net, call: Call, single_step: bool) -> list[Wire]:

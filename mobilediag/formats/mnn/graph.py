@@ -24,6 +24,7 @@ from mobilediag.formats.mnn.shapes.sequences import Members, sequence_shape
 from mobilediag.formats.mnn.shapes.types import held_as, layout_named, output_layout, output_type
 from mobilediag.formats.mnn.wire import CorruptError, Decoder, Record, has_unnamed_value, without_weights
 from mobilediag.ir.graph import Graph, Op, Tensor
+from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.sizes import Shape
 
 # What a rule raises on an op that lacks an input or a parameter, or has a senseless one.
@@ -170,7 +171,8 @@ class GraphReader:
             given = " and ".join(shape_text(tensor.shape) for tensor in op.inputs[:4]) or "no input"
             problem = error if isinstance(error, MismatchError) else "its inputs and parameters don't go together"
             raise _LocatedMismatchError(f"{op.type} {op.name!r} gets {given}: {problem}") from None
-        self._use_observed(op)
+        if op.unknown:
+            self._use_observed(op)
         if not op.outputs[0].constant:
             for tensor in op.inputs:
                 if tensor.constant and tensor.size <= _SMALL:
@@ -187,7 +189,7 @@ class GraphReader:
 
     def _infer(self, operands: Operands) -> None:
         op = operands.op
-        if op.type.startswith("TensorArray"):
+        if op_class(op) is OpClass.SEQUENCE:
             result: Shape | list[Shape] = sequence_shape(operands, self._arrays)
         elif op.type in SHAPE_RULES:
             result = SHAPE_RULES[op.type](operands)
@@ -209,14 +211,14 @@ class GraphReader:
     def _take_lowered(self, op: Op, descriptions: list[Record]) -> None:
         """An op whose outputs the file describes itself."""
         parameters = dict(op.params)
-        for output, description in zip(
-            op.outputs, descriptions or parameters.get("extraTensorInfos", []), strict=False
-        ):
+        described = descriptions or parameters.get("extraTensorInfos", [])
+        for output, description in zip(op.outputs, described, strict=False):
             _describe(output, description["blob"])
         if "loopNumber" in parameters:
             op.params = static.loop_parameters(parameters)
         elif op.type == "Raster" and "attr" in parameters:
-            _describe_listed(op.outputs[0], parameters)
+            op.outputs[0].shape = shape = tuple(static.attribute_list(parameters, "shape"))
+            require(_is_possible(shape), "its shape is impossible")
             static.give_regions(op, static.listed_regions(parameters))
         elif op.type == "Raster":
             regions = self._decoder.tables(descriptions[0].get("regions"))
@@ -225,17 +227,9 @@ class GraphReader:
 
     def _use_observed(self, op: Op) -> None:
         """Where inference ends, go on from a real run."""
-        if (
-            op.unknown
-            and not self._depth
-            and all(output.shape is not None or output.name in self._observed for output in op.outputs)
-        ):
-            for output in op.outputs:
-                output.shape = self._observed[output.name].shape if output.shape is None else output.shape
+        missing = [output for output in op.outputs if output.shape is None]
+        if not self._depth and all(output.name in self._observed for output in missing):
+            for output in missing:
+                output.shape = self._observed[output.name].shape
             if op.unknown == DEPENDS_ON_DATA:
                 op.unknown = ""
-
-
-def _describe_listed(output: Tensor, parameters: Record) -> None:
-    output.shape = tuple(static.attribute_list(parameters, "shape"))
-    require(_is_possible(output.shape), "its shape is impossible")

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from mobilediag.base.limits import MAX_FOLDED_BYTES, MAX_FOLDED_ELEMENTS
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES, TensorStore
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
 
 Array = NDArray[Any]
-SHAPE_READERS = frozenset({"Shape", "Size"})
+SHAPE_READERS = onnx_ops(OpClass.SHAPE)
 
 
 def ints(node: Node, attribute: str, index: int) -> list[int] | None:
@@ -84,7 +85,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Min": lambda *inputs: reduce(np.minimum, inputs), "Max": lambda *inputs: reduce(np.maximum, inputs),
 }  # fmt: skip
 # These need no arithmetic: the result is cast and reshaped to the inferred output in any case.
-_SAME_ELEMENTS = ("Identity", "Cast", "CastLike", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+_SAME_ELEMENTS = onnx_ops(OpClass.RESHAPE, OpClass.CAST)
 
 # The shape arithmetic of real exports. Anything else goes to onnx.reference, which is slow to import.
 _FOLDS: dict[str, Callable[..., Any]] = {

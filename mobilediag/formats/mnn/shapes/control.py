@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from mobilediag.formats.mnn.shapes.operands import DEPENDS_ON_DATA, MismatchError, Operands, UnknownShapeError
 from mobilediag.ir.graph import Graph, Tensor
+from mobilediag.ir.ops import OpClass, op_class
 
 _CHANGES_SHAPE = "its state changes shape between iterations, and only the start was analysed"
 
@@ -135,7 +136,7 @@ def _type_conditional_loop(o: Operands, bodies: Bodies) -> None:
     o.op.bodies = [test, body]
     results = _results(bodies, o["body_graph"], body)
     # Arrays grow as the loop fills them, which is no change of shape in what the body computes.
-    grown = {tensor for op in body.walk() if op.type.startswith("TensorArray") for tensor in op.outputs}
+    grown = {tensor for op in body.walk() if op_class(op) is OpClass.SEQUENCE for tensor in op.outputs}
     for target, source in updates.items():
         after = results.get(source)
         if after and target in feeds and after not in grown and after.shape not in (None, feeds[target].shape):

@@ -84,7 +84,7 @@ def _recurrent(o: Operands) -> Shape | list[Shape]:
         return (*o.shape()[:2], 1, o["outputCount"])
     steps, batch = o.shape()[:2]
     if o.op.type == "RNNSequenceGRU":
-        state = (1 + o["isBidirectionalRNN"], batch, o["numUnits"])
+        state = (2 if o["isBidirectionalRNN"] else 1, batch, o["numUnits"])
         return [(steps, *state), state] if o["keepAllOutputs"] else state
     state = (o.shape(1)[0], batch, o["outputCount"])
     return [(steps, *state), state, state]
@@ -137,7 +137,7 @@ SHAPE_RULES: dict[str, ShapeRule] = {
     "Range": _range,
     "LinSpace": lambda o: (o.ints(2)[0],),
     "OneHot": lambda o: inserted(o.shape(), o["axis"], o.ints(1)[0]),
-    "UnravelIndex": lambda o: (o.shape(1)[0], prod(o.shape()))[: 1 + bool(o.rank)],
+    "UnravelIndex": lambda o: (o.shape(1)[0], prod(o.shape())) if o.rank else (o.shape(1)[0],),
     **dict.fromkeys(("LSTM", "RNN", "RNNSequenceGRU"), _recurrent),
     "LSTMBlockCell": lambda o: o.shape(1),
     "Attention": _attention,

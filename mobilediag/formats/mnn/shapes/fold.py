@@ -16,6 +16,7 @@ from mobilediag.formats.mnn.shapes.operands import Array, Operands
 from mobilediag.formats.mnn.wire import CorruptError, Record, Span
 from mobilediag.formats.onnx.fold import divide
 from mobilediag.ir.graph import Tensor
+from mobilediag.ir.ops import OpClass, mnn_ops
 
 _CHUNK_BYTES = 1 << 20
 # The field of a Blob that holds each type, and the type of the numbers in it.
@@ -23,7 +24,7 @@ _STORAGE = {
     "DT_FLOAT": ("float32s", "<f4"), "DT_HALF": ("uint8s", "<f2"), "DT_INT32": ("int32s", "<i4"),
     "DT_INT8": ("int8s", "i1"), "DT_UINT8": ("uint8s", "u1"), "DT_QUINT8": ("uint8s", "u1"),
 }  # fmt: skip
-_SHAPE_ONLY = frozenset({"Shape", "Size", "Rank", "ZerosLike", "ZeroGrad", "PriorBox"})
+_SHAPE_ONLY = mnn_ops(OpClass.SHAPE) | {"ZerosLike", "ZeroGrad", "PriorBox"}
 _SECOND_IS_A_SHAPE = frozenset({"Interp", "Crop", "Reshape", "Reduction", "Resize"})
 
 
@@ -117,8 +118,8 @@ def _cumulative_sum(o: Operands) -> Any:
 
 # Each gives one array, or a list with one for each output. It is then cast and reshaped to the output.
 _FOLDS: dict[str, Callable[[Operands], Any]] = {
-    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "ExpandDims", "CastLike"), lambda o: o.value(0)),
-    "Identity": _values,
+    **dict.fromkeys(mnn_ops(OpClass.RESHAPE, OpClass.CAST), lambda o: o.value(0)),
+    "Identity": _values,  # this and Cast override the entry above
     "Cast": lambda o: o.value(0) != 0 if o["dstT"] == "DT_BOOL" else o.value(0),
     "Shape": reported_shape,
     "Size": lambda o: prod(o.shape()),
@@ -135,7 +136,7 @@ _FOLDS: dict[str, Callable[[Operands], Any]] = {
     "Where": lambda o: np.argwhere(o.value(0) > 0),
     "Reduction": lambda o: _REDUCTIONS[o["operation"]](o.value(0), reduced_axes(o)),
     "CumSum": _cumulative_sum,
-    **dict.fromkeys(("Permute", "Transpose", "ConvertTensor"), lambda o: o.value(0).transpose(permutation(o))),
+    **dict.fromkeys(mnn_ops(OpClass.TRANSPOSE, OpClass.LAYOUT), lambda o: o.value(0).transpose(permutation(o))),
     "Concat": lambda o: np.concatenate([np.atleast_1d(v) for v in _values(o) if v.size], o.get("axis", 0)),
     "Pack": lambda o: np.stack(_values(o), o["axis"]),
     **dict.fromkeys(("Slice", "Unpack"), _split),

@@ -94,7 +94,7 @@ def subscripts(o: Operands) -> list[Subscript]:
     index: list[Subscript] = [slice(None)] * o.rank
     if o.op.type == "SliceTf":
         for axis, size in enumerate(shape):
-            start = starts[axis] + size * (starts[axis] < 0)
+            start = starts[axis] + size if starts[axis] < 0 else starts[axis]
             end = size if ends[axis] == -1 else start + ends[axis]
             require(0 <= start <= end <= size, "the slice leaves the tensor")
             index[axis] = slice(start, end)

@@ -3,6 +3,7 @@
 from typing import cast, get_args
 
 from mobilediag.ir.graph import Layout, Op, Tensor
+from mobilediag.ir.ops import MNN_COMPARISONS, OpClass, mnn_ops, op_class
 
 _HELD_AS = {
     **dict.fromkeys(("DT_INT32", "DT_INT64", "DT_BOOL", "DT_QINT32"), "int32"),
@@ -11,8 +12,7 @@ _HELD_AS = {
     **dict.fromkeys(("DT_INT16", "DT_QINT16"), "int16"),
     **dict.fromkeys(("DT_UINT16", "DT_QUINT16"), "uint16"),
 }
-_COMPARISONS = frozenset({"GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "EQUAL", "NOTEQUAL"})
-_INDEX_OUTPUTS = ("Shape", "Size", "Rank", "Where", "NonMaxSuppressionV2", "UnravelIndex", "TensorArraySize")
+_INDEX_OUTPUTS = (*mnn_ops(OpClass.SHAPE), "Where", "NonMaxSuppressionV2", "UnravelIndex", "TensorArraySize")
 _FLOAT_OUTPUTS = ("Int8ToFloat", "Dequantize", "LinSpace", "Histogram", "PriorBox", "DetectionPostProcess")
 _FIXED_TYPES = {
     **dict.fromkeys(_INDEX_OUTPUTS, "int32"),
@@ -40,7 +40,7 @@ def layout_named(name: object) -> Layout:
 
 def _model(op: Op, exceptions: dict[str, int]) -> Tensor:
     """The input that the outputs take after. The ops on a sequence get it last."""
-    index = exceptions.get(op.type, -1 if op.type.startswith("TensorArray") else 0)
+    index = exceptions.get(op.type, -1 if op_class(op) is OpClass.SEQUENCE else 0)
     return op.inputs[min(index, len(op.inputs) - 1)] if op.inputs else Tensor("", None)
 
 
@@ -51,7 +51,7 @@ def output_type(op: Op, index: int) -> str:
         return _FIXED_TYPES[op.type]
     if op.type in _TYPE_PARAMETER:
         return held_as(op.params.get(_TYPE_PARAMETER[op.type], ""))
-    if op.type == "BinaryOp" and op.params.get("opType") in _COMPARISONS:
+    if op.type == "BinaryOp" and op.params.get("opType") in MNN_COMPARISONS:
         return "int32"
     like = _model(op, _TYPE_LIKE_INPUT)
     if op.type in ("ArgMax", "ArgMin"):
