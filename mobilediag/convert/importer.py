@@ -4,7 +4,7 @@ from math import prod
 
 from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError
-from mobilediag.convert.net import Net, UnknownShapeError, Wire
+from mobilediag.convert.net import Net, NetTensor, UnknownShapeError
 from mobilediag.convert.passes.convolutions import activation_before_squeeze
 from mobilediag.convert.traits import ConverterTraits
 from mobilediag.convert.translate import TRANSLATIONS
@@ -50,31 +50,32 @@ class _Importer:
     def __init__(self, traits: ConverterTraits, unfolded: set[Value]) -> None:
         self.net = Net(traits)
         self.unfolded = unfolded  # the constants that are computed only when the model is loaded
-        self.wires: dict[Value, Wire] = {}
+        self.tensors: dict[Value, NetTensor] = {}
         self.measured: dict[Value, tuple[Value, ...]] = {}  # for a constant, the tensors whose shapes it depends on
         self.captured: list[Value] = []  # what a body reads from the graphs around it
 
-    def add_input(self, value: Value, known: bool) -> Wire:
+    def add_input(self, value: Value, known: bool) -> NetTensor:
         shape = _mnn_shape(value)
-        wire = self.wires[value] = Wire(value.name, shape, mnn_dtype(value.dtype), known=known and shape is not None)
-        self.net.inputs.append(wire)
-        return wire
+        tensor = NetTensor(value.name, shape, mnn_dtype(value.dtype), known=known and shape is not None)
+        self.tensors[value] = tensor
+        self.net.inputs.append(tensor)
+        return tensor
 
-    def wire(self, value: Value) -> Wire:
-        wire = self.wires.get(value)
-        if wire is not None:
-            return wire
+    def tensor(self, value: Value) -> NetTensor:
+        tensor = self.tensors.get(value)
+        if tensor is not None:
+            return tensor
         if not value.constant:
             self.captured.append(value)
             return self.add_input(value, known=False)
-        wire = Wire(value.name, value.shape, mnn_dtype(value.dtype), constant=True, folded=True, source=value)
-        self.wires[value] = wire
+        tensor = NetTensor(value.name, value.shape, mnn_dtype(value.dtype), constant=True, folded=True, source=value)
+        self.tensors[value] = tensor
         if value in self.measured:
             if value.producer and value.producer.op_type in ("DequantizeLinear", "Resize"):
-                wire.layout = "NC4HW4"
-            self.net.from_shapes(wire, *map(self.wire, self.measured[value]))
-        wire.folded = value not in self.unfolded
-        return wire
+                tensor.layout = "NC4HW4"
+            self.net.from_shapes(tensor, *map(self.tensor, self.measured[value]))
+        tensor.folded = value not in self.unfolded
+        return tensor
 
     def run(self, graph: SourceGraph) -> Net:
         results = set(graph.outputs)
@@ -88,25 +89,25 @@ class _Importer:
         self.net.outputs = [self.output(value) for value in graph.outputs]
         return self.net
 
-    def output(self, value: Value) -> Wire:
+    def output(self, value: Value) -> NetTensor:
         """The 2-D form of a 1-D convolution gets its name, so the converter takes that for the graph's output."""
-        wire = self.wire(value)
-        activation = wire.made_by("ReLU", "ReLU6")
-        squeeze = (activation.inputs[0] if activation else wire).made_by("Squeeze")
+        tensor = self.tensor(value)
+        activation = tensor.made_by("ReLU", "ReLU6")
+        squeeze = (activation.inputs[0] if activation else tensor).made_by("Squeeze")
         planar = squeeze.inputs[0].producer if squeeze else None
         if squeeze is None or planar is None or planar.nodes is not squeeze.nodes or "common" not in planar.params:
-            return wire
+            return tensor
         if self.net.main:
-            self.net.work_on(planar)
+            self.net.set_origin(planar)
             self.net.note_fault("extra-axis", f"{value.name} is {shape_text(planar.outputs[0].dims)}")
         if activation:
-            self.net.work_on(activation)
-            wire = activation_before_squeeze(self.net, activation) or wire
-        assert wire.producer is not None
-        result = wire.producer.inputs[0]
-        result.name, wire.name = value.name, "Squeeze"
+            self.net.set_origin(activation)
+            tensor = activation_before_squeeze(self.net, activation) or tensor
+        assert tensor.producer is not None
+        result = tensor.producer.inputs[0]
+        result.name, tensor.name = value.name, "Squeeze"
         if self.net.traits.keeps_loose_ends and not value.consumers:
-            self.net.loose_ends.append(wire)
+            self.net.dangling.append(tensor)
         return result
 
     def follow_constant(self, node: Node) -> None:
@@ -120,50 +121,50 @@ class _Importer:
         if measured:
             for value in node.outputs:
                 self.measured[value] = measured
-        if measured or not self.unfolded.isdisjoint(node.inputs) or _resists_folding(node):
+        if measured or not self.unfolded.isdisjoint(node.inputs) or _is_never_folded(node):
             self.unfolded.update(node.outputs)
 
     def translate(self, node: Node, results: set[Value]) -> None:
         net = self.net
-        call = Call(node, [None if value is None else self.wire(value) for value in node.inputs])
+        call = Call(node, [None if value is None else self.tensor(value) for value in node.inputs])
         net.name, net.nodes = node.outputs[0].name or node.name, (node.name,)
         made = self.control_flow(call) if node.op_type in _CONTROL_FLOW and not node.domain else _ops_for(net, call)
-        for value, wire in zip(node.outputs, made, strict=False):
-            step = wire.producer
-            if step is None or step.nodes is not net.nodes or wire.constant:  # the node vanished
+        for value, tensor in zip(node.outputs, made, strict=False):
+            op = tensor.producer
+            if op is None or op.nodes is not net.nodes or tensor.constant:  # the node vanished
                 if value not in results:
-                    self.wires[value] = wire
+                    self.tensors[value] = tensor
                     continue
                 if node.op_type == "Dropout" and self.hands_on_its_name(node, value, results):
                     continue
-                wire = net.add("Identity", [wire], [wire.shape])[0]
-                step = wire.producer
-            assert step is not None
-            self.wires[value] = wire
-            wire.name = value.name or wire.name
-            if wire is step.outputs[0]:
-                step.name = wire.name
-            step.unknown = step.unknown or node.unknown
-            if value.items is None and step.type not in _QUANTISING:
-                wire.shape, wire.known = value.shape, wire.known and value.shape is not None
-                wire.dtype = mnn_dtype(value.dtype)
+                tensor = net.add("Identity", [tensor], [tensor.shape])[0]
+                op = tensor.producer
+            assert op is not None
+            self.tensors[value] = tensor
+            tensor.name = value.name or tensor.name
+            if tensor is op.outputs[0]:
+                op.name = tensor.name
+            op.unknown = op.unknown or node.unknown
+            if value.items is None and op.type not in _QUANTISING:
+                tensor.shape, tensor.known = value.shape, tensor.known and value.shape is not None
+                tensor.dtype = mnn_dtype(value.dtype)
             if value.constant:
-                wire.constant, wire.source = True, value
+                tensor.constant, tensor.source = True, value
 
     def hands_on_its_name(self, dropout: Node, result: Value, results: set[Value]) -> bool:
         """A Dropout that gives a result goes before any fusion, and its input takes the result's name."""
         source = dropout.inputs[0]
         if source is None or source.constant or result is not dropout.outputs[0]:
             return False
-        wire = self.wire(source)
-        if wire.producer is None or any(self.wires.get(value) is wire for value in results):
+        tensor = self.tensor(source)
+        if tensor.producer is None or any(self.tensors.get(value) is tensor for value in results):
             if self.net.main:
                 self.net.note_fault("kept-dropout", f"from {source.name} to {result.name}")
             return False
-        self.wires[result], wire.name = wire, result.name
+        self.tensors[result], tensor.name = tensor, result.name
         return True
 
-    def control_flow(self, call: Call) -> list[Wire]:
+    def control_flow(self, call: Call) -> list[NetTensor]:
         bodies, captured = [], []
         for graph in call.node.bodies:
             inner = _Importer(self.net.traits, self.unfolded)
@@ -171,13 +172,13 @@ class _Importer:
                 inner.add_input(value, known=False)
             bodies.append(inner.run(graph))
             captured += inner.captured
-        inputs = call.inputs + [self.wire(value) for value in dict.fromkeys(captured)]
-        step = self.net.add_opaque(_CONTROL_FLOW[call.node.op_type], inputs, list(map(_mnn_shape, call.node.outputs)))
-        step.bodies = bodies
-        return step.outputs
+        inputs = call.inputs + [self.tensor(value) for value in dict.fromkeys(captured)]
+        op = self.net.add_opaque(_CONTROL_FLOW[call.node.op_type], inputs, list(map(_mnn_shape, call.node.outputs)))
+        op.bodies = bodies
+        return op.outputs
 
 
-def _resists_folding(node: Node) -> bool:
+def _is_never_folded(node: Node) -> bool:
     """An op of which more than the first output is read, or an Einsum that sums over nothing."""
     if node.op_type == "Einsum":
         operands, _, result = str(node.attrs.get("equation")).partition("->")
@@ -193,7 +194,7 @@ def _mnn_shape(value: Value) -> Shape | None:
     return (sum(sizes),) if len(sizes) == len(value.items) else None
 
 
-def _ops_for(net: Net, call: Call) -> list[Wire]:
+def _ops_for(net: Net, call: Call) -> list[NetTensor]:
     node = call.node
     translation = None if node.op_type in net.traits.refused else TRANSLATIONS.get(node.op_type)
     if translation is None or (node.domain and node.outputs[0].shape is None):
@@ -214,8 +215,8 @@ def _ops_for(net: Net, call: Call) -> list[Wire]:
     return outputs
 
 
-def _extra(net: Net, call: Call, reason: str = "") -> list[Wire]:
+def _extra(net: Net, call: Call, reason: str = "") -> list[NetTensor]:
     shapes = [value.shape for value in call.node.outputs]
-    step = net.add_opaque("Extra", call.inputs, shapes, {"type": call.node.op_type, "engine": "ONNX"})
-    step.unknown = reason
-    return step.outputs
+    op = net.add_opaque("Extra", call.inputs, shapes, {"type": call.node.op_type, "engine": "ONNX"})
+    op.unknown = reason
+    return op.outputs

@@ -5,26 +5,26 @@ from math import prod
 
 from mobilediag.geometry import patterns
 from mobilediag.geometry.lowering import Lowering, ints_of, shape_of
-from mobilediag.geometry.patterns import around, pack
+from mobilediag.geometry.patterns import collapse_around, pack
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis
 
 
-def binary_step(state: Lowering, kind: str, left: Tensor, right: Tensor, output: Tensor | None = None) -> Tensor:
-    return state.step("BinaryOp", [left, right], output or state.temporary(shape_of(left), left), {"opType": kind})
+def emit_binary(state: Lowering, kind: str, left: Tensor, right: Tensor, output: Tensor | None = None) -> Tensor:
+    return state.emit("BinaryOp", [left, right], output or state.temporary(shape_of(left), left), {"opType": kind})
 
 
-def unary_step(state: Lowering, kind: str, source: Tensor, output: Tensor | None = None) -> Tensor:
-    return state.step("UnaryOp", [source], output or state.temporary(shape_of(source), source), {"opType": kind})
+def emit_unary(state: Lowering, kind: str, source: Tensor, output: Tensor | None = None) -> Tensor:
+    return state.emit("UnaryOp", [source], output or state.temporary(shape_of(source), source), {"opType": kind})
 
 
-def reduce_step(state: Lowering, kind: str, source: Tensor, output: Tensor | None = None, axis: int = 1) -> Tensor:
+def emit_reduce(state: Lowering, kind: str, source: Tensor, output: Tensor | None = None, axis: int = 1) -> Tensor:
     shape = shape_of(source)
     output = output or state.temporary((*shape[:axis], 1, *shape[axis + 1 :]), source)
-    return state.step("Reduction", [source], output, {"operation": kind, "dim": [axis], "keepDims": True})
+    return state.emit("Reduction", [source], output, {"operation": kind, "dim": [axis], "keepDims": True})
 
 
-def _stretched(state: Lowering, operand: Tensor, output: Tensor) -> Tensor:
+def _broadcast_to(state: Lowering, operand: Tensor, output: Tensor) -> Tensor:
     shape = shape_of(output)
     stretched = state.temporary(shape, operand, output.layout)
     return state.view(stretched, operand, patterns.broadcast(shape_of(operand), shape))
@@ -51,7 +51,7 @@ def binary(state: Lowering, op: Op) -> None:
         operation = op.params.get("opType", "ADD")
         state.loop("broadcast", 1, prod(factors), op.inputs, output, factors=factors, size=size, operation=operation)
     else:
-        state.kernel([_stretched(state, x, output) if x in smaller else x for x in op.inputs], op.outputs)
+        state.kernel([_broadcast_to(state, x, output) if x in smaller else x for x in op.inputs], op.outputs)
 
 
 def select(state: Lowering, op: Op) -> None:
@@ -59,32 +59,32 @@ def select(state: Lowering, op: Op) -> None:
     output = op.outputs[0]
     # Whether the last operand is stretched follows the size of the second: see the rule `where-broadcast`.
     judged = zip(op.inputs, (condition, chosen, chosen), strict=True)
-    state.kernel([_stretched(state, x, output) if by.size != output.size else x for x, by in judged], op.outputs)
+    state.kernel([_broadcast_to(state, x, output) if by.size != output.size else x for x, by in judged], op.outputs)
 
 
 def named_unary(state: Lowering, op: Op) -> None:
-    unary_step(state, op.type.upper(), op.inputs[0], op.outputs[0])
+    emit_unary(state, op.type.upper(), op.inputs[0], op.outputs[0])
 
 
 def cast_like(state: Lowering, op: Op) -> None:
-    state.step("Cast", op.inputs[:1], op.outputs[0], {"dstT": f"DT_{op.outputs[0].dtype.upper()}".replace("T32", "T")})
+    state.emit("Cast", op.inputs[:1], op.outputs[0], {"dstT": f"DT_{op.outputs[0].dtype.upper()}".replace("T32", "T")})
 
 
 def exponential_unit(state: Lowering, op: Op) -> None:
     source = op.inputs[0]
-    negative = binary_step(state, "MUL", unary_step(state, "EXPM1", source), state.constant())
+    negative = emit_binary(state, "MUL", emit_unary(state, "EXPM1", source), state.constant())
     is_positive = _above(state, source)
-    positive = binary_step(state, "MUL", source, state.constant()) if op.type == "Selu" else source
-    state.step("Select", [is_positive, positive, negative], op.outputs[0], {})
+    positive = emit_binary(state, "MUL", source, state.constant()) if op.type == "Selu" else source
+    state.emit("Select", [is_positive, positive, negative], op.outputs[0], {})
 
 
 def threshold(state: Lowering, op: Op) -> None:
-    state.step("Select", [_above(state, op.inputs[0]), state.constant(), state.constant()], op.outputs[0], {})
+    state.emit("Select", [_above(state, op.inputs[0]), state.constant(), state.constant()], op.outputs[0], {})
 
 
 def _above(state: Lowering, source: Tensor) -> Tensor:
     flags = state.temporary(shape_of(source), source, dtype="int32")
-    return binary_step(state, "GREATER", source, state.constant(), flags)
+    return emit_binary(state, "GREATER", source, state.constant(), flags)
 
 
 def reduction(state: Lowering, op: Op) -> None:
@@ -93,7 +93,7 @@ def reduction(state: Lowering, op: Op) -> None:
     given = ints_of(op.inputs[1]) if len(op.inputs) > 1 else op.params.get("dim") or ()
     axes = {axis + len(shape) if axis < 0 else axis for axis in given}
     if state.traits.direct_reduction and len(given) == 1 and "NC4HW4" not in (source.layout, output.layout):
-        reduce_step(state, kind, source, output, *axes)
+        emit_reduce(state, kind, source, output, *axes)
         return
     if not source.size:
         return
@@ -106,7 +106,7 @@ def reduction(state: Lowering, op: Op) -> None:
             stages.append((prod(shape[:start]), prod(shape[start:stop]), prod(shape[stop:])))
             shape[start:stop] = [1] * len(places)
     for stage in stages or [(1, 1, source.size)]:
-        source = reduce_step(state, kind, state.copy(state.unpacked(stage, source), source))
+        source = emit_reduce(state, kind, state.copy(state.unpacked(stage, source), source))
     state.copy(output, source)
 
 
@@ -143,15 +143,16 @@ def inner_product(state: Lowering, op: Op) -> None:
     depth, columns = source.size // rows, output.size // rows
     flat = state.rearranged(source, (rows, depth), pack([Axis(rows, depth, depth), Axis(depth, 1, 1)]))
     product = state.unpacked((rows, columns), output)
-    state.step("MatMul", [flat, state.constant((columns, depth))], product, {"transposeB": True})
-    biased = binary_step(state, "ADD", product, state.constant((rows, columns)))
+    state.emit("MatMul", [flat, state.constant((columns, depth))], product, {"transposeB": True})
+    biased = emit_binary(state, "ADD", product, state.constant((rows, columns)))
     state.view(output, biased, pack([Axis(rows, columns, columns), Axis(columns, 1, 1)]))
 
 
 def cumulative(state: Lowering, op: Op) -> None:
     source, output = op.inputs[0], op.outputs[0]
     sums = op.type == "CumSum"
-    outside, length, inside = around(shape_of(source), ints_of(op.inputs[1])[0] if sums else op.params.get("axis", 0))
+    axis = ints_of(op.inputs[1])[0] if sums else op.params.get("axis", 0)
+    outside, length, inside = collapse_around(shape_of(source), axis)
     result = state.temporary(shape_of(output), output) if state.traits.cumsum_copies else output
     start = (length - 1) * inside if op.params.get("reverse") else 0
     first_row = pack([Axis(outside, length * inside, length * inside), Axis(inside, 1, 1), patterns.UNIT], start, start)
@@ -176,7 +177,7 @@ def top_k(state: Lowering, op: Op) -> None:
     if axis == len(shape) - 1:
         state.kernel(op.inputs[:2], op.outputs)
         return
-    outside, length, inside = around(shape, axis)
+    outside, length, inside = collapse_around(shape, axis)
     kept = shape_of(op.outputs[0])[axis]
     rows = state.rearranged(source, (outside * inside, length), patterns.swap(outside, length, inside))
     results = [state.unpacked((outside * inside, kept), output) for output in op.outputs]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from mobilediag.geometry.patterns import STILL, remembered
+from mobilediag.geometry.patterns import STILL, memoised
 from mobilediag.geometry.traits import FusionRules
 from mobilediag.ir.plan import Axis, Region
 
@@ -19,7 +19,7 @@ Axes = tuple[Axis, ...]
 EMPTY = Region((Axis(0, 0, 0),) * 3)  # the consumer reads nothing that the producer wrote
 
 
-class Shared(NamedTuple):
+class SharedAxis(NamedTuple):
     """An axis along which both regions step through the middle tensor alike."""
 
     stride: int
@@ -29,19 +29,19 @@ class Shared(NamedTuple):
     dst: int  # the consumer's stride in its destination
 
 
-class Meeting(NamedTuple):
+class Overlap(NamedTuple):
     allowed: Flags
     spans: list[tuple[Offsets, Offsets]]  # per shared axis, the part of the consumer that the producer wrote
 
     @property
-    def overlaps(self) -> Flags:
+    def nonempty(self) -> Flags:
         flags = self.allowed
         for start, stop in self.spans:
             flags = flags & (start < stop)
         return flags
 
 
-@remembered
+@memoised
 def moving(axes: Axes) -> Axes | None:
     """The axes longer than 1. None if one stands still or runs backwards: such a region never fuses."""
     found = tuple(axis for axis in axes if axis.size > 1)
@@ -62,8 +62,8 @@ def _cut(side: list[tuple[int, int, int]], stride: int) -> bool:
     return False
 
 
-@remembered
-def align(producer: Axes, consumer: Axes) -> tuple[Shared, ...] | None:
+@memoised
+def align(producer: Axes, consumer: Axes) -> tuple[SharedAxis, ...] | None:
     """Pair the axes by their stride in the middle tensor. MNN makes at most one cut on each side to get there."""
     writes = [(axis.dst, axis.size, axis.src) for axis in producer if axis.size > 1]
     reads = [(axis.src, axis.size, axis.dst) for axis in consumer if axis.size > 1]
@@ -75,7 +75,7 @@ def align(producer: Axes, consumer: Axes) -> tuple[Shared, ...] | None:
     by_stride = {step: (size, src) for step, size, src in writes}
     if len(by_stride) != len(reads):
         return None
-    return tuple(Shared(step, by_stride[step][0], size, by_stride[step][1], dst) for step, size, dst in reads)
+    return tuple(SharedAxis(step, by_stride[step][0], size, by_stride[step][1], dst) for step, size, dst in reads)
 
 
 def looks_dense(producer: Axes, consumer: Axes) -> bool:
@@ -98,28 +98,28 @@ def _digit(offset: Offsets, stride: int) -> tuple[Offsets, Offsets]:
     return quotient, offset - quotient * stride
 
 
-def _intersect(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets) -> Meeting:
+def _intersect(shared: Sequence[SharedAxis], write_at: Offsets, read_at: Offsets) -> Overlap:
     if not shared:
-        return Meeting(write_at == read_at, [])
+        return Overlap(write_at == read_at, [])
     spans = {}
     for axis in sorted(shared, reverse=True):
         (written, write_at), (read, read_at) = _digit(write_at, axis.stride), _digit(read_at, axis.stride)
         ahead = read - written
         room = axis.written - ahead
         spans[axis.stride] = (-ahead * (ahead < 0), room - (room - axis.read) * (room > axis.read))
-    return Meeting((write_at == 0) & (read_at == 0), [spans[axis.stride] for axis in shared])
+    return Overlap((write_at == 0) & (read_at == 0), [spans[axis.stride] for axis in shared])
 
 
 def _any(flags: Flags) -> bool:
     return bool(flags if isinstance(flags, int) else flags.any())
 
 
-def meet(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets, rules: FusionRules) -> Meeting:
+def clip(shared: Sequence[SharedAxis], write_at: Offsets, read_at: Offsets, rules: FusionRules) -> Overlap:
     """Clip the consumer to the producer, unless what is cut off could wrap round into the producer again."""
-    meeting = _intersect(shared, write_at, read_at)
+    overlap = _intersect(shared, write_at, read_at)
     if rules.refuses_leftover == "never":
-        return meeting
-    allowed, stops = meeting.allowed, [stop for _, stop in meeting.spans]
+        return overlap
+    allowed, stops = overlap.allowed, [stop for _, stop in overlap.spans]
     extent = sum(axis.written * axis.stride for axis in shared)
     for cut, cut_stop in zip(shared, stops, strict=True):
         beyond = read_at + cut_stop * cut.stride
@@ -138,10 +138,10 @@ def meet(shared: Sequence[Shared], write_at: Offsets, read_at: Offsets, rules: F
                     )
                     for axis in shared
                 ]
-                confirmed = confirmed | (has_unused & _intersect(rest, write_at + stop * spare.stride, beyond).overlaps)
+                confirmed = confirmed | (has_unused & _intersect(rest, write_at + stop * spare.stride, beyond).nonempty)
             suspect = suspect & confirmed
         allowed = allowed & (suspect ^ True)
-    return Meeting(allowed, meeting.spans)
+    return Overlap(allowed, overlap.spans)
 
 
 def _source_offset(producer: Region, read_at: int, rules: FusionRules) -> int:
@@ -164,7 +164,7 @@ def reads_within(producer: Region, consumer: Region, rules: FusionRules) -> bool
     return bool(encloses(producer.axes, consumer.axes, producer.dst_offset, consumer.src_offset))
 
 
-@remembered
+@memoised
 def compose(producer: Region, consumer: Region, source_size: int, rules: FusionRules) -> Region | None:
     """The consumer reading straight from the producer's source, or None where MNN declines."""
     if moving(producer.axes) is None or moving(consumer.axes) is None:
@@ -184,13 +184,13 @@ def compose(producer: Region, consumer: Region, source_size: int, rules: FusionR
     if shared is None:
         return None
     if rules.clips:
-        meeting = meet(shared, producer.dst_offset, consumer.src_offset, rules)
+        overlap = clip(shared, producer.dst_offset, consumer.src_offset, rules)
     else:
         last = start + sum((axis.read - 1) * axis.src for axis in shared)
-        meeting = Meeting(start >= 0 and last < source_size, [(0, axis.read) for axis in shared])
-    if not meeting.overlaps:
-        return EMPTY if meeting.allowed else None
-    parts = list(zip(shared, meeting.spans, strict=True))
+        overlap = Overlap(start >= 0 and last < source_size, [(0, axis.read) for axis in shared])
+    if not overlap.nonempty:
+        return EMPTY if overlap.allowed else None
+    parts = list(zip(shared, overlap.spans, strict=True))
     return Region(
         (*[STILL] * (3 - len(shared)), *(Axis(stop - first, axis.src, axis.dst) for axis, (first, stop) in parts)),
         start + sum(first * axis.src for axis, (first, _) in parts),

@@ -93,7 +93,7 @@ def lower(graph: Graph, traits: GeometryTraits) -> Plan:
             _skip(state, op, "its parameters don't fit its shapes")
         for output in op.outputs:
             if graph.static or output not in inner:
-                state.settle(output)
+                state.materialise_output(output)
     return state.plan
 
 
@@ -121,7 +121,7 @@ def _lower_op(state: Lowering, op: Op, static: bool) -> None:
 
 
 def _skip(state: Lowering, op: Op, reason: str) -> None:
-    state.need(op.inputs)
+    state.materialise(op.inputs)
     with_scalar = op.type == "BinaryOp" and any(x.shape is not None and x.size == 1 for x in op.inputs)
     moves = op.type in _LOWERINGS or op.type in _NOT_MODELLED or op.type in _MAY_HIDE_REGIONS
     could_make_regions = moves and not with_scalar and op.type not in _NEVER_REGIONS
@@ -130,7 +130,7 @@ def _skip(state: Lowering, op: Op, reason: str) -> None:
 
 def _lower_bodies(state: Lowering, op: Op) -> None:
     """A body runs as a graph of its own. Of two branches, the one with the larger Raster counts."""
-    state.need([*op.inputs, *(tensor for body in op.bodies for inner in body.walk() for tensor in inner.inputs)])
+    state.materialise([*op.inputs, *(tensor for body in op.bodies for inner in body.walk() for tensor in inner.inputs)])
     plans = [lower(body, state.traits) for body in op.bodies]
     state.plan.commands += max(plans, key=_weight).commands
     state.plan.skipped += [skipped for plan in plans for skipped in plan.skipped]

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from mobilediag.geometry.compose import (
     EMPTY,
-    Shared,
+    SharedAxis,
     align,
+    clip,
     compose,
     encloses,
     is_copy,
     looks_dense,
-    meet,
     moving,
     reads_within,
 )
@@ -135,15 +135,15 @@ def _step(one: Family, following: Family) -> tuple[int, int] | None:
     return following.first.src_offset - one.first.src_offset, following.first.dst_offset - one.first.dst_offset
 
 
-class Pieces(NamedTuple):
-    """What a family becomes. MNN keeps the pieces of the very first producer region in place, and appends the rest."""
+class FusedMembers(NamedTuple):
+    """What a family becomes. MNN keeps in place what reads the very first producer region, and appends the rest."""
 
     leading: list[Family]
-    others: list[Family]
+    appended: list[Family]
     refused: list[Family]  # the members from the first that a producer region refuses
 
 
-def fuse_members(producers: Sequence[Family], consumer: Family, rules: FusionRules) -> Pieces | None:
+def fuse_members(producers: Sequence[Family], consumer: Family, rules: FusionRules) -> FusedMembers | None:
     """Fuse each member with every producer region. None if the first member already can't."""
     offered = sum(producer.regions for producer in producers)
     if consumer.regions > MAX_FUSED_REGIONS or max(offered, consumer.regions * len(producers) * _FEW) > MAX_FUSED_PAIRS:
@@ -162,17 +162,17 @@ def fuse_members(producers: Sequence[Family], consumer: Family, rules: FusionRul
         for member, region in pairs:
             if member >= len(fused):
                 break
-            piece = compose(region, readers[member], producer.source.size, checks)
-            if piece is None:
+            composed = compose(region, readers[member], producer.source.size, checks)
+            if composed is None:
                 del fused[member:]
-            elif piece is not EMPTY:
-                appended = place > 0 or region != producer.first
-                fused[member][appended].append(Family(piece, (), producer.source, makers))
+            elif composed is not EMPTY:
+                side = 0 if place == 0 and region == producer.first else 1
+                fused[member][side].append(Family(composed, (), producer.source, makers))
         if not fused:
             return None
-    leading, others = ([piece for pieces in fused for piece in pieces[side]] for side in (0, 1))
+    leading, appended = ([family for member in fused for family in member[side]] for side in (0, 1))
     refused = [Family(reader, (), consumer.source, consumer.makers) for reader in readers[len(fused) :]]
-    return Pieces(regrouped(leading), regrouped(others), regrouped(refused))
+    return FusedMembers(regrouped(leading), regrouped(appended), regrouped(refused))
 
 
 def screen(producer: Family, readers: Sequence[Region], rules: FusionRules) -> tuple[int, list[tuple[int, Region]]]:
@@ -190,16 +190,16 @@ def screen(producer: Family, readers: Sequence[Region], rules: FusionRules) -> t
     has_shortcut = (is_copy(axes) or adopts) and looks_dense(axes, reads)
     shared = align(axes, reads)
     read_at = np.array([reader.src_offset for reader in readers])
-    rows, columns = _pairs_to_ask(write_at, read_at, shared or (), producer.first.volume)
+    rows, columns = _candidate_pairs(write_at, read_at, shared or (), producer.first.volume)
     allowed, wanted = np.empty((2, len(rows)), bool)
     for start in range(0, len(rows), _PAIRS_AT_ONCE):
         part = slice(start, start + _PAIRS_AT_ONCE)
         offsets = write_at[columns[part]], read_at[rows[part]]
         allowed[part] = wanted[part] = encloses(axes, reads, *offsets) & has_shortcut
         if shared is not None:
-            meeting = meet(shared, *offsets, rules)
-            allowed[part] |= meeting.allowed
-            wanted[part] |= meeting.overlaps
+            overlap = clip(shared, *offsets, rules)
+            allowed[part] |= overlap.allowed
+            wanted[part] |= overlap.nonempty
     accepted = int(rows[~allowed].min(initial=len(readers)))
     rows, columns = np.divmod(np.unique((rows * len(src) + columns)[wanted & (rows < accepted)]), len(src))
     if len(rows) > MAX_FUSED_REGIONS:
@@ -208,13 +208,13 @@ def screen(producer: Family, readers: Sequence[Region], rules: FusionRules) -> t
     return accepted, [(row, Region(axes, read, written)) for row, read, written in found]
 
 
-def _pairs_to_ask(write_at: Ints, read_at: Ints, shared: Sequence[Shared], volume: int) -> tuple[Ints, Ints]:
+def _candidate_pairs(write_at: Ints, read_at: Ints, shared: Sequence[SharedAxis], volume: int) -> tuple[Ints, Ints]:
     """Reader and writer of each pair that can matter.
 
     Regions far apart never overlap, and whether they refuse depends only on which is ahead and on the writer's place
     within the longest stride. So the outermost writers at each such place stand for all the distant ones.
     """
-    longest = max(shared, default=Shared(volume, 1, 1, 0, 0))
+    longest = max(shared, default=SharedAxis(volume, 1, 1, 0, 0))
     reach = sum((axis.written + axis.read + 1) * axis.stride for axis in (*shared, longest))
     order = np.argsort(write_at)
     ordered = write_at[order]

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.arithmetic import binary_step, reduce_step
+from mobilediag.geometry.arithmetic import emit_binary, emit_reduce
 from mobilediag.geometry.lowering import Lowering, UnloweredError, ints_of, shape_of
 from mobilediag.geometry.movement import change_layout, in_layout
 from mobilediag.geometry.patterns import Pattern, gather_into, pack
@@ -46,7 +46,7 @@ def interp(state: Lowering, op: Op) -> None:
         result = resized
     params = {"resizeType": 2} if op.type == "Resize" else op.params
     kind = "Interp3D" if len(shape_of(source)) > 4 else "Interp"
-    state.step(kind, [source], result, params, named=True)
+    state.emit(kind, [source], result, params, named=True)
 
 
 def _plane(tensor: Tensor) -> Shape:
@@ -85,16 +85,16 @@ def _unfold(
 def _activation(state: Lowering, common: Mapping[str, Any], source: Tensor) -> Tensor:
     if not common.get("relu") and not common.get("relu6"):
         return source
-    return state.step("ReLU6", [source], state.temporary(shape_of(source), source), {})
+    return state.emit("ReLU6", [source], state.temporary(shape_of(source), source), {})
 
 
 def _multiply_unfolded(state: Lowering, op: Op, columns: Tensor, weights: Tensor, bias: Sequence[Tensor]) -> None:
     output = op.outputs[0]
-    batch, channels, area = patterns.around(shape_of(output), 1)
+    batch, channels, area = patterns.collapse_around(shape_of(output), 1)
     matrix = state.unpacked((channels, weights.size // channels), output)
     state.view(matrix, weights, patterns.run(weights.size))
     product = state.unpacked((batch * area, channels), output)
-    state.step("MatMul", [columns, matrix, *bias], product, {"transposeA": True, "transposeB": True})
+    state.emit("MatMul", [columns, matrix, *bias], product, {"transposeA": True, "transposeB": True})
     back = patterns.swap(batch, area, channels) if area > 1 else patterns.run(output.size)
     state.view(output, _activation(state, op.params.get("common", {}), product), back)
 
@@ -146,13 +146,13 @@ def convolution_3d(state: Lowering, op: Op) -> None:
 def transposed_convolution_3d(state: Lowering, op: Op) -> None:
     """Each kernel position's products go to a copy of the output of their own, and the copies are summed."""
     source, output, common = op.inputs[0], op.outputs[0], op.params["common"]
-    batch, inputs, area = patterns.around(shape_of(source), 1)
+    batch, inputs, area = patterns.collapse_around(shape_of(source), 1)
     rows = shape_of(output)[1] * prod(common["kernels"])
     by_channel = pack(gather_into((inputs, batch, area), (area, inputs * area, 1)))
     columns = state.rearranged(source, (inputs, batch * area), by_channel)
     weights, product = state.constant((inputs * rows,)), state.unpacked((rows, batch * area), source)
     matrix = state.view(state.unpacked((inputs, rows), source), weights, patterns.run(weights.size))
-    state.step("MatMul", [matrix, columns], product, {"transposeA": True})
+    state.emit("MatMul", [matrix, columns], product, {"transposeA": True})
     made, outer = _unfolded_volume(Convolution.of(common), shape_of(output), shape_of(source)[2:])
     made = [
         Pattern(first._replace(dst_offset=first.dst_offset + turn * output.size))
@@ -162,10 +162,10 @@ def transposed_convolution_3d(state: Lowering, op: Op) -> None:
     outer = tuple(Axis(axis.size, axis.dst, axis.src + copy) for axis, copy in zip(outer, copies, strict=False))
     spread = state.unpacked((1, batch * rows, output.size), output)
     state.declare(spread, state.in_turns(product, outer, made))
-    total = reduce_step(state, "SUM", spread)
-    per_channel = pack(gather_into(patterns.around(shape_of(output), 1), (0, 1, 0)))
+    total = emit_reduce(state, "SUM", spread)
+    per_channel = pack(gather_into(patterns.collapse_around(shape_of(output), 1), (0, 1, 0)))
     bias = state.view(state.temporary(shape_of(total), total), state.constant(shape_of(output)[1:2]), per_channel)
-    state.view(output, _activation(state, common, binary_step(state, "ADD", total, bias)), patterns.run(output.size))
+    state.view(output, _activation(state, common, emit_binary(state, "ADD", total, bias)), patterns.run(output.size))
 
 
 def pooling_3d(state: Lowering, op: Op) -> None:
@@ -173,7 +173,7 @@ def pooling_3d(state: Lowering, op: Op) -> None:
     source, output = op.inputs[0], op.outputs[0]
     params = {key: value for key, value in op.params.items() if key in ("type", "isGlobal", "padType")}
     if len(shape_of(source)) < 5:
-        state.step("Pooling", [source], output, params)
+        state.emit("Pooling", [source], output, params)
         return
     batch, channels, depth, height, width = shape_of(source)
     *_, out_depth, out_height, out_width = shape_of(output)
@@ -185,11 +185,11 @@ def pooling_3d(state: Lowering, op: Op) -> None:
     volume = channels * depth * area
     by_slice = [Axis(batch, volume, volume), *gather_into((depth, channels, area), (area, depth * area, 1))]
     slices = state.view(packed(batch * depth, channels, height, width), source, pack(by_slice))
-    pooled = state.step("Pooling", [slices], packed(batch * depth, channels, out_height, out_width), params)
+    pooled = state.emit("Pooling", [slices], packed(batch * depth, channels, out_height, out_width), params)
     # MNN gives every image of the batch the offsets of the first here.
     by_channel = [Axis(batch, 0, 0), *gather_into((channels, depth, out_area), (out_area, channels * out_area, 1))]
     stacked = state.view(packed(batch, channels, depth, out_area), pooled, pack(by_channel))
-    state.copy(output, state.step("Pooling", [stacked], packed(batch, channels, out_depth, out_area), params))
+    state.copy(output, state.emit("Pooling", [stacked], packed(batch, channels, out_depth, out_area), params))
 
 
 def space_to_batch(state: Lowering, op: Op) -> None:

@@ -3,9 +3,9 @@
 from math import prod
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.arithmetic import binary_step, reduce_step
+from mobilediag.geometry.arithmetic import emit_binary, emit_reduce
 from mobilediag.geometry.lowering import Lowering, ints_of, shape_of
-from mobilediag.geometry.patterns import around, pack
+from mobilediag.geometry.patterns import collapse_around, pack
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis
 
@@ -18,7 +18,7 @@ def gather(state: Lowering, op: Op) -> None:
         return
     source, indices, output = op.inputs[0], op.inputs[1], op.outputs[0]
     axis = op.params.get("axis", ints_of(op.inputs[2])[0] if len(op.inputs) > 2 else 0)
-    outside, length, inside = around(shape_of(source), axis)
+    outside, length, inside = collapse_around(shape_of(source), axis)
     if indices.constant and indices.size <= _FEW_INDICES and state.traits.gather_as_regions:
         axes = [Axis(1, 0, 1), Axis(outside, inside * length, inside * indices.size), Axis(inside, 1, 1)]
         taken = [(place, index) for place, index in enumerate(ints_of(indices)) if 0 <= index < length]
@@ -38,7 +38,7 @@ def _flat_offsets(state: Lowering, coordinates: Tensor) -> Tensor:
     listed = state.view(_integers(state, rows, rank), coordinates, patterns.run(rows * rank))
     repeated = pack([Axis(1, 0, rows * rank), Axis(rows, 0, rank), Axis(rank, 1, 1)])
     strides = state.view(_integers(state, rows, rank), state.constant((rank,), "int32"), repeated)
-    return reduce_step(state, "SUM", binary_step(state, "MUL", listed, strides))
+    return emit_reduce(state, "SUM", emit_binary(state, "MUL", listed, strides))
 
 
 def _coordinates(state: Lowering, indices: Tensor, axis: int) -> Tensor:

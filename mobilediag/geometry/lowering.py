@@ -103,14 +103,14 @@ class Lowering:
 
     def kernel(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         """Run the op itself."""
-        self.need(inputs)
+        self.materialise(inputs)
         self.plan.commands.append(Kernel(self.op.type, inputs, outputs, self.op, self.op.params, self.op.name))
 
-    def step(
+    def emit(
         self, kind: str, inputs: list[Tensor], output: Tensor, params: Mapping[str, Any], named: bool = False
     ) -> Tensor:
         """Run one of the simpler ops that this one is made of."""
-        self.need(inputs)
+        self.materialise(inputs)
         self.plan.commands.append(Kernel(kind, inputs, [output], self.op, params, self._command_name(named)))
         return output
 
@@ -125,16 +125,16 @@ class Lowering:
         named: bool = True,
         **details: Any,
     ) -> None:
-        self.need(inputs)
+        self.materialise(inputs)
         name = self._command_name(named)
         self.plan.commands.append(Loop(kind, iterations, commands, inputs, [output], self.op, name=name, **details))
 
-    def settle(self, tensor: Tensor) -> None:
+    def materialise_output(self, tensor: Tensor) -> None:
         """Give a tensor memory of its own for good, as a graph output has."""
-        self.need([tensor])
+        self.materialise([tensor])
         self._inheritable.pop(tensor, None)
 
-    def need(self, tensors: Iterable[Tensor]) -> None:
+    def materialise(self, tensors: Iterable[Tensor]) -> None:
         """Emit the Rasters that make these tensors, after those that make their sources."""
         for tensor in tensors:
             if tensor in self._pending:
@@ -166,26 +166,26 @@ class Lowering:
             if single and (whole := fuse_family(producers[0], family, rules)):
                 queue.appendleft(whole)
                 continue
-            pieces = None
+            fused = None
             if (single or rules.clips) and not refuses_at_once(producers, family.first, rules):
                 try:
                     if work_left < 0:
                         raise FusionTooLargeError
-                    pieces = fuse_members(producers, family, rules)
-                    work_left -= family.regions * len(producers) + (_count(pieces.others) if pieces else 0)
+                    fused = fuse_members(producers, family, rules)
+                    work_left -= family.regions * len(producers) + (_count(fused.appended) if fused else 0)
                 except FusionTooLargeError:
                     exact = False
-            if pieces is None:
+            if fused is None:
                 # Once one region needs the source made, all later ones read it too.
                 yield family.source
                 done.append(family)
             else:
-                queue.extendleft(reversed(pieces.leading + pieces.refused))
-                queue.extend(pieces.others)
+                queue.extendleft(reversed(fused.leading + fused.refused))
+                queue.extend(fused.appended)
         self._inheritable[tensor] = done
-        self._emit(tensor, done, exact)
+        self._emit_raster(tensor, done, exact)
 
-    def _emit(self, tensor: Tensor, families: list[Family], exact: bool) -> None:
+    def _emit_raster(self, tensor: Tensor, families: list[Family], exact: bool) -> None:
         makers = dict.fromkeys(maker for family in families for maker in family.makers)
         blamed = max(makers, key=self._blame, default=self.op)
         regions, made = _count(families), self._made.get(blamed, [])

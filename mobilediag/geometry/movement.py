@@ -4,7 +4,7 @@ from math import prod
 
 from mobilediag.geometry import patterns
 from mobilediag.geometry.lowering import Lowering, ints_of, shape_of
-from mobilediag.geometry.patterns import around, gather_into, pack
+from mobilediag.geometry.patterns import collapse_around, gather_into, pack
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis, Family
 
@@ -66,7 +66,7 @@ def broadcast_to(state: Lowering, op: Op) -> None:
 
 def concat(state: Lowering, op: Op) -> None:
     target, axis = op.outputs[0], op.params.get("axis", 0)
-    outside, total, inside = around(shape_of(target), axis)
+    outside, total, inside = collapse_around(shape_of(target), axis)
     families, start = [], 0
     for source in op.inputs:
         if length := source.size // (outside * inside):
@@ -77,7 +77,8 @@ def concat(state: Lowering, op: Op) -> None:
 
 
 def split(state: Lowering, op: Op) -> None:
-    outside, total, inside = around(shape_of(op.inputs[0]), op.params.get("axis", 0 if op.type == "Unpack" else 1))
+    axis = op.params.get("axis", 0 if op.type == "Unpack" else 1)
+    outside, total, inside = collapse_around(shape_of(op.inputs[0]), axis)
     start = 0
     for target in op.outputs:
         length = target.size // (outside * inside)
@@ -165,7 +166,7 @@ def eye_like(state: Lowering, op: Op) -> None:
 
 
 def reverse(state: Lowering, op: Op) -> None:
-    outside, length, inside = around(shape_of(op.inputs[0]), ints_of(op.inputs[1])[0])
+    outside, length, inside = collapse_around(shape_of(op.inputs[0]), ints_of(op.inputs[1])[0])
     axes = gather_into((outside, length, inside), (length * inside, -inside, 1))
     state.view(op.outputs[0], op.inputs[0], pack(axes, (length - 1) * inside))
 

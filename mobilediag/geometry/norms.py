@@ -3,9 +3,9 @@
 from math import prod
 
 from mobilediag.geometry import patterns
-from mobilediag.geometry.arithmetic import binary_step, reduce_step, unary_step
+from mobilediag.geometry.arithmetic import emit_binary, emit_reduce, emit_unary
 from mobilediag.geometry.lowering import Lowering, shape_of
-from mobilediag.geometry.patterns import around, gather_into, pack
+from mobilediag.geometry.patterns import collapse_around, gather_into, pack
 from mobilediag.ir.graph import Op
 from mobilediag.ir.plan import Axis
 
@@ -20,33 +20,33 @@ def layer_norm(state: Lowering, op: Op) -> None:
     moved = tuple(shape[axis] for axis in order)
     before = state.rearranged(source, moved, patterns.transpose(shape, order))
     rows = state.copy(state.unpacked(moved, source), before)
-    after = state.step("LayerNorm", [rows], state.unpacked(moved, source), {**op.params, "group": 1})
+    after = state.emit("LayerNorm", [rows], state.unpacked(moved, source), {**op.params, "group": 1})
     state.view(op.outputs[0], after, patterns.transpose(moved, tuple(map(order.index, range(len(shape))))))
 
 
 def normalize(state: Lowering, op: Op) -> None:
     source = op.inputs[0]
-    layout = around(shape_of(source), 1)
+    layout = collapse_around(shape_of(source), 1)
     outside, length, inside = (layout[0], prod(layout[1:]), 1) if op.params.get("acrossSpatial") else layout
     rows = state.rearranged(source, (outside, length, inside), patterns.run(source.size))
-    squares = reduce_step(state, "SUM", unary_step(state, "SQUARE", rows))
-    inverse = unary_step(state, "RSQRT", binary_step(state, "ADD", squares, state.constant()))
+    squares = emit_reduce(state, "SUM", emit_unary(state, "SQUARE", rows))
+    inverse = emit_unary(state, "RSQRT", emit_binary(state, "ADD", squares, state.constant()))
     spread = pack(gather_into(shape_of(rows), (inside, 0, 1)))
-    scaled = binary_step(state, "MUL", rows, state.view(state.unpacked(shape_of(rows), source), inverse, spread))
+    scaled = emit_binary(state, "MUL", rows, state.view(state.unpacked(shape_of(rows), source), inverse, spread))
     weights = state.view(
         state.unpacked(layout, source), state.constant(layout[1:2]), pack(gather_into(layout, (0, 1, 0)))
     )
-    state.view(op.outputs[0], binary_step(state, "MUL", scaled, weights), patterns.run(source.size))
+    state.view(op.outputs[0], emit_binary(state, "MUL", scaled, weights), patterns.run(source.size))
 
 
 def local_response(state: Lowering, op: Op) -> None:
     """The squares are averaged by a pooling over a padded copy."""
     source, shape = op.inputs[0], shape_of(op.inputs[0])
-    batch, channels, area = around(shape, 1)
+    batch, channels, area = collapse_around(shape, 1)
     margin = op.params.get("localSize", 0) // 2
     if source.layout == "NC4HW4":
         source = state.rearranged(source, shape, patterns.run(source.size))
-    squares = unary_step(state, "SQUARE", source)
+    squares = emit_unary(state, "SQUARE", source)
     if op.params.get("regionType", 0) == 0:
         width = channels + 2 * margin
         padded_shape, mean_shape = (batch, area, 1, width), (batch, area, 1, channels)
@@ -60,8 +60,8 @@ def local_response(state: Lowering, op: Op) -> None:
         axes = [Axis(batch * channels, area, height * width), Axis(shape[2], shape[3], width), Axis(shape[3], 1, 1)]
         spread, back = pack(axes, 0, margin * width + margin), patterns.run(source.size)
     padded = state.view(state.temporary(padded_shape, source, "NC4HW4"), squares, spread)
-    means = state.step("Pooling", [padded], state.temporary(mean_shape, padded), {"type": "AVEPOOL"})
+    means = state.emit("Pooling", [padded], state.temporary(mean_shape, padded), {"type": "AVEPOOL"})
     scale = state.view(state.unpacked(shape, source), means, back)
     for kind in ("MUL", "ADD", "POW"):
-        scale = binary_step(state, kind, scale, state.constant())
-    state.view(op.outputs[0], binary_step(state, "MUL", source, scale), patterns.run(source.size))
+        scale = emit_binary(state, kind, scale, state.constant())
+    state.view(op.outputs[0], emit_binary(state, "MUL", source, scale), patterns.run(source.size))

@@ -14,7 +14,7 @@ from mobilediag.ir.window import Window
 UNIT = Axis(1, 1, 1)
 STILL = Axis(1, 0, 0)
 
-remembered = lru_cache(maxsize=4096)  # models repeat their layers
+memoised = lru_cache(maxsize=4096)  # models repeat their layers
 
 
 class Pattern(NamedTuple):
@@ -32,7 +32,7 @@ def strides_of(shape: Sequence[int]) -> list[int]:
     return strides[::-1]
 
 
-def around(shape: Shape, axis: int) -> tuple[int, int, int]:
+def collapse_around(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The elements before, along and after an axis."""
     axis %= len(shape)
     return prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
@@ -54,7 +54,7 @@ def run(size: int, src: int = 0, dst: int = 0) -> Pattern:
     return pack([Axis(size, 1, 1)], src, dst)
 
 
-@remembered
+@memoised
 def whole(size: int) -> Pattern:
     """A whole tensor, as a reshape copies it."""
     return pack([Axis(size, 1, 1)], filler=Axis(1, size, size))
@@ -75,7 +75,7 @@ def mirrored(pattern: Pattern) -> Pattern:
     return Pattern(Region(flip(first.axes), first.dst_offset, first.src_offset), flip(pattern.outer))
 
 
-@remembered
+@memoised
 def broadcast(source: Shape, target: Shape) -> Pattern:
     """Neighbouring axes merge while they are all repeated or all kept."""
     if prod(source) == prod(target):
@@ -88,7 +88,7 @@ def broadcast(source: Shape, target: Shape) -> Pattern:
     return pack(gather_into([size for _, size in runs], steps))
 
 
-@remembered
+@memoised
 def tile_per_repeat(shape: Shape, repeats: Shape) -> Pattern:
     """The input's last three axes make the region, and every repeat is enumerated."""
     target_strides = strides_of([size * times for size, times in zip(shape, repeats, strict=True)])
@@ -97,7 +97,7 @@ def tile_per_repeat(shape: Shape, repeats: Shape) -> Pattern:
     return Pattern(copy.first, (*(axis for axis in copies if axis.size > 1), *copy.outer))
 
 
-@remembered
+@memoised
 def tile(shape: Shape, repeats: Shape) -> Pattern:
     """Each axis is a repeat and then a length. Like neighbours merge, but not the length of a repeated axis."""
     runs: list[tuple[str, int, int]] = []  # kind, size, source stride
@@ -110,7 +110,7 @@ def tile(shape: Shape, repeats: Shape) -> Pattern:
     return pack(axes + [STILL] * (3 - len(axes)))
 
 
-@remembered
+@memoised
 def transpose(shape: Shape, order: Shape) -> Pattern:
     """Axes that stay next to each other merge. Of many, the three longest make the region."""
     source_strides = strides_of(shape)
@@ -138,7 +138,7 @@ def transpose(shape: Shape, order: Shape) -> Pattern:
     return pack(axes, filler=STILL)
 
 
-@remembered
+@memoised
 def strided_slice(shape: Shape, ranges: tuple[range, ...]) -> Pattern:
     """No axes merge, not even untouched ones."""
     strides = strides_of(shape)

@@ -3,7 +3,7 @@
 from itertools import accumulate, groupby
 
 from mobilediag.geometry.lowering import Lowering, UnloweredError, ints_of, shape_of
-from mobilediag.geometry.patterns import UNIT, Pattern, around, gather_into, mirrored, pack
+from mobilediag.geometry.patterns import UNIT, Pattern, collapse_around, gather_into, mirrored, pack
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis, Family
 
@@ -15,18 +15,18 @@ def _starts(array: Tensor) -> list[int]:
     return [0, *accumulate(array.members)]
 
 
-def _stretch(state: Lowering, source: Tensor, size: int, src: int, dst: int) -> list[Family]:
+def _copy_range(state: Lowering, source: Tensor, size: int, src: int, dst: int) -> list[Family]:
     return state.families(source, pack([Axis(size, 1, 1), UNIT, UNIT], src, dst)) if size > 0 else []
 
 
-def _place(op: Op, count: int) -> int:
+def _member_index(op: Op, count: int) -> int:
     """A loop's counter is taken at the middle, where there are members on both sides to copy."""
     return count // 2 if op.inputs[1].data is None else range(count)[ints_of(op.inputs[1])[0]]
 
 
 def _joined(whole: Tensor, axis: int, sizes: tuple[int, ...]) -> list[Pattern]:
     """From a tensor to its parts along an axis, with one region for each run of equal parts."""
-    outside, length, inside = around(shape_of(whole), axis)
+    outside, length, inside = collapse_around(shape_of(whole), axis)
     made, done = [], 0
     for size, run in groupby(sizes):
         count, row = len(list(run)), size // outside
@@ -42,7 +42,7 @@ def split(state: Lowering, op: Op) -> None:
 
 def concat(state: Lowering, op: Op) -> None:
     array, output, axis = op.inputs[-1], op.outputs[0], op.params.get("axis", 0)
-    is_one_block = around(shape_of(output), axis)[0] == 1
+    is_one_block = collapse_around(shape_of(output), axis)[0] == 1
     sizes = (_starts(array)[-1],) if is_one_block else array.members or ()
     state.view(output, array, *map(mirrored, _joined(output, axis, sizes)))
 
@@ -50,9 +50,9 @@ def concat(state: Lowering, op: Op) -> None:
 def read(state: Lowering, op: Op) -> None:
     array, output = op.inputs[-1], op.outputs[0]
     starts = _starts(array)
-    places = ints_of(op.inputs[1]) if op.type == "TensorArrayGather" else [_place(op, len(starts) - 1)]
+    places = ints_of(op.inputs[1]) if op.type == "TensorArrayGather" else [_member_index(op, len(starts) - 1)]
     size = output.size // len(places)
-    parts = [_stretch(state, array, size, starts[place], turn * size) for turn, place in enumerate(places)]
+    parts = [_copy_range(state, array, size, starts[place], turn * size) for turn, place in enumerate(places)]
     state.declare(output, [family for part in parts for family in part])
 
 
@@ -60,11 +60,11 @@ def write(state: Lowering, op: Op) -> None:
     """The new member, and a copy of those before and after it."""
     member, array, output = op.inputs[2], op.inputs[-1], op.outputs[0]
     starts = _starts(output)
-    place = _place(op, len(starts) - 1)
+    place = _member_index(op, len(starts) - 1)
     begin, end = starts[place], starts[place + 1]
     rest = begin if op.type == "TensorArrayInsert" else end
-    families = _stretch(state, member, member.size, 0, begin) + _stretch(state, array, begin, 0, 0)
-    state.declare(output, families + _stretch(state, array, starts[-1] - end, rest, end))
+    families = _copy_range(state, member, member.size, 0, begin) + _copy_range(state, array, begin, 0, 0)
+    state.declare(output, families + _copy_range(state, array, starts[-1] - end, rest, end))
 
 
 def scatter(state: Lowering, op: Op) -> None:
@@ -77,7 +77,7 @@ def scatter(state: Lowering, op: Op) -> None:
 def erase(state: Lowering, op: Op) -> None:
     array = op.inputs[-1]
     starts = _starts(array)
-    place = _place(op, len(starts) - 1)
+    place = _member_index(op, len(starts) - 1)
     begin, end = starts[place], starts[place + 1]
-    before, after = _stretch(state, array, begin, 0, 0), _stretch(state, array, starts[-1] - end, end, begin)
+    before, after = _copy_range(state, array, begin, 0, 0), _copy_range(state, array, starts[-1] - end, end, begin)
     state.declare(op.outputs[0], before + after)

@@ -1,6 +1,6 @@
 """The converter's passes, in the order in which it runs them."""
 
-from mobilediag.convert.net import Net, Step
+from mobilediag.convert.net import Net, NetOp
 from mobilediag.convert.passes import activations, convolutions, expansions, layer_norms, layouts
 from mobilediag.convert.passes.pruning import prune
 from mobilediag.convert.passes.rules import Rule, apply
@@ -17,7 +17,7 @@ _FUSIONS: tuple[Rule, ...] = (
 _ROUNDS = 2  # the whole sequence runs twice, so the second round works around the first one's layout changes
 
 
-def optimise(net: Net) -> list[Step]:
+def optimise(net: Net) -> list[NetOp]:
     """Returns the ops in their final order, each tensor with the layout that it has at run time."""
     order = prune(net, net.walk(), duplicates=True)
     for _ in range(_ROUNDS):

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from mobilediag.base.phrases import shape_text
-from mobilediag.convert.net import Net, Step, Wire, named
+from mobilediag.convert.net import Net, NetOp, NetTensor, named
 from mobilediag.convert.passes.activations import swap_with_producer
 from mobilediag.convert.passes.rules import Rule
 
@@ -12,26 +12,26 @@ _PLANAR = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "Deconvolutio
 _FUSING = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "Convolution3D", "ConvTranspose3D")
 
 
-def common(step: Step) -> dict[str, Any]:
+def common(op: NetOp) -> dict[str, Any]:
     """Empty for a convolution whose weights have no known shape."""
-    return dict(step.params.get("common", {}))
+    return dict(op.params.get("common", {}))
 
 
-def activation_before_squeeze(net: Net, step: Step) -> Wire | None:
+def activation_before_squeeze(net: Net, op: NetOp) -> NetTensor | None:
     """A 1-D convolution that has other readers is run twice for this, once with the activation."""
-    squeeze = step.inputs[0].made_by("Squeeze")
+    squeeze = op.inputs[0].made_by("Squeeze")
     if squeeze is None:
         return None
     source = squeeze.inputs[0]
     convolution = source.made_by(*_PLANAR)
-    if convolution and source.uses == 1 and step.inputs[0].uses > 1:
-        net.work_on(convolution)
+    if convolution and source.uses == 1 and op.inputs[0].uses > 1:
+        net.set_origin(convolution)
         source = named(net.op(convolution.type, list(convolution.inputs), source.shape, convolution.params), net.name)
-        net.work_on(step)
-    return swap_with_producer(net, step, squeeze, source)
+        net.set_origin(op)
+    return swap_with_producer(net, op, squeeze, source)
 
 
-def _follows_channels(bias: Wire, total: Wire, inner: int) -> bool:
+def _follows_channels(bias: NetTensor, total: NetTensor, inner: int) -> bool:
     """Whether adding `bias` to `total` moves on to its next value every `inner` elements, or that doesn't matter."""
     sizes = (1,) * (len(total.dims) - len(bias.dims)) + bias.dims
     varying = [axis for axis, size in enumerate(sizes) if size > 1]
@@ -44,22 +44,22 @@ def _follows_channels(bias: Wire, total: Wire, inner: int) -> bool:
     return data is not None and bool((data == data.flat[0]).all())
 
 
-def _judge_bias(net: Net, step: Step, result: Wire, bias: Wire, inner: int) -> None:
+def _check_bias(net: Net, op: NetOp, result: NetTensor, bias: NetTensor, inner: int) -> None:
     """The converter takes `bias` for one value per channel, each `inner` elements long, whatever its shape."""
-    total, detail = step.outputs[0], f"{shape_text(result.dims)} + {shape_text(bias.dims)}"
+    total, detail = op.outputs[0], f"{shape_text(result.dims)} + {shape_text(bias.dims)}"
     if total.size != result.size or not _follows_channels(bias, total, inner):
         net.note_fault("bias-axis", detail)
     elif total.shape != result.shape:
         net.note_fault("bias-rank", detail)
 
 
-def _readers(net: Net, wire: Wire) -> int:
-    return wire.uses - 1 if wire.uses > 1 and wire in net.outputs else wire.uses
+def _readers(net: Net, tensor: NetTensor) -> int:
+    return tensor.uses - 1 if tensor.uses > 1 and tensor in net.outputs else tensor.uses
 
 
-def _bias(net: Net, step: Step) -> bool:
+def _bias(net: Net, op: NetOp) -> bool:
     """The converter goes by the number of elements alone, and looks through one Reshape."""
-    source, bias = step.inputs
+    source, bias = op.inputs
     if not bias.readable:
         return False
     reshape = source.made_by("Reshape")
@@ -70,37 +70,37 @@ def _bias(net: Net, step: Step) -> bool:
     table = common(convolution)
     if bias.size != table.get("outputCount"):
         return False
-    if result.shape and source.shape and step.outputs[0].shape:
-        _judge_bias(net, step, source, bias, prod(result.dims[2:]))
+    if result.shape and source.shape and op.outputs[0].shape:
+        _check_bias(net, op, source, bias, prod(result.dims[2:]))
     if (table.get("relu") or table.get("relu6")) and ((data := bias.contents()) is None or data.any()):
         net.note_fault("bias-after-activation", "ReLU6" if table.get("relu6") else "ReLU")
-    if result.uses > 1 or source.uses > 1 or source.shape != step.outputs[0].shape:
+    if result.uses > 1 or source.uses > 1 or source.shape != op.outputs[0].shape:
         return False
-    net.rebuild(step)
-    net.unnamed.add(step.outputs[0])
-    (reshape or convolution).name = step.name
-    net.take_over(reshape or convolution, step)
+    net.rebuild(op)
+    net.unnamed.add(op.outputs[0])
+    (reshape or convolution).name = op.name
+    net.take_over(reshape or convolution, op)
     return True
 
 
-def _padding(net: Net, step: Step) -> Wire | None:
-    padding = step.inputs[0].made_by("Padding") if net.traits.fuses_pad_into_convolution else None
-    if padding is None or padding.params.get("mode") != "CONSTANT" or common(step).get("padMode") != "CAFFE":
+def _padding(net: Net, op: NetOp) -> NetTensor | None:
+    padding = op.inputs[0].made_by("Padding") if net.traits.fuses_pad_into_convolution else None
+    if padding is None or padding.params.get("mode") != "CONSTANT" or common(op).get("padMode") != "CAFFE":
         return None
     source, *constants = padding.inputs
-    amounts, *fill = (wire.contents() if wire.readable else None for wire in constants)
+    amounts, *fill = (tensor.contents() if tensor.readable else None for tensor in constants)
     if amounts is None or amounts.size != 8 or amounts[:4].any() or any(data is None or data.any() for data in fill):
         return None
     top, bottom, left, right = amounts[4:].tolist()
-    pads = [a + b for a, b in zip(common(step)["pads"] or [0] * 4, (top, left, bottom, right), strict=True)]
-    params = {"common": common(step) | {"pads": pads}}
-    net.rebuild(step)
-    net.unnamed.add(step.outputs[0])
-    return net.op(step.type, [source, *step.inputs[1:]], step.outputs[0].shape, params)
+    pads = [a + b for a, b in zip(common(op)["pads"] or [0] * 4, (top, left, bottom, right), strict=True)]
+    params = {"common": common(op) | {"pads": pads}}
+    net.rebuild(op)
+    net.unnamed.add(op.outputs[0])
+    return net.op(op.type, [source, *op.inputs[1:]], op.outputs[0].shape, params)
 
 
-def _product_bias(net: Net, step: Step) -> Wire | None:
-    result, bias = step.inputs[::-1] if step.inputs[0].folded or not step.inputs[0].producer else step.inputs
+def _product_bias(net: Net, op: NetOp) -> NetTensor | None:
+    result, bias = op.inputs[::-1] if op.inputs[0].folded or not op.inputs[0].producer else op.inputs
     product = result.made_by("MatMul")
     if product is None or len(product.inputs) > 2 or not bias.folded or _readers(net, result) > 1:
         return None
@@ -109,38 +109,38 @@ def _product_bias(net: Net, step: Step) -> Wire | None:
         return None
     if bias.size != weight.dims[0 if product.params.get("transposeB") else 1]:
         return None
-    if result.shape and step.outputs[0].shape:
-        _judge_bias(net, step, result, bias, 1)
-    if result.uses > 1 or result.shape != step.outputs[0].shape:
+    if result.shape and op.outputs[0].shape:
+        _check_bias(net, op, result, bias, 1)
+    if result.uses > 1 or result.shape != op.outputs[0].shape:
         return None
-    net.rebuild(step)
+    net.rebuild(op)
     net.nodes = product.nodes
     return net.op("MatMul", [*product.inputs, bias], result.shape, product.params)
 
 
-def _into_convolution(net: Net, step: Step) -> bool:
-    convolution = step.inputs[0].made_by(*_FUSING)
-    if convolution is None or step.inputs[0].uses > 1:
+def _into_convolution(net: Net, op: NetOp) -> bool:
+    convolution = op.inputs[0].made_by(*_FUSING)
+    if convolution is None or op.inputs[0].uses > 1:
         return False
     table = common(convolution)
-    if step.type == "Scale":
+    if op.type == "Scale":
         if table.get("relu") or table.get("relu6") or len(convolution.inputs) > 1:
             return False
-    elif step.params in ({"slope": 0}, {"minValue": 0, "maxValue": 6}):
-        convolution.params = {"common": table | {step.type.lower(): True}}
+    elif op.params in ({"slope": 0}, {"minValue": 0, "maxValue": 6}):
+        convolution.params = {"common": table | {op.type.lower(): True}}
     else:
         return False
-    net.take_over(convolution, step)
+    net.take_over(convolution, op)
     return True
 
 
-def _relu_into_binary(net: Net, step: Step) -> bool:
-    source = step.inputs[0]
+def _relu_into_binary(net: Net, op: NetOp) -> bool:
+    source = op.inputs[0]
     producer = source.producer
-    if producer is None or producer.type != "BinaryOp" or source.uses > 1 or step.params["slope"]:
+    if producer is None or producer.type != "BinaryOp" or source.uses > 1 or op.params["slope"]:
         return False
     producer.params = {**producer.params, "activationType": 1}
-    net.take_over(producer, step)
+    net.take_over(producer, op)
     return True
 
 

@@ -1,34 +1,34 @@
 """Normalisations written out by hand that the converter recognises as LayerNorm."""
 
 from mobilediag.convert.build import same_shape
-from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.net import Net, NetOp, NetTensor
 from mobilediag.convert.passes.rules import Rule, beside_constant, either_way, operand
 
 
-def _mean(wire: Wire | None, computed_axes: bool = False) -> tuple[Wire | None, list[int]]:
+def _mean(tensor: NetTensor | None, computed_axes: bool = False) -> tuple[NetTensor | None, list[int]]:
     """What a tensor is the mean of, and over which axes."""
-    step = wire.made_by("Reduction") if wire else None
-    if step is None or step.params["operation"] != "MEAN":
+    op = tensor.made_by("Reduction") if tensor else None
+    if op is None or op.params["operation"] != "MEAN":
         return None, []
-    if len(step.inputs) == 1:
-        return step.inputs[0], step.params["dim"]
-    axes = step.inputs[1]
+    if len(op.inputs) == 1:
+        return op.inputs[0], op.params["dim"]
+    axes = op.inputs[1]
     data = axes.contents() if axes.folded or (computed_axes and axes.readable) else None
-    return (None, []) if data is None else (step.inputs[0], data.ravel().tolist())
+    return (None, []) if data is None else (op.inputs[0], data.ravel().tolist())
 
 
-def _spread(root_of: Wire | None, computed_axes: bool = False) -> tuple[Wire | None, list[int]]:
+def _spread(root_of: NetTensor | None, computed_axes: bool = False) -> tuple[NetTensor | None, list[int]]:
     """The squares and the axes in `mean(squares) + epsilon`."""
     return _mean(beside_constant(root_of, "ADD", either_side=False), computed_axes)
 
 
-def _layer_norm(net: Net, source: Wire, axes: list[int], **params: bool) -> Wire:
+def _layer_norm(net: Net, source: NetTensor, axes: list[int], **params: bool) -> NetTensor:
     return same_shape(net, "LayerNorm", source, {"axis": axes, **params})
 
 
-def _standardised(wire: Wire | None) -> tuple[Wire, list[int]] | None:
+def _standardised(tensor: NetTensor | None) -> tuple[NetTensor, list[int]] | None:
     """The x and the axes in `(x - mean(x)) * rsqrt(mean((x - mean(x)) ** 2) + epsilon)`."""
-    product = wire.made_by("MUL") if wire else None
+    product = tensor.made_by("MUL") if tensor else None
     difference = product.inputs[0].made_by("SUB") if product else None
     if product is None or difference is None:
         return None
@@ -38,23 +38,23 @@ def _standardised(wire: Wire | None) -> tuple[Wire, list[int]] | None:
     return (source, axes) if matches else None
 
 
-def _with_gamma_and_beta(net: Net, step: Step) -> Wire | None:
+def _with_gamma_and_beta(net: Net, op: NetOp) -> NetTensor | None:
     commutes = net.traits.commutes_layer_norm
-    scaled = beside_constant(step.outputs[0], "ADD", commutes)
+    scaled = beside_constant(op.outputs[0], "ADD", commutes)
     found = _standardised(beside_constant(scaled, "MUL", commutes))
     if found is None or scaled is None or scaled.producer is None:
         return None
-    gamma, beta = (next(wire for wire in each.inputs if wire.folded) for each in (scaled.producer, step))
+    gamma, beta = (next(tensor for tensor in each.inputs if tensor.folded) for each in (scaled.producer, op))
     return _layer_norm(net, *found, affine=True) if gamma.size == beta.size else None
 
 
-def _plain(net: Net, step: Step) -> Wire | None:
-    found = _standardised(step.outputs[0])
+def _plain(net: Net, op: NetOp) -> NetTensor | None:
+    found = _standardised(op.outputs[0])
     return _layer_norm(net, *found) if found else None
 
 
-def _root_mean_square(net: Net, step: Step) -> Wire | None:
-    source, inverse = step.inputs
+def _root_mean_square(net: Net, op: NetOp) -> NetTensor | None:
+    source, inverse = op.inputs
     quotient = inverse.made_by("REALDIV")
     root_of = operand(quotient.inputs[1], "SQRT") if quotient else operand(inverse, "RSQRT")
     if root_of is None:
@@ -64,8 +64,8 @@ def _root_mean_square(net: Net, step: Step) -> Wire | None:
     return _layer_norm(net, source, axes, useRMSNorm=True) if matches else None
 
 
-def _gamma(net: Net, step: Step) -> Wire | None:
-    for normalised, gamma in either_way(step) if net.traits.fuses_gamma else ():
+def _gamma(net: Net, op: NetOp) -> NetTensor | None:
+    for normalised, gamma in either_way(op) if net.traits.fuses_gamma else ():
         norm = normalised.made_by("LayerNorm") if gamma.folded else None
         if norm and norm.params and not norm.params.get("affine"):
             net.nodes = norm.nodes
@@ -73,9 +73,9 @@ def _gamma(net: Net, step: Step) -> Wire | None:
     return None
 
 
-def _keras(net: Net, step: Step) -> Wire | None:
+def _keras(net: Net, op: NetOp) -> NetTensor | None:
     """`x * k + (beta - mean * k)` or `x * k + -mean * k`, where k is the inverse deviation, perhaps times gamma."""
-    scaled, shift = step.inputs[0].made_by("MUL"), step.inputs[1].made_by("SUB", "MUL")
+    scaled, shift = op.inputs[0].made_by("MUL"), op.inputs[1].made_by("SUB", "MUL")
     if scaled is None or shift is None:
         return None
     source, factor = scaled.inputs

@@ -8,7 +8,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from math import prod
 
-from mobilediag.convert.net import SHAPE, Net, Step, Wire, named
+from mobilediag.convert.net import SHAPE, Net, NetOp, NetTensor, named
 from mobilediag.convert.passes.activations import swap_with_producer
 from mobilediag.convert.passes.rules import Rule
 from mobilediag.ir.graph import Layout
@@ -32,7 +32,7 @@ _FOLLOWING = frozenset(
 _VOTING = frozenset({"BinaryOp", "Eltwise", "Concat", "Slice", "Pack", "Unpack"})
 
 
-def conversion(net: Net, source: Wire, start: Layout, end: Layout) -> Wire:
+def conversion(net: Net, source: NetTensor, start: Layout, end: Layout) -> NetTensor:
     if source.constant:
         return replace(source, layout=end, uses=0)
     result = net.op("ConvertTensor", [source], source.shape, {"source": start, "dest": end})
@@ -40,32 +40,32 @@ def conversion(net: Net, source: Wire, start: Layout, end: Layout) -> Wire:
     return result
 
 
-def place_conversions(net: Net, order: list[Step]) -> None:
+def place_conversions(net: Net, order: list[NetOp]) -> None:
     layouts = _Assignment(net, order).layouts
-    converted: dict[Wire, Wire] = {}
-    for step in order:
-        op_type = step.type
+    converted: dict[NetTensor, NetTensor] = {}
+    for op in order:
+        op_type = op.type
         if op_type in (SHAPE, "ConvertTensor"):
             continue
-        own = layouts.get(step.outputs[0], PLAIN)
+        own = layouts.get(op.outputs[0], PLAIN)
         first = PACKED if op_type in _PACKING else own if op_type in _FOLLOWING or op_type in _VOTING else PLAIN
-        for index, wire in enumerate(step.inputs):
+        for index, tensor in enumerate(op.inputs):
             wanted = first if index == 0 or op_type in _VOTING else PLAIN
-            found = layouts.get(wire, wire.layout if wire.constant else PLAIN)
+            found = layouts.get(tensor, tensor.layout if tensor.constant else PLAIN)
             if found != wanted:
-                if wire not in converted:
-                    net.work_on(step)
-                    converted[wire] = named(conversion(net, wire, found, wanted), f"{wire.name}___tr4{step.name}")
-                step.inputs[index] = converted[wire]
+                if tensor not in converted:
+                    net.set_origin(op)
+                    converted[tensor] = named(conversion(net, tensor, found, wanted), f"{tensor.name}___tr4{op.name}")
+                op.inputs[index] = converted[tensor]
     if not net.traits.keeps_io_layout:
-        for wire in net.inputs:
-            wire.layout = layouts.get(wire, PLAIN)
+        for tensor in net.inputs:
+            tensor.layout = layouts.get(tensor, PLAIN)
         return
-    for index, wire in enumerate(net.outputs):
-        if layouts.get(wire) == PACKED and wire.producer:
-            net.work_on(wire.producer)
-            name, wire.name = wire.name, f"{wire.name}__before_tr"
-            net.outputs[index] = named(conversion(net, wire, PACKED, PLAIN), wire.name)
+    for index, tensor in enumerate(net.outputs):
+        if layouts.get(tensor) == PACKED and tensor.producer:
+            net.set_origin(tensor.producer)
+            name, tensor.name = tensor.name, f"{tensor.name}__before_tr"
+            net.outputs[index] = named(conversion(net, tensor, PACKED, PLAIN), tensor.name)
             net.outputs[index].name = name
 
 
@@ -77,123 +77,123 @@ class _Assignment:
     next to a newly settled tensor are looked at again.
     """
 
-    def __init__(self, net: Net, order: list[Step]) -> None:
-        self.layouts: dict[Wire, Layout] = dict.fromkeys(net.inputs, PLAIN) if net.traits.keeps_io_layout else {}
-        waiting = {index: step for index, step in enumerate(order) if not self.settle(step)}
+    def __init__(self, net: Net, order: list[NetOp]) -> None:
+        self.layouts: dict[NetTensor, Layout] = dict.fromkeys(net.inputs, PLAIN) if net.traits.keeps_io_layout else {}
+        waiting = {index: op for index, op in enumerate(order) if not self.settle(op)}
         neighbours = defaultdict(list)
-        for index, step in waiting.items():
-            for wire in (*step.inputs, *step.outputs):
-                neighbours[wire].append(index)
+        for index, op in waiting.items():
+            for tensor in (*op.inputs, *op.outputs):
+                neighbours[tensor].append(index)
         queue = [(0, index) for index in waiting]
         queued = set(queue)
         while queue:
             turn, index = heappop(queue)
             if index in waiting and self.settle(waiting[index]):
-                step = waiting.pop(index)
-                for wire in (*step.inputs, *step.outputs):
-                    for other in neighbours.pop(wire, ()):
+                op = waiting.pop(index)
+                for tensor in (*op.inputs, *op.outputs):
+                    for other in neighbours.pop(tensor, ()):
                         if (visit := (turn + (other < index), other)) not in queued:
                             queued.add(visit)
                             heappush(queue, visit)
-        for step in waiting.values():
-            self.impose(step, PLAIN, PLAIN)
+        for op in waiting.values():
+            self.impose(op, PLAIN, PLAIN)
 
-    def of(self, wire: Wire) -> Layout | None:
-        return self.layouts.get(wire) or (wire.layout if wire.constant else None)
+    def of(self, tensor: NetTensor) -> Layout | None:
+        return self.layouts.get(tensor) or (tensor.layout if tensor.constant else None)
 
-    def impose(self, step: Step, first: Layout, rest: Layout) -> None:
+    def impose(self, op: NetOp, first: Layout, rest: Layout) -> None:
         """Settle an op's outputs as `first`, and those of its inputs that are still open."""
         layouts = self.layouts
-        for index, wire in enumerate(step.inputs):
-            if wire not in layouts and not wire.constant:
-                layouts[wire] = rest if index else first
-        for wire in step.outputs:
-            layouts[wire] = first
+        for index, tensor in enumerate(op.inputs):
+            if tensor not in layouts and not tensor.constant:
+                layouts[tensor] = rest if index else first
+        for tensor in op.outputs:
+            layouts[tensor] = first
 
-    def settle(self, step: Step) -> bool:
-        op_type = step.type
+    def settle(self, op: NetOp) -> bool:
+        op_type = op.type
         if op_type in _VOTING:
-            layout = self.vote(step)
+            layout = self.vote(op)
             if layout:
-                self.impose(step, layout, layout)
+                self.impose(op, layout, layout)
         elif op_type in _FOLLOWING:
-            layout = self.of(step.inputs[0]) or self.layouts.get(step.outputs[0])
+            layout = self.of(op.inputs[0]) or self.layouts.get(op.outputs[0])
             if layout:
-                self.impose(step, layout, PLAIN)
+                self.impose(op, layout, PLAIN)
         elif op_type == "ConvertTensor":
-            layout = self.layouts[step.outputs[0]] = step.params["dest"]
+            layout = self.layouts[op.outputs[0]] = op.params["dest"]
         else:
             layout = PACKED if op_type in _PACKING else PLAIN
-            self.impose(step, layout, PLAIN)
-            if step.outputs[0].constant and op_type == SHAPE:
-                del self.layouts[step.outputs[0]]
+            self.impose(op, layout, PLAIN)
+            if op.outputs[0].constant and op_type == SHAPE:
+                del self.layouts[op.outputs[0]]
         return layout is not None
 
-    def vote(self, step: Step) -> Layout | None:
-        inputs = [self.of(wire) for wire in step.inputs]
-        if step.type == "BinaryOp" and step.inputs[0].folded != step.inputs[1].folded:
+    def vote(self, op: NetOp) -> Layout | None:
+        inputs = [self.of(tensor) for tensor in op.inputs]
+        if op.type == "BinaryOp" and op.inputs[0].folded != op.inputs[1].folded:
             # A constant operand is taken to have the other's layout, though nothing changes its data.
-            side = int(step.inputs[1].folded)
+            side = int(op.inputs[1].folded)
             inputs[side] = layout = inputs[1 - side]
             if layout:
-                self.layouts[step.inputs[side]] = layout
-        outputs = [self.layouts.get(wire) for wire in step.outputs]
+                self.layouts[op.inputs[side]] = layout
+        outputs = [self.layouts.get(tensor) for tensor in op.outputs]
         votes = (inputs if None not in inputs else []) + (outputs if None not in outputs else [])
         if not votes:
             return None
         return PACKED if 2 * votes.count(PACKED) > len(votes) else PLAIN
 
 
-def follow_layouts(order: list[Step]) -> None:
+def follow_layouts(order: list[NetOp]) -> None:
     """Give each tensor the layout that it has at run time."""
-    for step in order:
-        op_type, inputs = step.type, step.inputs
+    for op in order:
+        op_type, inputs = op.type, op.inputs
         if op_type == "ConvertTensor":
-            layout = step.params["dest"]
-        elif op_type == SHAPE or not inputs or step.bodies:
+            layout = op.params["dest"]
+        elif op_type == SHAPE or not inputs or op.bodies:
             continue
         elif op_type == "BinaryOp":
             left, right = inputs[:2]
             layout = (right if len(right.shape or ()) > len(left.shape or ()) else left).layout
         else:
             layout = inputs[1 if op_type in ("Select", "ScatterNd") and len(inputs) > 1 else 0].layout
-        for wire in step.outputs:
-            wire.layout = layout
+        for tensor in op.outputs:
+            tensor.layout = layout
 
 
-def note_wrong_layouts(net: Net, order: list[Step]) -> None:
+def note_wrong_layouts(net: Net, order: list[NetOp]) -> None:
     """Most ops change an input's layout themselves if the converter was wrong about it. These don't."""
-    for step in order:
-        if step.type in ("Scale", "PReLU") or (step.type == "Pooling3D" and step.params.get("isGlobal")):
-            kind, source, expected = "unpacked-input", step.inputs[0], PACKED
-        elif step.type == "BinaryOp" and step.inputs[0].shape == (1, 1, 1, 1):
-            kind, source, expected = "leading-scalar", step.inputs[1], step.outputs[0].layout
+    for op in order:
+        if op.type in ("Scale", "PReLU") or (op.type == "Pooling3D" and op.params.get("isGlobal")):
+            kind, source, expected = "unpacked-input", op.inputs[0], PACKED
+        elif op.type == "BinaryOp" and op.inputs[0].shape == (1, 1, 1, 1):
+            kind, source, expected = "leading-scalar", op.inputs[1], op.outputs[0].layout
         else:
             continue
         if source.layout != expected and source.shape and len(source.shape) == 4 and prod(source.shape[2:]) > 1:
-            net.work_on(step)
+            net.set_origin(op)
             net.note_fault(kind, f"{source.layout} is read as {expected}")
 
 
-def _before_unpacking(net: Net, step: Step) -> Wire | None:
+def _before_unpacking(net: Net, op: NetOp) -> NetTensor | None:
     """An op that takes any layout moves ahead of the change back to the plain one."""
-    unpacking = step.inputs[0].made_by("ConvertTensor")
-    if unpacking is None or not step.inputs[0].known or unpacking.params["dest"] != PLAIN:
+    unpacking = op.inputs[0].made_by("ConvertTensor")
+    if unpacking is None or not op.inputs[0].known or unpacking.params["dest"] != PLAIN:
         return None
-    return swap_with_producer(net, step, unpacking, unpacking.inputs[0])
+    return swap_with_producer(net, op, unpacking, unpacking.inputs[0])
 
 
-def _already_so(net: Net, step: Step) -> Wire | None:
+def _redundant_conversion(net: Net, op: NetOp) -> NetTensor | None:
     """A change to the layout that the tensor has at run time is dropped, and may come back further on."""
-    source = step.inputs[0]
-    if not source.known or source.layout != step.params["dest"]:
+    source = op.inputs[0]
+    if not source.known or source.layout != op.params["dest"]:
         return None
-    for reader in (wire.producer for wire in net.outputs):
-        if reader and reader.type != "ConvertTensor" and step.outputs[0] in reader.inputs:
-            net.work_on(reader)
+    for reader in (tensor.producer for tensor in net.outputs):
+        if reader and reader.type != "ConvertTensor" and op.outputs[0] in reader.inputs:
+            net.set_origin(reader)
             net.rebuild(reader)
-    net.work_on(step)
+    net.set_origin(op)
     return source
 
 
-RULES = (Rule(("ConvertTensor",), _already_so), Rule(("ReLU", "ReLU6"), _before_unpacking))
+RULES = (Rule(("ConvertTensor",), _redundant_conversion), Rule(("ReLU", "ReLU6"), _before_unpacking))

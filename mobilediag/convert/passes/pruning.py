@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from mobilediag.convert.net import Net, Step, Wire
+from mobilediag.convert.net import Net, NetOp, NetTensor
 from mobilediag.ir.ops import MNN_COMPARISONS
 
 # The converter compares the parameters of these alone, so two equal Transposes, Slices or Concats both stay.
@@ -24,52 +24,52 @@ _TYPE_KEEPING = frozenset(
 
 
 def prune(
-    net: Net, order: list[Step], *, duplicates: bool = False, copies: bool = False, round_trips: bool = False
-) -> list[Step]:
+    net: Net, order: list[NetOp], *, duplicates: bool = False, copies: bool = False, round_trips: bool = False
+) -> list[NetOp]:
     """One sweep over the ops, which must be in order. Returns those that remain."""
-    forward: dict[Wire, Wire] = {}
+    forward: dict[NetTensor, NetTensor] = {}
     boundary = {*net.inputs, *net.outputs}
     originals = _Originals(_COMPARABLE | {"Reshape", "ConvertTensor"} if net.traits.shares_reshapes else _COMPARABLE)
-    typed = _typed(net, order) if duplicates and any(step.type == "Cast" for step in order) else set()
+    typed = _typed(net, order) if duplicates and any(op.type == "Cast" for op in order) else set()
     kept, orphans = [], False
-    for step in order:
+    for op in order:
         if forward:
-            step.inputs = [forward.get(wire, wire) for wire in step.inputs]
-        output, same = step.outputs[0], None
-        if step.type == "Identity" and copies:
-            at_boundary = output in boundary and step.inputs[0] in boundary
-            same = None if at_boundary and net.traits.keeps_boundary_copies else step.inputs
-        elif step.type == "Cast":
-            needless = step.inputs[0] in typed and step.inputs[0].dtype == output.dtype and output not in boundary
-            same = step.inputs if needless else None
-        elif round_trips and (start := _undone(step)) and not (output in boundary and start in boundary):
+            op.inputs = [forward.get(tensor, tensor) for tensor in op.inputs]
+        output, same = op.outputs[0], None
+        if op.type == "Identity" and copies:
+            at_boundary = output in boundary and op.inputs[0] in boundary
+            same = None if at_boundary and net.traits.keeps_boundary_copies else op.inputs
+        elif op.type == "Cast":
+            needless = op.inputs[0] in typed and op.inputs[0].dtype == output.dtype and output not in boundary
+            same = op.inputs if needless else None
+        elif round_trips and (start := _undone(op)) and not (output in boundary and start in boundary):
             same, orphans = [start], True
-        elif duplicates and step.type in originals.types:
-            twin = originals.twin_of(step)
-            if twin and not (output in boundary and twin.outputs[0] in boundary):
-                twin.credit(step.nodes)
-                same, orphans = twin.outputs, True
+        elif duplicates and op.type in originals.types:
+            original = originals.original_of(op)
+            if original and not (output in boundary and original.outputs[0] in boundary):
+                original.inherit_nodes(op.nodes)
+                same, orphans = original.outputs, True
         if same is None:
-            kept.append(step)
+            kept.append(op)
             continue
-        for old, new in zip(step.outputs, same, strict=False):
+        for old, new in zip(op.outputs, same, strict=False):
             forward[old] = new
             if old in boundary and new not in boundary:
                 new.name = old.name
                 boundary.add(new)
-    net.outputs = [forward.get(wire, wire) for wire in net.outputs]
+    net.outputs = [forward.get(tensor, tensor) for tensor in net.outputs]
     kept = net.walk() if orphans else kept
     net.recount(kept)
     return kept
 
 
-def _undone(step: Step) -> Wire | None:
+def _undone(op: NetOp) -> NetTensor | None:
     """The tensor that an op restores by undoing its producer."""
-    if step.type == "ConvertTensor":
-        first = step.inputs[0].made_by("ConvertTensor")
-        return first.inputs[0] if first and first.params["source"] == step.params["dest"] else None
-    if step.type in ("Int8ToFloat", "FloatToInt8"):
-        first = step.inputs[0].made_by("FloatToInt8" if step.type == "Int8ToFloat" else "Int8ToFloat")
+    if op.type == "ConvertTensor":
+        first = op.inputs[0].made_by("ConvertTensor")
+        return first.inputs[0] if first and first.params["source"] == op.params["dest"] else None
+    if op.type in ("Int8ToFloat", "FloatToInt8"):
+        first = op.inputs[0].made_by("FloatToInt8" if op.type == "Int8ToFloat" else "Int8ToFloat")
         return first.inputs[0] if first else None
     return None
 
@@ -79,40 +79,40 @@ class _Originals:
 
     def __init__(self, types: frozenset[str]) -> None:
         self.types = types
-        self._first: dict[Hashable, Step] = {}
-        self._by_contents: dict[Hashable, Step] = {}
+        self._first: dict[Hashable, NetOp] = {}
+        self._by_contents: dict[Hashable, NetOp] = {}
 
-    def twin_of(self, step: Step) -> Step | None:
-        outline = (step.kind, *[wire.shape if wire.folded else wire for wire in step.inputs])
-        first = self._first.setdefault(outline, step)
-        if first is step:
+    def original_of(self, op: NetOp) -> NetOp | None:
+        outline = (op.kind, *[tensor.shape if tensor.folded else tensor for tensor in op.inputs])
+        first = self._first.setdefault(outline, op)
+        if first is op:
             return None
         self._by_contents.setdefault((outline, _details(first)), first)
-        twin = self._by_contents.setdefault((outline, _details(step)), step)
-        return None if twin is step else twin
+        original = self._by_contents.setdefault((outline, _details(op)), op)
+        return None if original is op else original
 
 
-def _details(step: Step) -> Hashable:
-    return repr(step.params), len(step.outputs), *[_fingerprint(wire) for wire in step.inputs if wire.folded]
+def _details(op: NetOp) -> Hashable:
+    return repr(op.params), len(op.outputs), *[_fingerprint(tensor) for tensor in op.inputs if tensor.folded]
 
 
-def _fingerprint(wire: Wire) -> Hashable:
-    data = wire.contents() if wire.size <= _MAX_COMPARED else None
-    return wire if data is None else (wire.dtype, *data.ravel().tolist())
+def _fingerprint(tensor: NetTensor) -> Hashable:
+    data = tensor.contents() if tensor.size <= _MAX_COMPARED else None
+    return tensor if data is None else (tensor.dtype, *data.ravel().tolist())
 
 
-def _typed(net: Net, order: list[Step]) -> set[Wire]:
+def _typed(net: Net, order: list[NetOp]) -> set[NetTensor]:
     """The tensors whose type the converter works out. It drops a cast to the same type only from these."""
     reach = net.traits.cast_inference
     typed = set(net.inputs)
     if reach == "both-ways":
-        typed.update(step.inputs[0] for step in order if step.type in _FLOAT_ONLY)
-    for step in order:
-        if step.kind in MNN_COMPARISONS or not step.inputs:
+        typed.update(op.inputs[0] for op in order if op.type in _FLOAT_ONLY)
+    for op in order:
+        if op.kind in MNN_COMPARISONS or not op.inputs:
             continue  # to the converter a comparison gives bool, which is no type that a cast asks for
-        source = step.inputs[1 if step.type in ("Select", "ScatterNd") else 0]
-        follows = reach == "any" or step.type in _TYPE_KEEPING or step.type in ("Select", "ScatterNd")
-        evident = step.type in _FLOAT_ONLY or step.type in ("Cast", "ArgMax")
+        source = op.inputs[1 if op.type in ("Select", "ScatterNd") else 0]
+        follows = reach == "any" or op.type in _TYPE_KEEPING or op.type in ("Select", "ScatterNd")
+        evident = op.type in _FLOAT_ONLY or op.type in ("Cast", "ArgMax")
         if evident or (follows and (source.constant or source in typed)):
-            typed.update(step.outputs)
+            typed.update(op.outputs)
     return typed

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from mobilediag.convert.build import NotModelledError, binary, squeeze, unary, unsqueeze, weights
-from mobilediag.convert.net import Net, Wire, named
+from mobilediag.convert.net import Net, NetTensor, named
 from mobilediag.convert.translate.call import Call, Translation, direct
 
 _PAD_MODES = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME", "VALID": "VALID"}
@@ -22,7 +22,7 @@ _LP_POOLS = ("LpPool", "GlobalLpPool")
 _MAX_WEIGHT_READERS = 4
 
 
-def embeddable(weight: Wire) -> bool:
+def embeddable(weight: NetTensor) -> bool:
     """Whether the converter copies a weight into the op. It leaves one that many nodes share as an input."""
     return weight.readable and (weight.source is None or len(weight.source.consumers) <= _MAX_WEIGHT_READERS)
 
@@ -32,7 +32,7 @@ def _plane(key: str, numbers: Sequence[int], default: int = 1) -> dict[str, int]
     return {f"{key}Y": height, f"{key}X": width}
 
 
-def _convolution(net: Net, call: Call) -> Wire:
+def _convolution(net: Net, call: Call) -> NetTensor:
     source, weight = call[0], call[1]
     transposed, group = call.node.op_type == "ConvTranspose", call.attr("group", 1)
     first, second, *kernel = weight.dims
@@ -58,7 +58,7 @@ def _convolution(net: Net, call: Call) -> Wire:
     return squeeze(net, named(planar, net.name), 3)
 
 
-def _convolution_3d(net: Net, call: Call, common: dict[str, Any]) -> Wire:
+def _convolution_3d(net: Net, call: Call, common: dict[str, Any]) -> NetTensor:
     if len(common["kernels"]) > 3 or not call[1].readable:
         raise NotModelledError("MNN's converter takes up to three spatial axes, and three only with constant weights")
     common |= {
@@ -71,7 +71,7 @@ def _convolution_3d(net: Net, call: Call, common: dict[str, Any]) -> Wire:
     return call.emit(net, op_type, [call[0]], {"common": common})[0]
 
 
-def _pool(net: Net, call: Call, source: Wire | None = None) -> list[Wire]:
+def _pool(net: Net, call: Call, source: NetTensor | None = None) -> list[NetTensor]:
     op_type, kernel, inputs = call.node.op_type, call.attr("kernel_shape", ()), [source or call[0]]
     kind = "MAXPOOL" if op_type in ("MaxPool", "GlobalMaxPool") else "AVEPOOL"
     params: dict[str, Any] = {"type": kind, "isGlobal": op_type in (*_GLOBAL_POOLS, "GlobalLpPool")}
@@ -88,14 +88,14 @@ def _pool(net: Net, call: Call, source: Wire | None = None) -> list[Wire]:
     return call.emit(net, "Pooling", inputs, params)
 
 
-def _lp_pool(net: Net, call: Call) -> Wire:
+def _lp_pool(net: Net, call: Call) -> NetTensor:
     power = call.attr("p", 2)
     mean = _pool(net, call, binary(net, "POW", unary(net, "ABS", call[0]), power))[0]
     window = prod(call.attr("kernel_shape") or call[0].dims[2:])
     return binary(net, "POW", binary(net, "MUL", mean, window), 1 / power)
 
 
-def _resize(net: Net, call: Call) -> list[Wire]:
+def _resize(net: Net, call: Call) -> list[NetTensor]:
     mode, coordinates = call.attr("mode", ""), call.attr("coordinate_transformation_mode", "half_pixel")
     nearest = 1 if call.attr("nearest_mode") == "floor" else 4
     params = {
@@ -107,7 +107,7 @@ def _resize(net: Net, call: Call) -> list[Wire]:
     return call.emit(net, "Interp", [call[0], call.inputs[-1]], params)
 
 
-def _upsample(net: Net, call: Call) -> list[Wire]:
+def _upsample(net: Net, call: Call) -> list[NetTensor]:
     given = call.optional(1)
     if given and not given.readable:
         return call.emit(net, "Interp", call.inputs)
@@ -117,7 +117,7 @@ def _upsample(net: Net, call: Call) -> list[Wire]:
     return call.emit(net, "Interp", [call[0]], {"resizeType": kind, "heightScale": height, "widthScale": width})
 
 
-def _stft(net: Net, call: Call) -> list[Wire]:
+def _stft(net: Net, call: Call) -> list[NetTensor]:
     window = call.optional(2)
     if window is None:
         length = call[3].contents()

@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from mobilediag.convert.build import NotModelledError, binary, matmul, permute, reduce, reshape, squeeze, unsqueeze
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation
 from mobilediag.ir.sizes import Shape
 
@@ -20,22 +20,22 @@ def _axis_names(letters: str, shape: Shape) -> list[str]:
 
 
 class _Term(NamedTuple):
-    wire: Wire
+    tensor: NetTensor
     letters: str
 
     def size(self, letters: str) -> int:
-        return prod(self.wire.dims[self.letters.index(letter)] for letter in letters)
+        return prod(self.tensor.dims[self.letters.index(letter)] for letter in letters)
 
     def axes(self) -> list[str]:
-        return _axis_names(self.letters, self.wire.dims)
+        return _axis_names(self.letters, self.tensor.dims)
 
-    def ordered(self, net: Net, letters: str) -> Wire:
-        return permute(net, self.wire, [self.letters.index(letter) for letter in letters])
+    def ordered(self, net: Net, letters: str) -> NetTensor:
+        return permute(net, self.tensor, [self.letters.index(letter) for letter in letters])
 
 
-def _einsum(net: Net, call: Call) -> Wire:
+def _einsum(net: Net, call: Call) -> NetTensor:
     operands, arrow, result = call.attr("equation").replace(" ", "").replace("...", _REST).partition("->")
-    terms = [_Term(wire, letters) for wire, letters in zip(call.inputs, operands.split(","), strict=True)]
+    terms = [_Term(tensor, letters) for tensor, letters in zip(call.inputs, operands.split(","), strict=True)]
     if not arrow or len(terms) > 2:
         raise NotModelledError("MNN's converter takes an Einsum of up to two operands, with its result spelled out")
     if len(terms) == 2 and (product := _shortcut(net, terms[0], terms[1], result, call)):
@@ -43,14 +43,14 @@ def _einsum(net: Net, call: Call) -> Wire:
     if _loses_ellipsis(net, terms, result):
         net.note_fault("einsum-ellipsis", call.attr("equation"))
     terms = [_merge_rest(net, term) for term in terms]
-    wire = _single(net, terms[0], result) if len(terms) == 1 else _pair(net, terms[0], terms[1], result)
-    return reshape(net, wire, call.dims, wire) if _REST in result else wire
+    tensor = _single(net, terms[0], result) if len(terms) == 1 else _pair(net, terms[0], terms[1], result)
+    return reshape(net, tensor, call.dims, tensor) if _REST in result else tensor
 
 
 def _loses_ellipsis(net: Net, terms: list[_Term], result: str) -> bool:
     """Where the converter doesn't merge an ellipsis, it takes it for one axis."""
     written = [*(term.letters for term in terms), result]
-    if all(len(term.letters) == len(term.wire.dims) for term in terms):
+    if all(len(term.letters) == len(term.tensor.dims) for term in terms):
         return False
     if written == ["i", "i.", "."]:
         return not net.traits.einsum_weighted_sum
@@ -60,16 +60,16 @@ def _loses_ellipsis(net: Net, terms: list[_Term], result: str) -> bool:
 def _merge_rest(net: Net, term: _Term) -> _Term:
     if _REST not in term.letters:
         return term
-    shape, start = term.wire.dims, term.letters.index(_REST)
+    shape, start = term.tensor.dims, term.letters.index(_REST)
     end = start + len(shape) - len(term.letters) + 1
     merged = (*shape[:start], prod(shape[start:end]), *shape[end:])
-    return _Term(reshape(net, term.wire, merged, term.wire), term.letters)
+    return _Term(reshape(net, term.tensor, merged, term.tensor), term.letters)
 
 
-def _single(net: Net, term: _Term, result: str) -> Wire:
+def _single(net: Net, term: _Term, result: str) -> NetTensor:
     summed = [axis for axis, letter in enumerate(term.letters) if letter not in result]
     if summed:
-        term = _Term(reduce(net, "SUM", term.wire, summed, keep=False), _among(term.letters, result))
+        term = _Term(reduce(net, "SUM", term.tensor, summed, keep=False), _among(term.letters, result))
     return term.ordered(net, result)
 
 
@@ -77,7 +77,7 @@ def _among(letters: str, allowed: str, without: str = "") -> str:
     return "".join(letter for letter in letters if letter in allowed and letter not in without)
 
 
-def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> Wire | None:
+def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> NetTensor | None:
     a, b, rule = left.letters, right.letters, net.traits.einsum_shortcut
     if len(result) == len(a) == len(b) == 3 and a[0] == b[0] == result[0]:
         pairs = [(i, j) for i, j in ((2, 2), (2, 1), (1, 1), (1, 2)) if a[i] == b[j]]
@@ -89,12 +89,12 @@ def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> W
         return None
     if flips is None:
         return None
-    operands, names, padded = [left.wire, right.wire], [left.axes(), right.axes()], None
+    operands, names, padded = [left.tensor, right.tensor], [left.axes(), right.axes()], None
     shared = _among(_among(min(a, b, key=len), max(a, b, key=len)), result) if len(a) != len(b) else ""
     for index, term in enumerate((left, right) if shared else ()):
         after = term.letters.index(shared[-1]) + 1
         if len(term.letters) - after < 2:  # no room for a matrix after the last batch axis
-            operands[index], padded = unsqueeze(net, term.wire, after), after
+            operands[index], padded = unsqueeze(net, term.tensor, after), after
             names[index].insert(after, "")
     made = _product_axes(names[0], names[1], flips)
     if made and padded is not None and padded < len(made) and not made[padded]:
@@ -103,7 +103,7 @@ def _shortcut(net: Net, left: _Term, right: _Term, result: str, call: Call) -> W
         net.note_fault("einsum-shortcut", call.attr("equation"))
     # The converter takes these shortcuts for some equations that they don't fit, and the file it writes is then
     # wrong. Such a graph is analysed as if it had not.
-    x, y = (wire.dims for wire in operands)
+    x, y = (tensor.dims for tensor in operands)
     if min(len(x), len(y)) < 2 or x[-2 if flips[0] else -1] != y[-1 if flips[1] else -2]:
         return None
     product = matmul(net, operands[0], operands[1], *flips)
@@ -124,7 +124,7 @@ def _product_axes(left: list[str], right: list[str], flips: tuple[bool, bool]) -
     return [*(one or other for one, other in batch), rows, columns]
 
 
-def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
+def _pair(net: Net, left: _Term, right: _Term, result: str) -> NetTensor:
     summed = _among(left.letters, left.letters, result)
     if lone := set(summed) ^ set(_among(right.letters, right.letters, result)):
         net.note_fault("einsum-unmatched", f"only one operand has {', '.join(sorted(lone))}")
@@ -134,7 +134,7 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
     if any(left.size(letter) != right.size(letter) for letter in _among(left.letters, right.letters)):
         net.note_fault("einsum-unmatched", "an axis of length 1 is broadcast")
     own = [_among(result, term.letters, batch) for term in (left, right)]
-    measured = left.wire, right.wire
+    measured = left.tensor, right.tensor
     factors = [
         reshape(net, term.ordered(net, batch + mine + summed), [term.size(x) for x in (batch, mine, summed)], *measured)
         for term, mine in zip((left, right), own, strict=True)
@@ -142,13 +142,13 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> Wire:
     shape = [*(max(left.size(x), right.size(x)) for x in batch), *map(left.size, own[0]), *map(right.size, own[1])]
     flat = matmul(net, factors[0], factors[1], flip_right=True)
     product = _Term(reshape(net, flat, shape, *measured), batch + own[0] + own[1])
-    return product.wire if product.letters == result else product.ordered(net, result)
+    return product.tensor if product.letters == result else product.ordered(net, result)
 
 
-def _aligned(net: Net, term: _Term, result: str) -> Wire:
+def _aligned(net: Net, term: _Term, result: str) -> NetTensor:
     """The operand with the result's axes, those it lacks having length one."""
     missing = _among(result, result, term.letters)
-    padded = reshape(net, term.wire, term.wire.dims + (1,) * len(missing))
+    padded = reshape(net, term.tensor, term.tensor.dims + (1,) * len(missing))
     return _Term(padded, term.letters + missing).ordered(net, result)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mobilediag.convert.build import binary, cast, clamp, matmul, reduce, same_shape, scalar, select, stack, unary
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation, direct
 
 _UNARY = (
@@ -23,39 +23,39 @@ _REDUCTIONS = {f"Reduce{name}": kind for name, kind in (*_VARIADIC.items(), ("Pr
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
-def _sigmoid(net: Net, source: Wire) -> Wire:
+def _sigmoid(net: Net, source: NetTensor) -> NetTensor:
     return unary(net, "SIGMOID", source) if net.traits.sigmoid_is_unary else same_shape(net, "Sigmoid", source)
 
 
-def _tanh(net: Net, source: Wire) -> Wire:
+def _tanh(net: Net, source: NetTensor) -> NetTensor:
     return unary(net, "TANH", source) if net.traits.sigmoid_is_unary else same_shape(net, "TanH", source)
 
 
-def _of_input(formula: Callable[[Net, Wire], Wire]) -> Translation:
+def _of_input(formula: Callable[[Net, NetTensor], NetTensor]) -> Translation:
     return lambda net, call: formula(net, call[0])
 
 
-def _variadic(net: Net, call: Call) -> Wire:
+def _variadic(net: Net, call: Call) -> NetTensor:
     kind, inputs = _VARIADIC[call.node.op_type], call.inputs
     if len(inputs) == 2:
         return binary(net, "ADD" if kind in ("SUM", "MEAN") else kind, *inputs)
     return reduce(net, kind, stack(net, inputs), [0], keep=False) if len(inputs) > 2 else inputs[0]
 
 
-def _clip(net: Net, call: Call) -> Wire:
+def _clip(net: Net, call: Call) -> NetTensor:
     bounds = [call.attr("min", -_FLOAT_MAX), call.attr("max", _FLOAT_MAX)]
     given = [call.optional(1), call.optional(2)]
     integers = call[0].dtype != "float32" and any(given) and net.traits.splits_integer_clip
-    if integers or any(wire and not wire.readable for wire in given):
-        low, high = (wire or net.constant(0, call[0].dtype) for wire in given)
+    if integers or any(tensor and not tensor.readable for tensor in given):
+        low, high = (tensor or net.constant(0, call[0].dtype) for tensor in given)
         return binary(net, "MINIMUM", binary(net, "MAXIMUM", call[0], low), high)
-    for index, wire in enumerate(given):
-        if wire and (data := wire.contents()) is not None:
+    for index, tensor in enumerate(given):
+        if tensor and (data := tensor.contents()) is not None:
             bounds[index] = float(data.ravel()[0])
     return clamp(net, call[0], *bounds)
 
 
-def _prelu(net: Net, call: Call) -> Wire:
+def _prelu(net: Net, call: Call) -> NetTensor:
     source, slope = call[0], call[1]
     if slope.readable and slope.size == 1 and net.traits.relu_for_single_slope:
         data = slope.contents()
@@ -67,28 +67,28 @@ def _prelu(net: Net, call: Call) -> Wire:
     return binary(net, "MUL", source, select(net, binary(net, "LESS", source, 0), slope, scalar(net, 1)))
 
 
-def _hard_sigmoid(net: Net, call: Call) -> Wire:
+def _hard_sigmoid(net: Net, call: Call) -> NetTensor:
     scaled = binary(net, "MUL", call[0], call.attr("alpha", 0.2))
     return clamp(net, binary(net, "ADD", scaled, call.attr("beta", 0.5)), 0.0, 1.0)
 
 
-def _celu(net: Net, call: Call) -> Wire:
+def _celu(net: Net, call: Call) -> NetTensor:
     source, alpha = call[0], call.attr("alpha", 1.0)
     curve = binary(net, "SUB", unary(net, "EXP", binary(net, "REALDIV", source, alpha)), 1)
     return select(net, binary(net, "LESS", source, 0), binary(net, "MUL", curve, alpha), source)
 
 
-def _thresholded_relu(net: Net, call: Call) -> Wire:
+def _thresholded_relu(net: Net, call: Call) -> NetTensor:
     return select(net, binary(net, "GREATER", call[0], call.attr("alpha", 1.0)), call[0], scalar(net, 0))
 
 
-def _shrink(net: Net, call: Call) -> Wire:
+def _shrink(net: Net, call: Call) -> NetTensor:
     source, bias, limit = call[0], call.attr("bias", 0.0), call.attr("lambd", 0.5)
     below = select(net, binary(net, "LESS", source, -limit), binary(net, "ADD", source, bias), scalar(net, 0))
     return select(net, binary(net, "GREATER", source, limit), binary(net, "SUB", source, bias), below)
 
 
-def _cast(net: Net, call: Call) -> Wire:
+def _cast(net: Net, call: Call) -> NetTensor:
     return cast(net, call[0], mnn_dtype(call.node.outputs[0].dtype))
 
 
@@ -98,7 +98,7 @@ def mnn_dtype(dtype: str) -> str:
     return "int32" if "int" in dtype or dtype == "bool" else "float32"
 
 
-def _reduction(net: Net, call: Call) -> Wire | list[Wire]:
+def _reduction(net: Net, call: Call) -> NetTensor | list[NetTensor]:
     params = {
         "operation": _REDUCTIONS[call.node.op_type],
         "dim": list(call.attr("axes", ())),
@@ -113,7 +113,7 @@ def _sum_between(before: str, after: str) -> Translation:
     The converter ignores axes that are given as an input, as they are from opset 18, and sums over all of them.
     """
 
-    def translate(net: Net, call: Call) -> Wire:
+    def translate(net: Net, call: Call) -> NetTensor:
         terms = call[0]
         if before:
             terms = binary(net, "MUL", terms, terms) if before == "MUL" else unary(net, before, terms)
@@ -123,7 +123,7 @@ def _sum_between(before: str, after: str) -> Translation:
     return translate
 
 
-def _gemm(net: Net, call: Call) -> Wire:
+def _gemm(net: Net, call: Call) -> NetTensor:
     product = matmul(net, call[0], call[1], bool(call.attr("transA")), bool(call.attr("transB")))
     alpha, beta, bias = call.attr("alpha", 1), call.attr("beta", 1), call.optional(2)
     if alpha != 1:
@@ -134,7 +134,7 @@ def _gemm(net: Net, call: Call) -> Wire:
 
 
 def _random(op_type: str) -> Translation:
-    def translate(net: Net, call: Call) -> list[Wire]:
+    def translate(net: Net, call: Call) -> list[NetTensor]:
         return call.emit(net, op_type, [net.from_shapes(net.constant(call.shape or ()), *call.inputs)])
 
     return translate

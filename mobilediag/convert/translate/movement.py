@@ -1,7 +1,7 @@
 """Ops that move elements by their position alone."""
 
 from mobilediag.convert.build import NotModelledError, binary, reshape, select, weights
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation, direct
 from mobilediag.formats.onnx.fold import ints
 
@@ -9,24 +9,24 @@ _PAD_MODES = {"constant": "CONSTANT", "reflect": "REFLECT", "edge": "EDGE"}
 _INT_MAX = 2**31 - 1
 
 
-def _transpose(net: Net, call: Call) -> list[Wire]:
+def _transpose(net: Net, call: Call) -> list[NetTensor]:
     order = call.attr("perm") or range(len(call[0].shape or ()))[::-1]
     return call.emit(net, "Permute", [call[0]], {"dims": list(order)})
 
 
-def _concat(net: Net, call: Call) -> Wire | list[Wire]:
+def _concat(net: Net, call: Call) -> NetTensor | list[NetTensor]:
     inputs = call.inputs
     return inputs[0] if len(inputs) == 1 else call.emit(net, "Concat", inputs, {"axis": call.attr("axis", 0)})
 
 
-def _split(net: Net, call: Call) -> Wire | list[Wire]:
+def _split(net: Net, call: Call) -> NetTensor | list[NetTensor]:
     if len(call.node.outputs) == 1:
         return call[0]
     params = {"axis": call.attr("axis", 0), "slicePoints": list(call.attr("split", ())), "sourceType": "TORCH"}
     return call.emit(net, "Slice", call.inputs, params)
 
 
-def _slice(net: Net, call: Call) -> list[Wire]:
+def _slice(net: Net, call: Call) -> list[NetTensor]:
     if "starts" in call.node.attrs:
         lists = [call.attr(key) for key in ("starts", "ends", "axes") if key in call.node.attrs]
         bounds = [net.constant([max(-_INT_MAX, min(number, _INT_MAX)) for number in numbers]) for numbers in lists]
@@ -37,7 +37,7 @@ def _slice(net: Net, call: Call) -> list[Wire]:
     return call.emit(net, "StridedSlice", [call[0], *bounds], {"fromType": 1})
 
 
-def _pad(net: Net, call: Call) -> list[Wire]:
+def _pad(net: Net, call: Call) -> list[NetTensor]:
     mode = call.attr("mode", "constant")
     if mode not in _PAD_MODES:
         raise NotModelledError(f"MNN's converter has no {mode} padding")
@@ -55,7 +55,7 @@ def _pad(net: Net, call: Call) -> list[Wire]:
     return call.emit(net, "Padding", [call[0], pads, *filter(None, [call.optional(2)])], {"mode": _PAD_MODES[mode]})
 
 
-def _trilu(net: Net, call: Call) -> Wire:
+def _trilu(net: Net, call: Call) -> NetTensor:
     source = call[0]
     shape = (1,) * (len(source.dims) - 2) + source.dims[-2:]
     mask = net.from_shapes(weights(net, shape, "int32"), source)

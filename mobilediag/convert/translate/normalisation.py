@@ -5,17 +5,18 @@ from math import prod
 import numpy as np
 
 from mobilediag.convert.build import NotModelledError, binary, reduce, reshape, same_shape, unary
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation
 
 
-def _batch_norm(net: Net, call: Call) -> Wire:
-    if not all(wire.readable for wire in call.inputs[1:]) or any(value.consumers for value in call.node.outputs[1:]):
+def _batch_norm(net: Net, call: Call) -> NetTensor:
+    training = any(value.consumers for value in call.node.outputs[1:])
+    if training or not all(tensor.readable for tensor in call.inputs[1:]):
         raise NotModelledError("MNN's converter takes it only for inference, with constant statistics")
     return same_shape(net, "Scale", call[0], {"channels": call[1].size})
 
 
-def _is_neutral(scale: Wire, bias: Wire) -> bool:
+def _is_neutral(scale: NetTensor, bias: NetTensor) -> bool:
     """Exporters write a GroupNorm as an InstanceNormalization with such weights, followed by the real ones."""
     factors, offsets = scale.contents(), bias.contents()
     if factors is None or offsets is None:
@@ -23,7 +24,7 @@ def _is_neutral(scale: Wire, bias: Wire) -> bool:
     return bool(max(np.sum((factors - 1.0) ** 2), np.sum(offsets**2.0)) <= 1e-6)
 
 
-def _instance_norm(net: Net, call: Call) -> Wire:
+def _instance_norm(net: Net, call: Call) -> NetTensor:
     source, scale, bias = call.inputs
     batch, channels, *spatial = source.dims
     flat = reshape(net, source, (batch, channels, prod(spatial)))
@@ -39,7 +40,7 @@ def _instance_norm(net: Net, call: Call) -> Wire:
     return binary(net, "ADD", result, reshape(net, bias, column, source))
 
 
-def _layer_norm(net: Net, call: Call) -> list[Wire]:
+def _layer_norm(net: Net, call: Call) -> list[NetTensor]:
     source, scale, bias = call[0], call[1], call.optional(2)
     axis, epsilon, when = call.attr("axis", -1), call.attr("epsilon", 1e-5), net.traits.direct_layer_norm
     if len(call.node.outputs) == 1 and (when == "always" or (when == "negative-axis" and axis <= 0)):
@@ -60,21 +61,21 @@ def _layer_norm(net: Net, call: Call) -> list[Wire]:
     return [binary(net, "ADD", result, bias) if bias else result, mean, inverse]
 
 
-def _mean_variance(net: Net, call: Call) -> Wire:
+def _mean_variance(net: Net, call: Call) -> NetTensor:
     axes = call.attr("axes", (0, 2, 3))
     centred = binary(net, "SUB", call[0], reduce(net, "MEAN", call[0], axes))
     variance = reduce(net, "MEAN", binary(net, "MUL", centred, centred), axes)
     return binary(net, "MUL", centred, unary(net, "RSQRT", variance))
 
 
-def _lp_norm(net: Net, call: Call) -> Wire:
+def _lp_norm(net: Net, call: Call) -> NetTensor:
     source, axis, squared = call[0], call.attr("axis", -1), call.attr("p", 2) != 1
     terms = binary(net, "MUL", source, source) if squared else unary(net, "ABS", source)
     total = reduce(net, "SUM", terms, [axis], given=net.constant(axis))
     return binary(net, "MUL", source, unary(net, "RSQRT", total)) if squared else binary(net, "REALDIV", source, total)
 
 
-def _softmax(net: Net, call: Call) -> Wire:
+def _softmax(net: Net, call: Call) -> NetTensor:
     source, axis = call[0], call.attr("axis", -1)
     if call.node.opset >= 13 or axis == -1 or source.shape is None:
         return same_shape(net, "Softmax", source, {"axis": axis})
@@ -82,7 +83,7 @@ def _softmax(net: Net, call: Call) -> Wire:
     return reshape(net, same_shape(net, "Softmax", flat, {"axis": -1}), source.shape, source)
 
 
-def _log_softmax(net: Net, call: Call) -> Wire:
+def _log_softmax(net: Net, call: Call) -> NetTensor:
     axes = [call.attr("axis", -1)]
     shifted = binary(net, "SUB", call[0], reduce(net, "MAXIMUM", call[0], axes))
     return binary(net, "SUB", shifted, unary(net, "LOG", reduce(net, "SUM", unary(net, "EXP", shifted), axes)))

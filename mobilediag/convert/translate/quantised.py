@@ -2,12 +2,12 @@
 
 from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError, binary, cast, matmul, permute, reduce, same_shape, weights
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation
 from mobilediag.ir.source import Node
 
 
-def _dequantize(net: Net, call: Call) -> Wire:
+def _dequantize(net: Net, call: Call) -> NetTensor:
     source, scale = call[0], call[1]
     if source.dtype == "int32":
         return binary(net, "MUL", cast(net, source, "float32"), scale)
@@ -23,7 +23,7 @@ def _dequantize(net: Net, call: Call) -> Wire:
     return binary(net, "MUL", binary(net, "SUB", result, cast(net, zero, "float32")) if zero else result, scale)
 
 
-def _quantize_dynamically(net: Net, source: Wire) -> list[Wire]:
+def _quantize_dynamically(net: Net, source: NetTensor) -> list[NetTensor]:
     outputs = net.add("DynamicQuant", [source], [source.shape, (1,), (1,)])
     outputs[0].dtype = "int8"
     return outputs
@@ -38,16 +38,16 @@ def _dynamic_product(node: Node | None) -> bool:
     return bool(quantised and weight and weight.constant and len(weight.shape or ()) == 2)
 
 
-def _integer_product(net: Net, call: Call) -> Wire:
+def _integer_product(net: Net, call: Call) -> NetTensor:
     if not _dynamic_product(call.node):
         raise NotModelledError("MNN's converter takes it only after DynamicQuantizeLinear, with a constant matrix")
     return call.emit(net, "MatMulInteger", call.inputs)[0]
 
 
-def fuse_dynamic_product(net: Net, scaled: Wire, bias: Wire | None) -> Wire | None:
+def fuse_dynamic_product(net: Net, scaled: NetTensor, bias: NetTensor | None) -> NetTensor | None:
     """`Cast(MatMulInteger) * scales`, as an int8 product with float corrections for both zero points."""
     multiply = scaled.made_by("MUL")
-    casts = [step for wire in multiply.inputs if (step := wire.made_by("Cast"))] if multiply else []
+    casts = [op for tensor in multiply.inputs if (op := tensor.made_by("Cast"))] if multiply else []
     product = casts[0].inputs[0].made_by("MatMulInteger") if casts else None
     quantise = product.inputs[0].made_by("DynamicQuant") if product else None
     if product is None or quantise is None:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from mobilediag.convert.build import binary, concat, dense, reshape, split_evenly, unary, unsqueeze, weights
-from mobilediag.convert.net import Net, Wire
+from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation
 
 # One time step: from the input's share of the gates and the state, to the new state with the output first.
-_Cell = Callable[[Net, Call, Wire, list[Wire]], list[Wire]]
+_Cell = Callable[[Net, Call, NetTensor, list[NetTensor]], list[NetTensor]]
 
 
-def _lstm_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire]:
+def _lstm_cell(net: Net, call: Call, gates: NetTensor, state: list[NetTensor]) -> list[NetTensor]:
     batch, hidden = gates.dims[0], gates.dims[1] // 4
     gates = binary(net, "ADD", gates, dense(net, state[0], hidden, 4 * hidden))
     *logits, candidate = split_evenly(net, gates, 4, 1)
@@ -18,10 +18,10 @@ def _lstm_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wir
     kept = binary(net, "MUL", forget_gate, reshape(net, state[1], (batch, hidden, 1, 1)))
     memory = binary(net, "ADD", binary(net, "MUL", input_gate, unary(net, "TANH", candidate)), kept)
     output = binary(net, "MUL", unary(net, "TANH", memory), output_gate)
-    return [reshape(net, wire, (1, batch, hidden)) for wire in (output, memory)]
+    return [reshape(net, tensor, (1, batch, hidden)) for tensor in (output, memory)]
 
 
-def _gru_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire]:
+def _gru_cell(net: Net, call: Call, gates: NetTensor, state: list[NetTensor]) -> list[NetTensor]:
     hidden, previous = gates.dims[1] // 3, state[0]
     recurrence = dense(net, previous, hidden, 3 * hidden)
     from_input, from_state = split_evenly(net, gates, 3, 1), split_evenly(net, recurrence, 3, 1)
@@ -34,23 +34,23 @@ def _gru_cell(net: Net, call: Call, gates: Wire, state: list[Wire]) -> list[Wire
     return [binary(net, "SUB", candidate, binary(net, "MUL", update, binary(net, "SUB", candidate, previous)))]
 
 
-def _loop(net: Net, call: Call, cell: _Cell, gates: Wire, state: list[Wire]) -> list[Wire]:
+def _loop(net: Net, call: Call, cell: _Cell, gates: NetTensor, state: list[NetTensor]) -> list[NetTensor]:
     """Every step's output, then the last state."""
     steps, batch, _ = call[0].dims
     body = Net(net.traits)
     body.name, body.nodes = net.name, net.nodes
-    body.inputs = [Wire(wire.name, wire.shape, known=False) for wire in (gates, *state)]
+    body.inputs = [NetTensor(tensor.name, tensor.shape, known=False) for tensor in (gates, *state)]
     size = (batch, *gates.dims[1:])
     share = body.op("SliceTf", [body.inputs[0], body.constant([0, 0, 0, 0]), body.constant(size)], size)
     body.outputs = cell(body, call, share, body.inputs[1:])
-    shapes = [(steps, *body.outputs[0].dims), *(wire.shape for wire in body.outputs)]
+    shapes = [(steps, *body.outputs[0].dims), *(tensor.shape for tensor in body.outputs)]
     trips = net.from_shapes(net.constant([steps]), call[0])
     loop = net.add_opaque("While", [gates, trips, *state], shapes, {"body_graph": f"{net.name}_main"})
     loop.bodies = [body]
     return loop.outputs
 
 
-def _written_out(net: Net, call: Call, single_step: bool) -> list[Wire]:
+def _written_out(net: Net, call: Call, single_step: bool) -> list[NetTensor]:
     steps, batch, depth = call[0].dims
     directions, width, hidden = call[2].dims
     lstm = call.node.op_type == "LSTM"
@@ -76,16 +76,16 @@ def _written_out(net: Net, call: Call, single_step: bool) -> list[Wire]:
     return [concat(net, list(parts), 0 if index else 1) for index, parts in enumerate(zip(*results, strict=True))]
 
 
-def _recurrent(net: Net, call: Call) -> list[Wire]:
+def _recurrent(net: Net, call: Call) -> list[NetTensor]:
     op_type, source, traits = call.node.op_type, call[0], net.traits
     directions, width, hidden = call[2].dims
-    constant = all(wire.readable for wire in call.given[1:4] if wire)
+    constant = all(tensor.readable for tensor in call.given[1:4] if tensor)
     single_step = source.has_info and source.dims[0] == 1
     if op_type == "LSTM":
         single_step = single_step and directions == 1 and bool(call.optional(6))
     if constant and (op_type in traits.recurrent_while or (op_type == "LSTM" and single_step)):
         return _written_out(net, call, single_step)
-    state = [wire for wire in call.given[5:7] if wire]
+    state = [tensor for tensor in call.given[5:7] if tensor]
     if op_type == "GRU":
         depth = call[1].dims[2] + hidden
         shapes = [(depth, 2 * hidden), (1, 2 * hidden), (depth, hidden), (1, hidden), (1, 3 * hidden)] * directions

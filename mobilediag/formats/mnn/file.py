@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from mobilediag.base.limits import MAX_NODES, MAX_RANK
 from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
-from mobilediag.formats.mnn.graph import GraphReader, Listing, type_name
+from mobilediag.formats.mnn.graph import GraphReader, StoredGraph, type_name
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.mnn.shapes.fold import Constants
 from mobilediag.formats.mnn.shapes.operands import Array, MismatchError
@@ -28,20 +28,20 @@ def read_file(path: str, sizes: Sizes, observed: Mapping[str, Array]) -> MnnMode
 
 def _read(decoder: Decoder, path: str, sizes: Sizes, observed: Mapping[str, Array]) -> MnnModel:
     net = decoder.root("Net")
-    listing = _main_listing(decoder, net)
+    stored = _main_graph(decoder, net)
     subgraphs = {
-        entry["name"]: Listing(
+        entry["name"]: StoredGraph(
             entry["tensors"], _records(decoder, entry.get("nodes")), entry.get("inputs", []), entry.get("outputs", [])
         )
         for entry in _records(decoder, net.get("subgraphs"))
     }
     described = {entry["index"]: entry for entry in _records(decoder, net.get("extraTensorDescribe"))}
     static = net["usage"] == "INFERENCE_STATIC"
-    inputs, free_axes = _inputs(listing, sizes, static, path)
+    inputs, free_axes = _inputs(stored, sizes, static, path)
     constants = Constants(path)
     reader = GraphReader(decoder, constants, subgraphs, observed)
     try:
-        graph = reader.graph(listing, inputs, described if static else {})
+        graph = reader.graph(stored, inputs, described if static else {})
     except MismatchError as error:
         raise MobilediagError(f"{_blame(free_axes)}: {error}", path) from None
     graph.static = static
@@ -61,7 +61,7 @@ def _records(decoder: Decoder, span: Span | None) -> list[Record]:
     return list(decoder.tables(span))
 
 
-def _main_listing(decoder: Decoder, net: Record) -> Listing:
+def _main_graph(decoder: Decoder, net: Record) -> StoredGraph:
     names, ops = net.get("tensorName", []), _records(decoder, net.get("oplists"))
     if not ops:
         raise CorruptError("it holds no ops")
@@ -74,14 +74,14 @@ def _main_listing(decoder: Decoder, net: Record) -> Listing:
     outputs = outputs or [place for place in written if place not in read]
     if not outputs or min(inputs, default=0) < 0:
         raise CorruptError("it has no valid inputs and outputs")
-    return Listing(names, ops, inputs, outputs)
+    return StoredGraph(names, ops, inputs, outputs)
 
 
-def _inputs(listing: Listing, sizes: Sizes, static: bool, path: str) -> tuple[list[Tensor], list[FreeAxis]]:
-    names = [listing.names[place] for place in listing.inputs]
-    parameters = [op["main"] for op in listing.ops if type_name(op) == "Input"]
+def _inputs(stored: StoredGraph, sizes: Sizes, static: bool, path: str) -> tuple[list[Tensor], list[FreeAxis]]:
+    names = [stored.names[place] for place in stored.inputs]
+    parameters = [op["main"] for op in stored.ops if type_name(op) == "Input"]
     declared = {name: _declared(name, entry, sizes, static) for name, entry in zip(names, parameters, strict=True)}
-    shapes, free_axes = bind(declared, sizes, path, _channel_hints(listing))
+    shapes, free_axes = bind(declared, sizes, path, _channel_hints(stored))
     return [
         Tensor(name, shapes[name], held_as(entry["dtype"]), layout_named(entry["dformat"]))
         for name, entry in zip(names, parameters, strict=True)
@@ -105,14 +105,14 @@ def _declared(name: str, parameters: Record, sizes: Sizes, static: bool) -> Decl
     return tuple(declared)
 
 
-def _channel_hints(listing: Listing) -> dict[tuple[str, int], int]:
+def _channel_hints(stored: StoredGraph) -> dict[tuple[str, int], int]:
     """The channel count of each input that goes straight into a convolution."""
     channel_axis, hints = {}, {}
-    for op in listing.ops:
+    for op in stored.ops:
         kind, source = type_name(op), next(iter(op.get("inputIndexes", [])), None)
         if kind == "Input":
             place = op["outputIndexes"][0]
-            channel_axis[place] = listing.names[place], 3 if op["main"]["dformat"] == "NHWC" else 1
+            channel_axis[place] = stored.names[place], 3 if op["main"]["dformat"] == "NHWC" else 1
         elif source in channel_axis and kind == "ConvertTensor":
             channel_axis[op["outputIndexes"][0]] = channel_axis[source]
         elif source in channel_axis and kind in ("Convolution", "ConvolutionDepthwise"):

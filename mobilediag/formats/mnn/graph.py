@@ -9,7 +9,7 @@ from mobilediag.base.limits import MAX_NESTING, MAX_NODES, MAX_RANK, is_possible
 from mobilediag.base.phrases import shape_text
 from mobilediag.formats.mnn import static
 from mobilediag.formats.mnn.schema import OP_TYPES
-from mobilediag.formats.mnn.shapes.control import type_if, type_while
+from mobilediag.formats.mnn.shapes.control import infer_if, infer_while
 from mobilediag.formats.mnn.shapes.dispatch import SHAPE_RULES
 from mobilediag.formats.mnn.shapes.fold import Constants, contents_read
 from mobilediag.formats.mnn.shapes.operands import (
@@ -37,7 +37,7 @@ class _LocatedMismatchError(MismatchError):
     """A mismatch whose message already names its op."""
 
 
-class Listing(NamedTuple):
+class StoredGraph(NamedTuple):
     """A graph as the file holds it. Ops refer to tensors by their place in `names`."""
 
     names: list[str]
@@ -65,33 +65,37 @@ def _describe(tensor: Tensor, blob: Record) -> None:
 
 class GraphReader:
     def __init__(
-        self, decoder: Decoder, constants: Constants, subgraphs: Mapping[str, Listing], observed: Mapping[str, Array]
+        self,
+        decoder: Decoder,
+        constants: Constants,
+        subgraphs: Mapping[str, StoredGraph],
+        observed: Mapping[str, Array],
     ) -> None:
         self._decoder = decoder
         self._constants = constants
         self._subgraphs = subgraphs
         self._observed = observed
         self.needed_values: list[Tensor] = []
-        self.stepwise: set[Tensor] = set()
+        self.per_iteration: set[Tensor] = set()
         self._arrays: dict[Tensor, Members] = {}
         self._depth = self._op_count = 0
 
-    def graph(self, listing: Listing, inputs: list[Tensor], described: Mapping[int, Record]) -> Graph:
+    def graph(self, stored: StoredGraph, inputs: list[Tensor], described: Mapping[int, Record]) -> Graph:
         """`described` gives every tensor of a static model."""
-        self._op_count += len(listing.ops) + 1
+        self._op_count += len(stored.ops) + 1
         if self._op_count > MAX_NODES:
             raise CorruptError(f"it unfolds to more than {MAX_NODES:,} ops")
         for tensor in inputs:
             require(_is_possible(tensor.shape or ()), f"the input {tensor.name!r} is impossibly large")
-        tensors = dict(zip(listing.inputs, inputs, strict=True))
+        tensors = dict(zip(stored.inputs, inputs, strict=True))
         ops = []
-        for record in listing.ops:
+        for record in stored.ops:
             kind, places = type_name(record), record.get("outputIndexes", [])
             if kind == "Input":
                 continue
-            if not all(0 <= place < len(listing.names) for place in places):
+            if not all(0 <= place < len(stored.names) for place in places):
                 raise CorruptError("an op writes a tensor that doesn't exist")
-            outputs = [Tensor(listing.names[place], None) for place in places]
+            outputs = [Tensor(stored.names[place], None) for place in places]
             name = record.get("name") or next((output.name for output in outputs), kind)
             if kind in ("Const", "TrainableParam"):
                 self._constant(outputs[0], record)
@@ -101,11 +105,11 @@ class GraphReader:
                 except KeyError:
                     raise CorruptError(f"{kind} {name!r} reads a tensor that nothing has produced") from None
                 ops.append(Op(kind, name, operands, outputs, without_weights(record.get("main", {})), (name,)))
-                self._give_types(ops[-1], record, [described[place] for place in places] if described else [])
+                self._infer_outputs(ops[-1], record, [described[place] for place in places] if described else [])
             tensors.update(zip(places, outputs, strict=True))
-        if not tensors.keys() >= set(listing.outputs):
+        if not tensors.keys() >= set(stored.outputs):
             raise CorruptError("nothing produces one of its outputs")
-        return Graph(inputs, [tensors[place] for place in listing.outputs], ops)
+        return Graph(inputs, [tensors[place] for place in stored.outputs], ops)
 
     def subgraph_ports(self, name: str) -> tuple[list[str], list[str]]:
         names, _, inputs, outputs = self._subgraphs[name]
@@ -127,12 +131,12 @@ class GraphReader:
         target.shape, target.dtype, target.layout = source.shape, source.dtype, source.layout
         if source in self._arrays:
             self._arrays[target], target.members = self._arrays[source], source.members
-        if with_value and (source.constant or source in self.stepwise):
+        if with_value and (source.constant or source in self.per_iteration):
             self._derive(target, source, source.constant)
 
     def counter(self, step: int) -> Tensor:
         tensor = Tensor("", (), "int32")
-        self.stepwise.add(tensor)
+        self.per_iteration.add(tensor)
         self._constants.supply(tensor, np.array(step, np.int32))
         return tensor
 
@@ -140,7 +144,7 @@ class GraphReader:
         self._constants.derive(tensor, recipe)
         tensor.constant = constant
         if not constant:
-            self.stepwise.add(tensor)
+            self.per_iteration.add(tensor)
 
     def _constant(self, tensor: Tensor, record: Record) -> None:
         _describe(tensor, record["main"])
@@ -148,7 +152,7 @@ class GraphReader:
         if "externalPath" not in record:  # a path from the file is never opened
             self._constants.store(tensor, record["main"])
 
-    def _give_types(self, op: Op, record: Record, descriptions: list[Record]) -> None:
+    def _infer_outputs(self, op: Op, record: Record, descriptions: list[Record]) -> None:
         operands = Operands(op, self._contents, record["defaultDimentionFormat"])
         try:
             require(op.inputs or op.type in ("Raster", "Extra", "Plugin"), "it has nothing to work on")
@@ -160,7 +164,7 @@ class GraphReader:
             if descriptions or op.type == "Raster" or "loopNumber" in op.params:
                 self._take_lowered(op, descriptions)
             elif op.type in ("If", "While"):
-                (type_if if op.type == "If" else type_while)(operands, self)
+                (infer_if if op.type == "If" else infer_while)(operands, self)
             elif all(tensor.shape is not None for tensor in op.inputs):
                 self._infer(operands)
         except UnknownShapeError as error:
@@ -179,7 +183,7 @@ class GraphReader:
                     self._contents(tensor)
 
     def _contents(self, tensor: Tensor) -> Array | None:
-        if tensor.constant or tensor in self.stepwise:
+        if tensor.constant or tensor in self.per_iteration:
             tensor.data = self._constants.value(tensor)
         elif not self._depth:
             self.needed_values.append(tensor)
@@ -203,7 +207,7 @@ class GraphReader:
         for output, shape in zip(op.outputs, shapes, strict=False):
             require(_is_possible(shape), f"its output would be {shape_text(shape[:MAX_RANK])}")
             output.shape = shape
-            if self.stepwise.issuperset(variable):
+            if self.per_iteration.issuperset(variable):
                 self._derive(output, operands, constant=not variable)
         if op.type == "TensorArraySize":
             self._constants.supply(op.outputs[0], np.array([len(self._arrays[op.inputs[-1]].shapes)], np.int32))
@@ -219,10 +223,10 @@ class GraphReader:
         elif op.type == "Raster" and "attr" in parameters:
             op.outputs[0].shape = shape = tuple(static.attribute_list(parameters, "shape"))
             require(_is_possible(shape), "its shape is impossible")
-            static.give_regions(op, static.listed_regions(parameters))
+            static.set_regions(op, static.listed_regions(parameters))
         elif op.type == "Raster":
             regions = self._decoder.tables(descriptions[0].get("regions"))
-            static.give_regions(op, static.described_regions(regions))
+            static.set_regions(op, static.described_regions(regions))
         require(all(output.shape is not None for output in op.outputs), "the file gives it no shape")
 
     def _use_observed(self, op: Op) -> None:

@@ -37,7 +37,7 @@ def listed_regions(parameters: Record) -> Iterator[Region]:
         yield Region(_axes(*entry[8:], *entry[1:4], *entry[5:8]), entry[0], entry[4])
 
 
-def give_regions(op: Op, regions: Iterable[Region]) -> None:
+def set_regions(op: Op, regions: Iterable[Region]) -> None:
     """The file lists one input for each region; the op keeps each input once."""
     place = {tensor: index for index, tensor in enumerate(dict.fromkeys(op.inputs))}
     op.params = {"regions": [(place[tensor], region) for tensor, region in zip(op.inputs, regions, strict=True)]}

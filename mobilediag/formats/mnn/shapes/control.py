@@ -10,8 +10,8 @@ from mobilediag.ir.ops import OpClass, op_class
 _CHANGES_SHAPE = "its state changes shape between iterations, and only the start was analysed"
 
 
-class Bodies(Protocol):
-    stepwise: set[Tensor]  # not constant, but known for the step of a loop that is being read
+class SubgraphReader(Protocol):
+    per_iteration: set[Tensor]  # not constant, but known for the step of a loop that is being read
 
     def counter(self, step: int) -> Tensor: ...
 
@@ -24,8 +24,8 @@ class Bodies(Protocol):
     def copy(self, target: Tensor, source: Tensor, with_value: bool) -> None: ...
 
 
-def _scalar(o: Operands, bodies: Bodies, tensor: Tensor) -> int | None:
-    data = None if tensor in bodies.stepwise else o.value_of(tensor)
+def _scalar(o: Operands, reader: SubgraphReader, tensor: Tensor) -> int | None:
+    data = None if tensor in reader.per_iteration else o.value_of(tensor)
     return int(data.flat[0]) if data is not None and data.size else None
 
 
@@ -38,48 +38,48 @@ def _feeds(o: Operands) -> dict[str, Tensor]:
     return {name: tensor for names, tensor in zip(aliases, o.op.inputs, strict=False) for name in names}
 
 
-def _results(bodies: Bodies, name: str, body: Graph) -> dict[str, Tensor]:
-    return dict(zip(bodies.subgraph_ports(name)[1], body.outputs, strict=True))
+def _results(reader: SubgraphReader, name: str, body: Graph) -> dict[str, Tensor]:
+    return dict(zip(reader.subgraph_ports(name)[1], body.outputs, strict=True))
 
 
-def type_if(o: Operands, bodies: Bodies) -> None:
-    condition = _scalar(o, bodies, o.op.inputs[0])
+def infer_if(o: Operands, reader: SubgraphReader) -> None:
+    condition = _scalar(o, reader, o.op.inputs[0])
     aliases = _names(o.get("aliases_outputs", []))
     branches: dict[Graph, list[Tensor]] = {}
     failure = None
     for side in (0, 1) if condition is None else (0 if condition > 0 else 1,):
         name = o[("then_graph", "else_graph")[side]]
         try:
-            body = bodies.subgraph(name, _feeds(o), lambda _: True)
+            body = reader.subgraph(name, _feeds(o), lambda _: True)
         except MismatchError as error:  # a branch that can't take these shapes is not the one that runs
             failure = error
             continue
-        branches[body] = [_results(bodies, name, body)[pair[side]] for pair in aliases] or body.outputs
+        branches[body] = [_results(reader, name, body)[pair[side]] for pair in aliases] or body.outputs
     if failure and not branches:
         raise failure
     o.op.bodies = list(branches)
     # Where the branches disagree, what follows is analysed for the larger results.
     worse = max(branches.values(), key=lambda results: sum(1 << 99 if t.shape is None else t.size for t in results))
     for output, result in zip(o.op.outputs, worse, strict=False):
-        bodies.copy(output, result, with_value=condition is not None)
+        reader.copy(output, result, with_value=condition is not None)
 
 
-def type_while(o: Operands, bodies: Bodies) -> None:
-    (_type_conditional_loop if "cond_graph" in o.op.params else _type_counted_loop)(o, bodies)
+def infer_while(o: Operands, reader: SubgraphReader) -> None:
+    (_infer_conditional_loop if "cond_graph" in o.op.params else _infer_counted_loop)(o, reader)
 
 
-def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
+def _infer_counted_loop(o: Operands, reader: SubgraphReader) -> None:
     """ONNX's form. In: a limit, a condition and the state. Out: the state, then the stacked results of each step."""
     limit, proceed, *state = o.op.inputs
-    inputs, outputs = bodies.subgraph_ports(o["body_graph"])
+    inputs, outputs = reader.subgraph_ports(o["body_graph"])
     # The converter passes what the body only reads as state that comes back unchanged.
     unchanged = {name for name, result in zip(inputs[2:], outputs[1:], strict=False) if name == result}
 
     def body_at(step: int) -> Graph:
-        feeds = dict(zip(inputs, [bodies.counter(step), proceed, *state], strict=False))
-        return bodies.subgraph(o["body_graph"], feeds, lambda name: name == inputs[0] or name in unchanged)
+        feeds = dict(zip(inputs, [reader.counter(step), proceed, *state], strict=False))
+        return reader.subgraph(o["body_graph"], feeds, lambda name: name == inputs[0] or name in unchanged)
 
-    body, most_steps = body_at(0), _scalar(o, bodies, limit)
+    body, most_steps = body_at(0), _scalar(o, reader, limit)
     o.op.bodies = [body]
     first_results = body.outputs[1 : len(state) + 1]
     if any(after.shape not in (None, before.shape) for before, after in zip(state, first_results, strict=True)):
@@ -90,7 +90,7 @@ def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
         except MismatchError:
             raise UnknownShapeError(_CHANGES_SHAPE) from None
     # A recurrent layer slices its input at the counter. That is fine as long as only the place changes.
-    reads_counter = any(t in bodies.stepwise and t.data is not None for op in body.walk() for t in op.inputs)
+    reads_counter = any(t in reader.per_iteration and t.data is not None for op in body.walk() for t in op.inputs)
     if reads_counter and most_steps != 1 and not _same_shapes(body, lambda: body_at(1)):
         raise UnknownShapeError("its shapes change with the loop's counter, and only the first step was analysed")
     results = body.outputs[1:]
@@ -98,12 +98,12 @@ def _type_counted_loop(o: Operands, bodies: Bodies) -> None:
     for output, before, after in zip(o.op.outputs, state, results, strict=False):
         output.dtype, output.layout = after.dtype, after.layout
         if before.shape == after.shape:
-            bodies.copy(output, after, with_value=False)
+            reader.copy(output, after, with_value=False)
         elif after.shape is not None:
             steady = False
     if not steady:
         raise UnknownShapeError(_CHANGES_SHAPE)
-    steps = most_steps if _scalar(o, bodies, proceed) and _never_stops_early(o, bodies, body) else None
+    steps = most_steps if _scalar(o, reader, proceed) and _never_stops_early(o, reader, body) else None
     for output, result in zip(o.op.outputs[len(state) :], results[len(state) :], strict=False):
         output.dtype, output.layout = result.dtype, result.layout
         if steps is not None and result.shape is not None:
@@ -120,21 +120,21 @@ def _same_shapes(first: Graph, read_second: Callable[[], Graph]) -> bool:
     return ours == theirs
 
 
-def _never_stops_early(o: Operands, bodies: Bodies, body: Graph) -> bool:
+def _never_stops_early(o: Operands, reader: SubgraphReader, body: Graph) -> bool:
     condition = body.outputs[0]
     for op in reversed(body.ops):
         if op.type in ("Identity", "Cast") and condition in op.outputs:
             condition = op.inputs[0]
-    return condition in body.inputs[1:2] or bool(_scalar(o, bodies, condition))
+    return condition in body.inputs[1:2] or bool(_scalar(o, reader, condition))
 
 
-def _type_conditional_loop(o: Operands, bodies: Bodies) -> None:
+def _infer_conditional_loop(o: Operands, reader: SubgraphReader) -> None:
     """TensorFlow's form: a subgraph for the condition, and state that is matched by name."""
     feeds = _feeds(o)
     updates = {target: source for source, target in _names(o.get("aliases_updates", []))}
-    test, body = (bodies.subgraph(o[key], feeds, lambda n: n not in updates) for key in ("cond_graph", "body_graph"))
+    test, body = (reader.subgraph(o[key], feeds, lambda n: n not in updates) for key in ("cond_graph", "body_graph"))
     o.op.bodies = [test, body]
-    results = _results(bodies, o["body_graph"], body)
+    results = _results(reader, o["body_graph"], body)
     # Arrays grow as the loop fills them, which is no change of shape in what the body computes.
     grown = {tensor for op in body.walk() if op_class(op) is OpClass.SEQUENCE for tensor in op.outputs}
     for target, source in updates.items():
@@ -142,4 +142,4 @@ def _type_conditional_loop(o: Operands, bodies: Bodies) -> None:
         if after and target in feeds and after not in grown and after.shape not in (None, feeds[target].shape):
             raise UnknownShapeError(_CHANGES_SHAPE)
     for output, name in zip(o.op.outputs, o.get("aliases_outputs", []), strict=False):
-        bodies.copy(output, results.get(updates.get(name, name)) or feeds[name], with_value=False)
+        reader.copy(output, results.get(updates.get(name, name)) or feeds[name], with_value=False)

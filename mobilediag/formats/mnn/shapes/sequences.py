@@ -67,7 +67,7 @@ def _read(o: Operands, members: Members) -> Shape:
 def _changed(o: Operands, members: Members) -> list[Shape | None]:
     shapes = list(members.shapes)
     if o.op.type == "TensorArraySplit":
-        return [*_pieces(o, members.identical)]
+        return [*_split_shapes(o, members.identical)]
     if o.op.type == "TensorArrayScatter":
         return [o.shape(2)[1:]] * _member_count(max(len(shapes), o.shape(2)[0]))
     if o.op.type == "TensorArrayWrite" and not o.op.inputs[1].constant:  # in a loop, which fills every place alike
@@ -83,7 +83,7 @@ def _changed(o: Operands, members: Members) -> list[Shape | None]:
     return shapes
 
 
-def _pieces(o: Operands, identical: bool) -> list[Shape]:
+def _split_shapes(o: Operands, identical: bool) -> list[Shape]:
     shape, axis = o.shape(1), axis_in(o["axis"], len(o.shape(1)))
     lengths = [1] if identical else o.ints(2)
     if len(lengths) == 1:
@@ -92,5 +92,5 @@ def _pieces(o: Operands, identical: bool) -> list[Shape]:
         count = _member_count(ceil_div(shape[axis], length))
         if not o["keepdims"]:
             return [spliced(shape, axis)] * count
-        lengths = [min(length, shape[axis] - piece * length) for piece in range(count)]
+        lengths = [min(length, shape[axis] - index * length) for index in range(count)]
     return [spliced(shape, axis, length) for length in lengths[: _member_count(len(lengths))]]

@@ -38,7 +38,7 @@ def layout_named(name: object) -> Layout:
     return cast(Layout, name) if name in get_args(Layout) else "NCHW"
 
 
-def _model(op: Op, exceptions: dict[str, int]) -> Tensor:
+def _template_input(op: Op, exceptions: dict[str, int]) -> Tensor:
     """The input that the outputs take after. The ops on a sequence get it last."""
     index = exceptions.get(op.type, -1 if op_class(op) is OpClass.SEQUENCE else 0)
     return op.inputs[min(index, len(op.inputs) - 1)] if op.inputs else Tensor("", None)
@@ -53,7 +53,7 @@ def output_type(op: Op, index: int) -> str:
         return held_as(op.params.get(_TYPE_PARAMETER[op.type], ""))
     if op.type == "BinaryOp" and op.params.get("opType") in MNN_COMPARISONS:
         return "int32"
-    like = _model(op, _TYPE_LIKE_INPUT)
+    like = _template_input(op, _TYPE_LIKE_INPUT)
     if op.type in ("ArgMax", "ArgMin"):
         return "float32" if like.layout == "NC4HW4" else "int32"
     quantised_to = op.params.get("symmetricQuan", {}).get("outputDataType", "DT_INT8")
@@ -69,4 +69,4 @@ def output_layout(op: Op, default_layout: str) -> Layout:
         return max(op.inputs, key=lambda tensor: len(tensor.shape or ())).layout
     if op.params.get("output_c4"):
         return "NC4HW4"
-    return _FIXED_LAYOUTS.get(op.type) or _model(op, _LIKE_INPUT).layout
+    return _FIXED_LAYOUTS.get(op.type) or _template_input(op, _LIKE_INPUT).layout
