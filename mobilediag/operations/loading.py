@@ -27,7 +27,7 @@ def is_mnn(path: PathArg) -> bool:
 
 def read_model(path: PathArg, sizes: Sizes, observed: Observed | None = None) -> Model:
     if is_mnn(path):
-        from mobilediag.formats.mnn.model import read_mnn
+        from mobilediag.formats.mnn.file import read_mnn
 
         return read_mnn(os.fspath(path), sizes, observed=observed)
     return read_onnx(os.fspath(path), sizes, observed=observed)

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from mobilediag.convert import convert, converter_traits
-from mobilediag.formats.mnn.model import read_mnn
+from mobilediag.formats.mnn.file import read_mnn
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
 from mobilediag.ir.sizes import Sizes

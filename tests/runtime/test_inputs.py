@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mobilediag.errors import MobilediagError
-from mobilediag.formats.mnn.model import read_mnn
+from mobilediag.formats.mnn.file import read_mnn
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.runtime.compare import compare
 from mobilediag.runtime.engine import Engine

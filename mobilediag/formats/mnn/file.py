@@ -17,10 +17,11 @@ from mobilediag.ir.graph import Tensor
 from mobilediag.ir.sizes import DeclaredShape, FreeAxis, Sizes, bind
 
 
-def read_file(path: str, sizes: Sizes, observed: Mapping[str, Array]) -> MnnModel:
+def read_mnn(path: str, sizes: Sizes | None = None, *, observed: Mapping[str, Array] | None = None) -> MnnModel:
+    """`observed` holds tensors from a real run, by name. They settle the shapes that depend on data."""
     with open_model(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
-            return _read(Decoder(data), path, sizes, observed)
+            return _read(Decoder(data), path, sizes or Sizes(), observed or {})
         except (CorruptError, LookupError) as error:
             problem = error if isinstance(error, CorruptError) else "a part of it is missing"
             raise MobilediagError(f"not an MNN model, or a damaged or truncated one: {problem}", path) from None

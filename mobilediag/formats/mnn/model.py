@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mobilediag.ir.graph import Graph, Tensor
-from mobilediag.ir.sizes import FreeAxis, Sizes
+from mobilediag.ir.sizes import FreeAxis
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,10 +27,3 @@ class MnnModel:
     @property
     def producer(self) -> str:
         return f"MNNConvert {self.converter or '(version not recorded)'}, from {self.source_format}"
-
-
-def read_mnn(path: str, sizes: Sizes | None = None, *, observed: Mapping[str, NDArray[Any]] | None = None) -> MnnModel:
-    """`observed` holds tensors from a real run, by name. They settle the shapes that depend on data."""
-    from mobilediag.formats.mnn.file import read_file
-
-    return read_file(path, sizes or Sizes(), observed or {})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mobilediag.formats.mnn.model import read_mnn
+from mobilediag.formats.mnn.file import read_mnn
 from testkit import mnn_oracle as oracle
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import mobilediag
 from mobilediag.errors import MobilediagError
-from mobilediag.formats.mnn.model import read_mnn
+from mobilediag.formats.mnn.file import read_mnn
 from mobilediag.ir.sizes import parse_sizes
 from testkit import mnn_oracle as oracle
 from testkit.random_graphs import random_model
