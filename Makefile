@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lowest
+.PHONY: docs demo test lint lowest
 
 # The sample holds a real fault, so exit status 1 is the expected result.
 demo: .venv/ready
@@ -9,6 +9,9 @@ demo: .venv/ready
 
 test: .venv/ready
 	$(BIN)/pytest -q -n 2
+
+docs: .venv/ready
+	$(BIN)/python -c 'from mobilediag.report.rule_text import fault_table; print(fault_table(), end="")' > docs/faults.md
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -79,7 +79,10 @@ def recorded_rows(folder: Path) -> list[dict[str, str]]:
     paths = [save(folder, case["onnx"], f"{case['id']}.onnx") for case in cases]
     rows = []
     for release in cases[0]["mnn"]:
-        plans = [analyse(path, Target("metal", release), parse_sizes()).plan_on(release, "cpu") for path in paths]
+        plans = [
+            analyse(path, Target("metal", release), parse_sizes()).on_release(release).on_backend("cpu").plan
+            for path in paths
+        ]
         pairs = list(zip(plans, (case["mnn"][release] for case in cases), strict=True))
         counts = [([raster.regions for raster in plan.rasters], real["rasters"]) for plan, real in pairs]
         huge = [(from_size(ours, HUGE), from_size(theirs, HUGE)) for ours, theirs in counts]

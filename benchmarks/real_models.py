@@ -16,6 +16,7 @@ from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
 from mobilediag.ir.sizes import parse_sizes
 from mobilediag.runtime.engine import Engine
+from mobilediag.target import Target
 from mobilediag.target.releases import resolve
 
 LARGE = 8  # regions
@@ -24,7 +25,7 @@ COLUMNS = ("Model", "Nodes", "Rasters", "Regions", "Error", f"Rasters of {LARGE}
 
 def compare(engine: Engine, release: str, path: str, shapes: list[str]) -> list[str]:
     model = read_onnx(path, parse_sizes(shapes))
-    plan = lower(convert(model, converter_traits(release)), geometry_traits(release, "cpu"))
+    plan = lower(convert(model, converter_traits(Target(mnn=release))), geometry_traits(Target("cpu", release)))
     predicted = [raster.regions for raster in plan.rasters]
     inputs = {value.name: value.shape for value in model.graph.inputs if value.shape is not None}
     converted = engine.convert(path)

@@ -1,12 +1,13 @@
-"""One model at one set of input sizes: its graph, plan and cost on any release, each worked out at most once."""
+"""One model at one set of input sizes on one target: its graph, plan and costs, each worked out at most once."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 from mobilediag.backends import Cost, command_cost
 from mobilediag.base.checkout import Checkout
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.convert import ConverterTraits, convert, converter_traits
 from mobilediag.errors import MobilediagError
@@ -14,15 +15,28 @@ from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.provenance import module_of, source_line
 from mobilediag.geometry import GeometryTraits, geometry_traits, lower
 from mobilediag.ir.graph import Graph, Op
+from mobilediag.ir.nodes import AnyNode, type_of
 from mobilediag.ir.plan import Command, Plan
 from mobilediag.ir.sizes import FreeAxis, Shape, Sizes, resized
 from mobilediag.ir.source import Node, SourceModel
-from mobilediag.results import Place
+from mobilediag.results import Place, Totals
 from mobilediag.target import Target
 from mobilediag.target.by_traits import ByTraits
 
 Model = SourceModel | MnnModel
 Thresholds = Mapping[str, Mapping[str, int]]  # by rule, in place of those on the rule's page
+
+
+@dataclass
+class _Shared:
+    """What the analyses of one model on several targets have in common."""
+
+    graphs: ByTraits[ConverterTraits, Graph] | None = None
+    plans: dict[Graph, ByTraits[GeometryTraits, Plan]] = field(default_factory=dict)
+    measured: dict[str, Plan] = field(default_factory=dict)
+    siblings: dict[Target, "Analysis"] = field(default_factory=dict)
+    resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict)
+    checkout: Checkout = field(default_factory=Checkout)
 
 
 @dataclass(eq=False)
@@ -31,80 +45,120 @@ class Analysis:
     target: Target
     reread: Callable[[Sizes], Model]  # the same model at other input sizes
     overrides: Thresholds = field(default_factory=dict)
-    # Plans that carry MNN's real counts, by release. They stand in for the prediction, so set them before any check.
-    measured: dict[str, Plan] = field(default_factory=dict, init=False)
-    _plans: dict[Graph, ByTraits[GeometryTraits, Plan]] = field(default_factory=dict, init=False)
-    _resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict, init=False)
-    _checkout: Checkout = field(default_factory=Checkout, init=False)
+    _shared: _Shared = field(default_factory=_Shared, repr=False)
+
+    def __post_init__(self) -> None:
+        self._shared.siblings[self.target] = self
+
+    def on(self, target: Target) -> "Analysis":
+        """The same model on another target. It is converted and lowered again only where the two differ."""
+        return self._shared.siblings.get(target) or replace(self, target=target)
+
+    def on_release(self, release: str) -> "Analysis":
+        return self.on(self.target.on_release(release))
+
+    def on_backend(self, backend: str) -> "Analysis":
+        return self.on(replace(self.target, backend=backend))
+
+    def with_size(self, axis: FreeAxis, size: int) -> "Analysis | None":
+        """The analysis with one free axis changed. None if the model can't take that size."""
+        known = self._shared.resized
+        if (axis.name, size) not in known:
+            try:
+                model = self.reread(resized(self.input_shapes, axis, size))
+                known[axis.name, size] = Analysis(model, self.target, self.reread, self.overrides)
+            except MobilediagError:
+                known[axis.name, size] = None
+        other = known[axis.name, size]
+        return other and other.on(self.target)
 
     @property
     def source(self) -> SourceModel | None:
         """The ONNX model; None for a .mnn file."""
         return self.model if isinstance(self.model, SourceModel) else None
 
-    def thresholds(self, rule: str) -> Mapping[str, int]:
-        return {**all_rules()[rule].thresholds, **self.overrides.get(rule, {})}
-
-    def graph_on(self, release: str) -> Graph:
-        """A .mnn file as it is, or an ONNX model as that release's converter would write it."""
-        return self._graphs(converter_traits(release))
-
-    @cached_property
-    def _graphs(self) -> ByTraits[ConverterTraits, Graph]:
-        model = self.model
-        return ByTraits(lambda traits: convert(model, traits) if isinstance(model, SourceModel) else model.graph)
-
-    def plan_on(self, release: str, backend: str | None = None) -> Plan:
-        """`backend` may also be "cpu", which is what `--measure` traces."""
-        if release in self.measured and backend != "cpu":
-            return self.measured[release]
-        graph = self.graph_on(release)
-        if graph not in self._plans:
-            self._plans[graph] = ByTraits(partial(lower, graph))
-        return self._plans[graph](geometry_traits(release, backend or self.target.backend))
-
-    @property
-    def graph(self) -> Graph:
-        return self.graph_on(self.target.mnn)
-
-    @cached_property
-    def plan(self) -> Plan:
-        return self.plan_on(self.target.mnn)
-
-    @cached_property
-    def costs(self) -> dict[Command, Cost]:
-        """Of every command of the plan, on the target."""
-        return self.costs_on(self.target.mnn, self.target.backend)
-
-    def costs_on(self, release: str, backend: str) -> dict[Command, Cost]:
-        limit = self.thresholds("image-limit")["max_size"]
-        return {c: command_cost(c, backend, release, limit) for c in self.plan_on(release, backend).commands}
-
     @property
     def input_shapes(self) -> dict[str, Shape]:
         return {value.name: value.shape for value in self.model.graph.inputs if value.shape is not None}
 
-    def with_size(self, axis: FreeAxis, size: int) -> "Analysis | None":
-        """The analysis with one free axis changed. None if the model can't take that size."""
-        if (axis.name, size) not in self._resized:
-            try:
-                model = self.reread(resized(self.input_shapes, axis, size))
-                self._resized[axis.name, size] = Analysis(model, self.target, self.reread, self.overrides)
-            except MobilediagError:
-                self._resized[axis.name, size] = None
-        return self._resized[axis.name, size]
+    def thresholds(self, rule: str) -> Mapping[str, int]:
+        return {**all_rules()[rule].thresholds, **self.overrides.get(rule, {})}
+
+    @cached_property
+    def nodes(self) -> list[AnyNode]:
+        """Of the file as it is. Those on constants too: the converter folds them with the code that would run them."""
+        if self.source:
+            return [node for node in self.source.graph.walk() if node.live]
+        return list(self.graph.walk())
+
+    @cached_property
+    def nodes_by_type(self) -> Mapping[str, list[AnyNode]]:
+        return grouped_by(type_of, self.nodes)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """A .mnn file as it is, or an ONNX model as the target's converter would write it."""
+        if not isinstance(self.model, SourceModel):
+            return self.model.graph
+        self._shared.graphs = self._shared.graphs or ByTraits(partial(convert, self.model))
+        return self._shared.graphs(converter_traits(self.target))
+
+    @cached_property
+    def ops_by_type(self) -> Mapping[str, list[Op]]:
+        return grouped_by(lambda op: op.type, self.graph.walk())
+
+    @property
+    def measured(self) -> dict[str, Plan]:
+        """Plans with MNN's real counts, by release. They stand in for the prediction, so set them before any check."""
+        return self._shared.measured
+
+    @property
+    def plan(self) -> Plan:
+        return self.measured.get(self.target.mnn) or self._predicted_plan
+
+    @cached_property
+    def _predicted_plan(self) -> Plan:
+        if self.graph not in self._shared.plans:
+            self._shared.plans[self.graph] = ByTraits(partial(lower, self.graph))
+        return self._shared.plans[self.graph](geometry_traits(self.target))
+
+    @cached_property
+    def commands_by_type(self) -> Mapping[str, list[Command]]:
+        return grouped_by(lambda command: command.type, self.plan.commands)
+
+    @cached_property
+    def largest_image(self) -> int:
+        return self.thresholds("image-limit")["max_size"]
+
+    @cached_property
+    def costs(self) -> dict[Command, Cost]:
+        """Of every command of the plan."""
+        return {command: command_cost(command, self.target, self.largest_image) for command in self.plan.commands}
+
+    @cached_property
+    def totals(self) -> Totals:
+        plan, costs = self.plan, self.costs.values()
+        return Totals(
+            regions=plan.regions,
+            rasters=len(plan.rasters),
+            launches=sum(cost.launches for cost in costs),
+            loops=len(plan.loops),
+            buffers=sum(cost.buffers for cost in costs),
+            on_cpu=sum(bool(cost.refusal) for cost in costs),
+            nodes=len(self.source.nodes if self.source else self.nodes),
+            unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in plan.skipped}),
+        )
 
     def node_of(self, op: Op) -> Node | None:
         """The ONNX node that an op chiefly came from."""
         return self.source.nodes.get(op.nodes[0]) if self.source and op.nodes else None
 
-    def place(self, culprit: Op | Node, **details: Any) -> Place:
+    def place(self, culprit: AnyNode, **details: Any) -> Place:
         """Blame an op or a node, in the terms of the file that the user gave."""
-        subject = (self.node_of(culprit) or culprit) if isinstance(culprit, Op) else culprit
-        inputs = tuple(value.shape for value in subject.inputs if value)
-        output = subject.outputs[0].shape if subject.outputs else None
-        if isinstance(subject, Op):
-            name = subject.nodes[0] if subject.nodes else subject.name
-            return Place(name, subject.type, inputs, output, module=module_of(name), **details)
-        module, line = module_of(subject.name, subject.proto), source_line(subject.proto, self._checkout)
-        return Place(subject.name, subject.op_type, inputs, output, module=module, source=line, **details)
+        node = (self.node_of(culprit) or culprit) if isinstance(culprit, Op) else culprit
+        inputs = tuple(value.shape for value in node.inputs if value)
+        output = node.outputs[0].shape if node.outputs else None
+        if isinstance(node, Op):
+            return Place(node.origin, node.type, inputs, output, module=module_of(node.origin), **details)
+        module, line = module_of(node.name, node.proto), source_line(node.proto, self._shared.checkout)
+        return Place(node.name, node.op_type, inputs, output, module=module, source=line, **details)

@@ -8,6 +8,7 @@ from mobilediag.target import Target
 
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["pass", "fail", "error"]
+Evidence = Literal["run", "source"]
 FailOn = Literal["error", "warning", "note", "never"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
@@ -87,7 +88,11 @@ class Finding:
     upgrade: str = ""  # the first release from which upgrading MNN alone cures it
     accepted_by: Literal["", "baseline", "ignore"] = ""
     reason: str = ""  # the ignore's
-    kind: str = ""  # which of its rule's faults this is; empty where the rule has only one
+    kind: str = ""  # which of the rule's faults it is; the rule's own name where there is just one
+    evidence: Evidence = "source"  # whether a run of MNN has shown it, or only MNN's source
+
+    def __post_init__(self) -> None:
+        self.kind = self.kind or self.rule
 
     @property
     def nodes(self) -> list[str]:

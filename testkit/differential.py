@@ -25,7 +25,7 @@ class Comparison(NamedTuple):
 
 def predict(path, release, sizes=None):
     try:
-        plan = analyse(path, Target("metal", release), sizes or Sizes()).plan_on(release, "cpu")
+        plan = analyse(path, Target("metal", release), sizes or Sizes()).on_release(release).on_backend("cpu").plan
     except MobilediagError:
         return None
     return None if plan.skipped else [raster.regions for raster in plan.rasters]

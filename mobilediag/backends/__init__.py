@@ -7,6 +7,7 @@ from mobilediag.backends.launches import kernel_launches, loop_launches, raster_
 from mobilediag.backends.refusals import refusal
 from mobilediag.backends.traits import BackendTraits, backend_traits
 from mobilediag.ir.plan import Command, Loop, Raster
+from mobilediag.target import Target
 
 __all__ = ["BackendTraits", "Cost", "backend_traits", "command_cost", "raster_cost"]
 
@@ -19,18 +20,18 @@ class Cost:
     oversized: Image | None = None  # the image that the device can't make, where that is the reason
 
 
-def raster_cost(raster: Raster, backend: str, release: str) -> Cost:
+def raster_cost(raster: Raster, target: Target) -> Cost:
     """What a Raster costs if the backend accepts it."""
-    traits = backend_traits(backend, release)
+    traits = backend_traits(target)
     return Cost(raster_launches(raster, traits), raster.regions if traits.region_buffers else 0)
 
 
-def command_cost(command: Command, backend: str, release: str, image_limit: int = USUAL_IMAGE_LIMIT) -> Cost:
-    traits = backend_traits(backend, release)
+def command_cost(command: Command, target: Target, image_limit: int = USUAL_IMAGE_LIMIT) -> Cost:
+    traits = backend_traits(target)
     if reason := refusal(command, traits):
         return Cost(refusal=reason)
     if image := oversized(command, traits, image_limit):
         return Cost(refusal="an op on a tensor too large for an image", oversized=image)
     if isinstance(command, Raster):
-        return raster_cost(command, backend, release)
+        return raster_cost(command, target)
     return Cost(loop_launches(command, traits) if isinstance(command, Loop) else kernel_launches(command, traits))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from mobilediag.target import releases
+from mobilediag.target import Target, releases
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,9 @@ class BackendTraits:
 
 
 @cache
-def backend_traits(backend: str, release: str) -> BackendTraits:
+def backend_traits(target: Target) -> BackendTraits:
     """Equal for releases that cost alike."""
+    backend, release = target.backend, target.mnn
     values = releases.behaviours(backend, release)
     for key, history in releases.table(backend).items():
         if isinstance(values[key], list):

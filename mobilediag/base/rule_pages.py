@@ -1,11 +1,11 @@
 """The registry of rules. A rule's page under `rules/` is its only description, and holds its thresholds."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from mobilediag.base.files import RULES
 from mobilediag.errors import MobilediagError
@@ -13,13 +13,17 @@ from mobilediag.errors import MobilediagError
 
 @dataclass(frozen=True)
 class Rule:
+    """But for the first two, the fields are the keys of the page's front matter."""
+
     name: str
-    category: str  # the package under `checks/` that holds it
+    page: str  # Markdown
+    category: Literal["cost", "support", "precision", "faults"]  # the package under `checks/` that holds it
     title: str  # the problem in plain words
     summary: str
-    thresholds: Mapping[str, int]
-    example: Mapping[str, Any]  # the options under which the page's example fires
-    page: str  # Markdown
+    evidence: Literal["run", "source"] = "source"  # of the findings that come from no fault's record, as the next
+    rewrites: Sequence[str] = ()
+    thresholds: Mapping[str, int] = field(default_factory=dict)
+    example: Mapping[str, Any] = field(default_factory=dict)  # the options under which the page's example fires
 
 
 @cache
@@ -27,17 +31,18 @@ def all_rules() -> dict[str, Rule]:
     rules = {}
     for path in sorted(RULES.glob("*.md")):
         _, front_matter, page = path.read_text(encoding="utf-8").split("+++\n", 2)
-        facts = tomllib.loads(front_matter)
-        thresholds, example = facts.get("thresholds", {}), facts.get("example", {})
-        about = facts["category"], facts["title"], facts["summary"]
-        rules[path.stem] = Rule(path.stem, *about, thresholds, example, page.strip())
+        rules[path.stem] = Rule(path.stem, page.strip(), **tomllib.loads(front_matter))
     return rules
 
 
 def find_rule(typed: str) -> Rule:
+    return all_rules()[known_name(typed, all_rules(), "rule")]
+
+
+def known_name(typed: str, names: Collection[str], what: str) -> str:
     name = typed.strip().lower().replace("_", "-")
-    if name not in all_rules():
-        near = get_close_matches(name, all_rules(), n=1, cutoff=0.5)
+    if name not in names:
+        near = get_close_matches(name, names, n=1, cutoff=0.5)
         hint = f"did you mean {near[0]}?" if near else "`mobilediag rules` lists them"
-        raise MobilediagError(f"there is no rule {typed!r}; {hint}")
-    return all_rules()[name]
+        raise MobilediagError(f"there is no {what} {typed!r}; {hint}")
+    return name

@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from mobilediag.base.rule_pages import find_rule
 from mobilediag.cli.options import show
 
 
-def command(rule: Annotated[str, typer.Argument(help="A name from `mobilediag rules`.")]) -> None:
-    """Show what a rule reports, why it matters, and the remedy."""
-    found = find_rule(rule)
-    page = f"# {found.name}\n\n{found.summary}\n\n{found.page}\n"
-    if found.thresholds:
-        page += "\n## Thresholds\n\n" + "".join(f"- `{name}` = {value:,}\n" for name, value in found.thresholds.items())
+def command(
+    name: Annotated[str, typer.Argument(metavar="RULE|KIND", help="A rule, or the kind of one of its faults.")],
+) -> None:
+    """Show what a rule or a fault is about, why it matters, and the remedy."""
+    from mobilediag.report.rule_text import explanation
+
+    page = explanation(name)
     if not (sys.stdout and sys.stdout.isatty()):
         show(page)
         return

@@ -9,4 +9,4 @@ def command() -> None:
     """List the rules."""
     width = max(map(len, all_rules())) + 2
     lines = [f"{styled(rule.name.ljust(width))}{wrapped(rule.summary, width)}" for rule in all_rules().values()]
-    show("\n".join([*lines, "", "`mobilediag explain RULE` shows a rule's page.", ""]))
+    show("\n".join([*lines, "", "`mobilediag explain RULE` shows a rule's page, with the kinds of its faults.", ""]))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from mobilediag.target import Target
 from mobilediag.target.releases import behaviours, members_at, newest, table
 
 
@@ -41,7 +42,8 @@ class ConverterTraits:
 
 
 @cache
-def converter_traits(release: str) -> ConverterTraits:
+def converter_traits(target: Target) -> ConverterTraits:
+    release = target.mnn
     found = behaviours("converter", release)
     fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in found.items()}
     accepted = table("limits")["onnx_ops"]

@@ -58,6 +58,11 @@ def paired(
                     pairs[index] = queue.popleft()
             waiting = [index for index in waiting if index not in pairs]
         left = [record for queue in alike.values() for record in queue]
+    # A record without a kind stands for its whole node, which was once reported for its first fault alone.
+    whole_nodes = {(now[index].rule, now[index].node): record for index, record in pairs.items() if not record.kind}
+    for index in waiting:
+        if now[index].kind != now[index].rule and (whole := whole_nodes.get((now[index].rule, now[index].node))):
+            pairs[index] = whole
     return pairs, left
 
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Literal, NamedTuple
 
-from mobilediag.target import releases
+from mobilediag.target import Target, releases
 
 
 class FusionRules(NamedTuple):
@@ -31,8 +31,8 @@ class GeometryTraits(NamedTuple):
 
 
 @cache
-def geometry_traits(release: str, backend: str) -> GeometryTraits:
-    behaviours = releases.behaviours("geometry", release)
+def geometry_traits(target: Target) -> GeometryTraits:
+    behaviours = releases.behaviours("geometry", target.mnn)
     behaviours["fusion"] = FusionRules(*(behaviours.pop(f"fusion_{rule}") for rule in FusionRules._fields))
     # A list names the backends that have the behaviour.
-    return GeometryTraits(**{k: backend in v if isinstance(v, list) else v for k, v in behaviours.items()})  # type: ignore[arg-type]
+    return GeometryTraits(**{k: target.backend in v if isinstance(v, list) else v for k, v in behaviours.items()})  # type: ignore[arg-type]

@@ -44,6 +44,11 @@ class Op:
     bodies: Sequence[Graph] = ()
     unknown: str = ""  # why it can't be analysed, on the op where that starts
 
+    @property
+    def origin(self) -> str:
+        """The name to blame, which stays the same across releases and input sizes."""
+        return self.nodes[0] if self.nodes else self.name
+
 
 @dataclass(slots=True, eq=False)
 class Graph:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from mobilediag.ir.graph import Op, Tensor
 
@@ -61,6 +61,7 @@ class Family(NamedTuple):
 class Raster:
     """The command that executes one tensor's regions."""
 
+    type: ClassVar[str] = "Raster"
     output: Tensor
     families: list[Family]  # in MNN's list order
     regions: int
@@ -92,6 +93,7 @@ LoopKind = Literal["copy", "matmul", "broadcast", "cumulative", "scatter", "recu
 class Loop:
     """The command that MNN prints as `While`: `commands` strided operations, run `iterations` times."""
 
+    type: ClassVar[str] = "Loop"
     kind: LoopKind
     iterations: int
     commands: int
@@ -147,6 +149,10 @@ class Plan:
     @property
     def rasters(self) -> list[Raster]:
         return [command for command in self.commands if isinstance(command, Raster)]
+
+    @property
+    def regions(self) -> int:
+        return sum(raster.regions for raster in self.rasters)
 
     @property
     def loops(self) -> list[Loop]:

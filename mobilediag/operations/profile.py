@@ -119,7 +119,7 @@ def _attributed(analysis: Analysis, timed: Sequence[tuple[TracedCommand, float]]
 
 
 def _nodes(analysis: Analysis, commands: Sequence[TracedCommand]) -> list[tuple[str, ...]]:
-    graph, plan = analysis.graph, analysis.plan_on(analysis.target.mnn, "cpu")
+    graph, plan = analysis.graph, analysis.on_backend("cpu").plan
     rasters = iter(align(graph, plan.rasters, [command for command in commands if command.type == "Raster"]))
     nodes = analysis.source.graph.nodes if analysis.source else []
     by_name: dict[str, tuple[str, ...]] = {value.name: (node.name,) for node in nodes for value in node.outputs}

@@ -13,6 +13,7 @@ from mobilediag.base.phrases import counted, printable, shape_text
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.report import wording
 from mobilediag.report.drawing import draw
+from mobilediag.report.rule_text import rule_page
 from mobilediag.target import releases
 
 
@@ -45,7 +46,8 @@ def _path(text: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[/\\.])(?!onnx$|mnn$)", printable(text)))
 
 
-def _rule_page(markdown: str) -> Markup:
+def _rule_page(name: str) -> Markup:
+    markdown = rule_page(name)
     from markdown_it import MarkdownIt
 
     html = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from mobilediag.base.phrases import printable
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.report import wording
+from mobilediag.report.rule_text import rule_page
 from mobilediag.report.sites import Repository, Site
 from mobilediag.results import Finding, ModelResult, ScanRun
 
@@ -44,7 +45,7 @@ def _rule(name: str) -> Json:
         "id": name,
         "shortDescription": {"text": rule.title},
         "fullDescription": {"text": rule.summary},
-        "help": {"text": rule.page, "markdown": rule.page},
+        "help": dict.fromkeys(("text", "markdown"), rule_page(name)),
     }
 
 

@@ -1,29 +1,32 @@
-"""Rewrites: each is described once, as steps, and both `scan`'s advice and `fix`'s new nodes come from those."""
+"""A file for each rewrite, named after it. `scan`'s advice and `fix`'s new nodes both come from its `REWRITE`."""
 
 from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks import is_about_cost, rewrites_for
 from mobilediag.results import Finding
 
-COST_RULES = ("region-explosion", "broadcast-loop", "high-rank-matmul")
-CORRECTNESS_RULES = (
-    "rank-limit", "where-broadcast", "reverse-slice", "slice-bounds", "mirror-pad", "constant-pad", "matmul-operands",
-    "conv-transpose-output-shape", "sliding-window", "negative-index", "ignored-attribute", "grid-sample-5d",
-    "layer-norm-axis", "unsafe-fusion", "merged-copy",
-)  # fmt: skip
+if TYPE_CHECKING:
+    from mobilediag.rewrites.engine.draft import Rewrite
+
+
+def find_rewrite(name: str) -> "Rewrite":
+    """Imported on demand, since a healthy model needs none."""
+    rewrite: Rewrite = import_module(f"{__name__}.{name.replace('-', '_')}").REWRITE
+    return rewrite
 
 
 def actionable(findings: Sequence[Finding]) -> list[Finding]:
     """The errors and warnings that rewrites exist for, wrong results first. A note needs no action."""
-    wanted = [f for f in findings if f.severity != "note" and f.rule in (*COST_RULES, *CORRECTNESS_RULES)]
-    return sorted(wanted, key=lambda finding: finding.rule in COST_RULES)
+    wanted = [finding for finding in findings if finding.severity != "note" and rewrites_for(finding)]
+    return sorted(wanted, key=lambda finding: is_about_cost(finding.rule))
 
 
 def advise(analysis: Analysis, findings: Sequence[Finding]) -> None:
     """Give each place its count after `fix`, and each finding the rewrite that `fix` would choose."""
     if wanted := actionable(findings):
-        from mobilediag.rewrites.engine.advice import (
-            give_advice,  # a healthy model doesn't pay for importing the rewrites
-        )
+        from mobilediag.rewrites.engine.advice import give_advice
 
         give_advice(analysis, wanted)

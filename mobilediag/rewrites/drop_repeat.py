@@ -50,4 +50,4 @@ def _write(draft: Draft) -> None:
     draft.summary = f"Remove the {repeat.op_type}: {listed(kinds)} broadcast{'s' * (len(kinds) == 1)} anyway."
 
 
-REWRITE = Rewrite("drop-repeat", REPEATS, _write)
+REWRITE = Rewrite("drop-repeat", "Remove the Tile or Expand, since what reads it broadcasts anyway.", REPEATS, _write)

@@ -17,9 +17,15 @@ def _write(draft: Draft, which: tuple[int, ...], budget: int) -> None:
     if not draft.steps:
         raise DeclinedError("no operand is broadcast")
     draft.give(draft.again(operands, target))
-    what = "last operand" if which == (2,) else "operands"
-    draft.summary = f"Expand the {what} of the Where to the shape of its result first."
+    if which != (2,):
+        draft.summary = "Expand the operands of the Where to the shape of its result first."
 
 
 _VARIANTS = [(which, budget) for which in ((2,), (0, 1, 2)) for budget in BUDGETS[:2]]
-REWRITE = Rewrite("expand-where", frozenset({"Where"}), _write, _VARIANTS)
+REWRITE = Rewrite(
+    "expand-where",
+    "Expand the last operand of the Where to the shape of its result first.",
+    frozenset({"Where"}),
+    _write,
+    _VARIANTS,
+)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mobilediag.checks.windows import explicit_pads, transposed_padding, windows
+from mobilediag.ir.onnx_window import explicit_pads, transposed_padding, windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
 from mobilediag.rewrites.split_slice import END, Cut, sliced
@@ -69,4 +69,10 @@ def _write(draft: Draft, bias_apart: bool) -> None:
     draft.summary = f"Give the {stated}{', and add the bias with a node of its own' * bias_apart}."
 
 
-REWRITE = Rewrite("explicit-padding", frozenset({"Conv", "ConvTranspose"}), _write, [(False,), (True,)])
+REWRITE = Rewrite(
+    "explicit-padding",
+    "Give the kernel and the padding as explicit attributes, and a 3-D bias as a node of its own.",
+    frozenset({"Conv", "ConvTranspose"}),
+    _write,
+    [(False,), (True,)],
+)

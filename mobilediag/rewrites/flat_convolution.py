@@ -1,6 +1,6 @@
 """A 3-D convolution as a 2-D one: the frames go into the batch, and each window of frames into the channels."""
 
-from mobilediag.checks.windows import windows
+from mobilediag.ir.onnx_window import windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, spellable
 from mobilediag.rewrites.explicit_padding import forward_pads
@@ -42,7 +42,11 @@ def _write(draft: Draft) -> None:
     result = draft.add("Conv", inputs, (batch * frames, filters, *output[3:]), attrs)
     draft.give(transposed(draft, result.reshaped((batch, frames, *result.shape[1:])), (0, 2, 1, 3, 4), budget=8))
     draft.exact = False
-    draft.summary = "Write it as a 2-D Conv, with the frames in the batch and each window of frames in the channels."
 
 
-REWRITE = Rewrite("flat-convolution", frozenset({"Conv"}), _write)
+REWRITE = Rewrite(
+    "flat-convolution",
+    "Write it as a 2-D Conv, with the frames in the batch and each window of frames in the channels.",
+    frozenset({"Conv"}),
+    _write,
+)

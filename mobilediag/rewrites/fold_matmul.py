@@ -24,7 +24,12 @@ def folded(draft: Draft, swap: bool = False) -> View:
 
 def _write(draft: Draft, swap: bool) -> None:
     draft.give(folded(draft, swap))
-    draft.summary = "Fold the axes that only one operand has into the rows and columns of one plain MatMul."
 
 
-REWRITE = Rewrite("fold-matmul", PRODUCTS, _write, [(False,), (True,)])
+REWRITE = Rewrite(
+    "fold-matmul",
+    "Fold the axes that only one operand has into the rows and columns of one plain MatMul.",
+    PRODUCTS,
+    _write,
+    [(False,), (True,)],
+)

@@ -208,7 +208,11 @@ def _write(draft: Draft) -> None:
     for value in {value for node in nodes for value in node.inputs if value and _is_high(value)} - made:
         draft.views[value] = _flat_copy(draft, value)
     write_merged(draft, nodes, made)
-    draft.summary = f"Merge the axes that each op treats alike, so that no tensor has more than {SAFE_RANK}."
 
 
-REWRITE = Rewrite("lower-rank", frozenset(), _write)
+REWRITE = Rewrite(
+    "lower-rank",
+    f"Merge the axes that each op treats alike, so that no tensor has more than {SAFE_RANK}.",
+    frozenset(),
+    _write,
+)

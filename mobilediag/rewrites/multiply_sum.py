@@ -37,4 +37,9 @@ def _write(draft: Draft) -> None:
     draft.summary = f"Replace the {draft.node.op_type} with a Mul and a ReduceSum, which need no Loop over the batch."
 
 
-REWRITE = Rewrite("multiply-sum", PRODUCTS, _write)
+REWRITE = Rewrite(
+    "multiply-sum",
+    "Replace the product with a Mul and a ReduceSum, which need no Loop over the batch.",
+    PRODUCTS,
+    _write,
+)

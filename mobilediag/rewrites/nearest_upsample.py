@@ -34,4 +34,4 @@ def _write(draft: Draft) -> None:
     draft.summary = f"The {draft.node.op_type} repeats each pixel: use a nearest Resize."
 
 
-REWRITE = Rewrite("nearest-upsample", REPEATS, _write)
+REWRITE = Rewrite("nearest-upsample", "Repeat each pixel with a nearest Resize.", REPEATS, _write)

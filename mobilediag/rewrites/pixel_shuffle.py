@@ -36,4 +36,10 @@ def _write(draft: Draft, whole_batch: bool) -> None:
     draft.summary = f"The Transpose shuffles pixels: use {op_type}."
 
 
-REWRITE = Rewrite("pixel-shuffle", frozenset({"Transpose"}), _write, [(True,), (False,)])
+REWRITE = Rewrite(
+    "pixel-shuffle",
+    "Shuffle pixels with DepthToSpace or SpaceToDepth.",
+    frozenset({"Transpose"}),
+    _write,
+    [(True,), (False,)],
+)

@@ -11,7 +11,8 @@ def _write(draft: Draft) -> None:
     blocks = x.reshaped((batch, channels, height // side, side, width // side, side))
     moved = transposed(draft, blocks, (0, 3, 5, 1, 2, 4))
     draft.give(moved.reshaped((batch, side * side * channels, height // side, width // side)))
-    draft.summary = "Write it as a Reshape, a Transpose and a Reshape."
 
 
-REWRITE = Rewrite("plain-blocks", frozenset({"SpaceToDepth"}), _write)
+REWRITE = Rewrite(
+    "plain-blocks", "Write it as a Reshape, a Transpose and a Reshape.", frozenset({"SpaceToDepth"}), _write
+)

@@ -173,4 +173,6 @@ def _write(draft: Draft) -> None:
     draft.summary = _FORMS[draft.node.op_type](draft)
 
 
-REWRITE = Rewrite("plain-ops", frozenset(_FORMS), _write)
+REWRITE = Rewrite(
+    "plain-ops", "Write the op with plainer ones, which don't need what MNN drops.", frozenset(_FORMS), _write
+)

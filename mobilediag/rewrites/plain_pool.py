@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from mobilediag.checks.windows import Window, windows
+from mobilediag.ir.onnx_window import Window, windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, literal, spellable
 from mobilediag.rewrites.explicit_padding import forward_pads
@@ -115,4 +115,9 @@ def _write(draft: Draft) -> None:
     draft.summary = f"{how} with explicit attributes and no padding; other nodes do the rest."
 
 
-REWRITE = Rewrite("plain-pool", frozenset({"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"}), _write)
+REWRITE = Rewrite(
+    "plain-pool",
+    "Pool with explicit attributes and no padding; other nodes do the rest.",
+    frozenset({"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"}),
+    _write,
+)

@@ -7,7 +7,12 @@ from mobilediag.rewrites.split_slice import Flip, cuts_of, sliced
 
 def _write(draft: Draft, flip: Flip) -> None:
     draft.give(sliced(draft, draft.operand(), cuts_of(draft), BUDGETS[1], flip))
-    draft.summary = "Name the Slice's axes, and keep each start inside its axis."
 
 
-REWRITE = Rewrite("plain-slice", frozenset({"Slice"}), _write, [("in front",), ("gather",)])
+REWRITE = Rewrite(
+    "plain-slice",
+    "Name the Slice's axes, and keep each start inside its axis.",
+    frozenset({"Slice"}),
+    _write,
+    [("in front",), ("gather",)],
+)

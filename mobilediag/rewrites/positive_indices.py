@@ -26,8 +26,7 @@ def _write(draft: Draft) -> None:
     moved = np.where(indices < 0, indices + np.array(current(lengths)), indices)
     operands[place] = literal(moved.reshape(indices.shape), value.dtype)
     draft.give(draft.again(operands, draft.expected()))
-    draft.summary = "Add the axis's length to the negative indices."
 
 
 _OP_TYPES = frozenset({"GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND", "OneHot"})
-REWRITE = Rewrite("positive-indices", _OP_TYPES, _write)
+REWRITE = Rewrite("positive-indices", "Add the axis's length to the negative indices.", _OP_TYPES, _write)

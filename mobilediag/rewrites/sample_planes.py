@@ -50,7 +50,11 @@ def _write(draft: Draft) -> None:
     blended = draft.add("ReduceSum", [terms], (batch, channels, ONE, points), {"keepdims": 1}, axes=fixed(2))
     draft.give(blended.reshaped((batch, channels, planes, rows, columns)))
     draft.exact = False
-    draft.summary = "Sample every depth plane with a 2-D GridSample, and blend the planes by the depth coordinate."
 
 
-REWRITE = Rewrite("sample-planes", frozenset({"GridSample"}), _write)
+REWRITE = Rewrite(
+    "sample-planes",
+    "Sample every depth plane with a 2-D GridSample, and blend the planes by the depth coordinate.",
+    frozenset({"GridSample"}),
+    _write,
+)

@@ -41,4 +41,10 @@ def _write(draft: Draft, left: tuple[int, int], budget: int) -> None:
 
 
 _LEFT = ((1, 1), (2, 2), (0, 1), (1, 0), (0, 0))
-REWRITE = Rewrite("split-broadcast", BINARY, _write, [(left, budget) for left in _LEFT for budget in BUDGETS[:2]])
+REWRITE = Rewrite(
+    "split-broadcast",
+    "Expand the smaller operand along one of the broadcast axes first.",
+    BINARY,
+    _write,
+    [(left, budget) for left in _LEFT for budget in BUDGETS[:2]],
+)

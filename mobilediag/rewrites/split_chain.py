@@ -35,4 +35,4 @@ def _write(draft: Draft) -> None:
     draft.summary = f"Do the {len(moves)} moves in a row here on merged axes: MNN fuses them into one Raster."
 
 
-REWRITE = Rewrite("split-chain", _MOVES, _write)
+REWRITE = Rewrite("split-chain", "Do the moves in a row on merged axes.", _MOVES, _write)

@@ -93,4 +93,10 @@ def _write(draft: Draft, budget: int, merge: bool) -> None:
 
 
 _VARIANTS = [(budget, merge) for merge in (False, True) for budget in (*BUDGETS[:2], 0)]
-REWRITE = Rewrite("split-pad", frozenset({"Pad"}), _write, _VARIANTS)
+REWRITE = Rewrite(
+    "split-pad",
+    "Crop with a Slice, and pad a few axes at a time with amounts for every axis.",
+    frozenset({"Pad"}),
+    _write,
+    _VARIANTS,
+)

@@ -94,4 +94,10 @@ def _write(draft: Draft, budget: int, merge: bool) -> None:
     }.get(count, f"Replace the {op_type} with {counted(count, 'Expand')}, each along few axes.")
 
 
-REWRITE = Rewrite("split-repeat", REPEATS, _write, [(budget, merge) for merge in (False, True) for budget in BUDGETS])
+REWRITE = Rewrite(
+    "split-repeat",
+    "Repeat with Expands of at most three axes.",
+    REPEATS,
+    _write,
+    [(budget, merge) for merge in (False, True) for budget in BUDGETS],
+)

@@ -135,4 +135,10 @@ def _write(draft: Draft, budget: int, flip: Flip) -> None:
 
 
 _VARIANTS = [(budget, flip) for flip in ("in place", "in front", "gather") for budget in BUDGETS]
-REWRITE = Rewrite("split-slice", frozenset({"Slice"}), _write, _VARIANTS)
+REWRITE = Rewrite(
+    "split-slice",
+    "Cut a few merged axes at a time, and reverse on three axes or with a Gather.",
+    frozenset({"Slice"}),
+    _write,
+    _VARIANTS,
+)

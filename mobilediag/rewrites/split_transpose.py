@@ -134,4 +134,10 @@ def _write(draft: Draft, budget: int, merge: bool) -> None:
 
 
 _VARIANTS = [(budget, merge) for merge in (True, False) for budget in BUDGETS]
-REWRITE = Rewrite("split-transpose", frozenset({"Transpose", "DepthToSpace", "SpaceToDepth"}), _write, _VARIANTS)
+REWRITE = Rewrite(
+    "split-transpose",
+    "Transpose in steps of about three axes.",
+    frozenset({"Transpose", "DepthToSpace", "SpaceToDepth"}),
+    _write,
+    _VARIANTS,
+)

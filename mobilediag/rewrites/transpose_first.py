@@ -9,7 +9,6 @@ def _write(draft: Draft) -> None:
     inputs = [transposed(draft, left, (1, 0)), *others]
     draft.give(draft.add("Gemm", inputs, draft.expected(), draft.node.attrs | {"transA": 0}))
     draft.exact = False
-    draft.summary = "Transpose the first operand with a node of its own."
 
 
-REWRITE = Rewrite("transpose-first", frozenset({"Gemm"}), _write)
+REWRITE = Rewrite("transpose-first", "Transpose the first operand with a node of its own.", frozenset({"Gemm"}), _write)

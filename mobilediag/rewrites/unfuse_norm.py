@@ -24,7 +24,11 @@ def _write(draft: Draft) -> None:
     draft.covers.insert(0, draft.node)
     variance = draft.again([draft.read(value) for value in draft.node.inputs if value], draft.expected())
     draft.give(draft.add("Abs", [variance], variance.shape))
-    draft.summary = "Take the Abs of the variance: that changes no value, and keeps the converter from fusing the ops."
 
 
-REWRITE = Rewrite("unfuse-norm", frozenset({"Div", "Mul", "Add"}), _write)
+REWRITE = Rewrite(
+    "unfuse-norm",
+    "Take the Abs of the variance: that changes no value, and keeps the converter from fusing the ops.",
+    frozenset({"Div", "Mul", "Add"}),
+    _write,
+)

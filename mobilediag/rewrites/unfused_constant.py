@@ -38,4 +38,9 @@ def _write(draft: Draft) -> None:
     draft.summary = _gemm(draft) if draft.node.op_type == "Gemm" else _arithmetic(draft)
 
 
-REWRITE = Rewrite("unfused-constant", frozenset({"Gemm", "Add", "Sub", "Mul", "Div", "Max", "Min", "Pow"}), _write)
+REWRITE = Rewrite(
+    "unfused-constant",
+    "Subtract the negated constant, or give a single value no axes: the converter leaves those alone.",
+    frozenset({"Gemm", "Add", "Sub", "Mul", "Div", "Max", "Min", "Pow"}),
+    _write,
+)

@@ -50,6 +50,20 @@ def members_at(changes: Mapping[str, Sequence[str]], release: str) -> frozenset[
     return frozenset(members)
 
 
+@cache
+def between(since: str = "", until: str = "") -> tuple[str, ...]:
+    """The known releases from `since` up to, but without, `until`. An empty bound is open."""
+    return known()[known().index(since) if since else None : known().index(until) if until else None]
+
+
+@cache
+def limit(name: str, release: str) -> Any:
+    """One entry of limits.toml, as it stands in a release."""
+    history = table("limits")[name]
+    value = at(history, release)
+    return members_at(history, release) if isinstance(value, list) else value
+
+
 def behaviours(name: str, release: str) -> dict[str, Any]:
     """Every behaviour of a table of histories, as it stands in one release."""
     return {key: at(history, release) for key, history in table(name).items()}

@@ -8,7 +8,7 @@ from mobilediag.backends.refusals import CONDITIONS
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Axis, Family, Kernel, Loop, Raster, Region
-from mobilediag.target import BACKENDS, releases
+from mobilediag.target import BACKENDS, Target, releases
 from testkit.support import MODELS, recorded, save
 
 OP = Op("Tile", "tile", [], [])
@@ -55,7 +55,7 @@ def test_twenty_runs_of_thirty_regions(backend, release, launches, buffers):
     tiled = raster(
         Tensor("x", (20, 4)), Tensor("y", (20, 30, 4)), (ONE, ONE, Axis(4, 1, 1)), (Axis(20, 4, 120), Axis(30, 0, 4))
     )
-    cost = raster_cost(tiled, backend, release)
+    cost = raster_cost(tiled, Target(backend, release))
     assert (cost.launches, cost.buffers) == (launches, buffers)
 
 
@@ -69,29 +69,39 @@ def test_a_slice_of_channels_is_packed_if_it_starts_on_a_pack(first_channel, pac
 def test_a_refused_command_launches_nothing():
     x = Tensor("x", (4,))
     erf = Kernel("UnaryOp", [x], [x], OP, {"opType": "ERF"})
-    assert (command_cost(erf, "metal", "3.6.1").refusal, command_cost(erf, "metal", "3.6.1").launches) == (
+    assert (
+        command_cost(erf, Target("metal", "3.6.1")).refusal,
+        command_cost(erf, Target("metal", "3.6.1")).launches,
+    ) == (
         "UnaryOp ERF",
         0,
     )
-    assert command_cost(erf, "opencl-buffer", "3.6.1").launches == 1
+    assert command_cost(erf, Target("opencl-buffer", "3.6.1")).launches == 1
 
 
 def test_a_serial_loop_launches_every_iteration_once_opencl_takes_it():
     x = Tensor("x", (4,))
     recurrent = Loop("recurrent", 50, 9, [x], [x], OP, parallel=False)
-    assert command_cost(recurrent, "opencl-buffer", "3.3.0").refusal
-    assert command_cost(recurrent, "opencl-buffer", "3.4.0").launches == 450
+    assert command_cost(recurrent, Target("opencl-buffer", "3.3.0")).refusal
+    assert command_cost(recurrent, Target("opencl-buffer", "3.4.0")).launches == 450
 
 
 def test_the_tables_name_known_releases_and_conditions():
-    for name in (*BACKENDS, "limits", "faults"):
+    for name in (*BACKENDS, "limits"):
         assert {start for history in releases.table(name).values() for start in history} <= set(releases.known())
     used = {
-        name for backend in BACKENDS for each in releases.known() for name in backend_traits(backend, each).refusals
+        name
+        for backend in BACKENDS
+        for each in releases.known()
+        for name in backend_traits(Target(backend, each)).refusals
     }
     assert used == {*CONDITIONS, "byte-input", "byte-copy", "integer-tensor"}
     assert all_rules()["image-limit"].thresholds["max_size"] == USUAL_IMAGE_LIMIT
 
 
 def test_releases_that_cost_alike_have_equal_traits():
-    assert backend_traits("metal", "2.8.2") == backend_traits("metal", "2.8.3") != backend_traits("metal", "2.8.4")
+    assert (
+        backend_traits(Target("metal", "2.8.2"))
+        == backend_traits(Target("metal", "2.8.3"))
+        != backend_traits(Target("metal", "2.8.4"))
+    )

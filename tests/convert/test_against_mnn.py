@@ -9,6 +9,7 @@ from mobilediag.formats.mnn.file import read_mnn
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
 from mobilediag.ir.sizes import Sizes
+from mobilediag.target import Target
 from mobilediag.target.releases import resolve
 from testkit.converter_graphs import GRAPHS, SEQUENCES, write
 from testkit.random_graphs import random_model
@@ -16,7 +17,7 @@ from testkit.random_graphs import random_model
 
 def both(engine, path):
     model = read_onnx(path)
-    ours = convert(model, converter_traits(resolve(engine.version)[0]))
+    ours = convert(model, converter_traits(Target(mnn=resolve(engine.version)[0])))
     theirs = read_mnn(engine.convert(path), Sizes({value.name: value.shape for value in model.graph.inputs})).graph
     return [[op for op in graph.ops if not op.outputs[0].constant] for graph in (ours, theirs)]
 
@@ -64,7 +65,9 @@ def test_ops_that_run_as_kernels_have_the_names_in_the_file(engine, tmp_path, na
 @pytest.mark.parametrize("name", SEQUENCES)
 def test_sequences_make_about_as_many_regions(engine, tmp_path, name):
     path, release = write(tmp_path, *SEQUENCES[name]), resolve(engine.version)[0]
-    plan = lower(convert(read_onnx(path), converter_traits(release)), geometry_traits(release, "cpu"))
+    plan = lower(
+        convert(read_onnx(path), converter_traits(Target(mnn=release))), geometry_traits(Target("cpu", release))
+    )
     measured = sum(command.regions for command in engine.trace(engine.convert(path)))
     assert not plan.skipped
     assert abs(sum(raster.regions for raster in plan.rasters) - measured) <= 1

@@ -10,13 +10,14 @@ from mobilediag.convert import convert, converter_traits
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
+from mobilediag.target import Target
 from testkit.converter_graphs import CONV, GRAPHS, IMAGE, SEQUENCES, TOKENS, build, write
 
 RELEASES = ("2.8.2", "3.0.0", "3.6.1")
 
 
 def converted(folder, *graph, release="3.6.1"):
-    return convert(read_onnx(write(folder, *graph)), converter_traits(release))
+    return convert(read_onnx(write(folder, *graph)), converter_traits(Target(mnn=release)))
 
 
 def assert_well_formed(graph):
@@ -112,7 +113,7 @@ def test_a_convolution_is_not_split_into_more_ops_than_the_limit(tmp_path):
 
 def test_converting_leaves_the_model_as_it_was(tmp_path):
     model = read_onnx(write(tmp_path, IMAGE, CONV + "m = Mul (W1x8x1x1, c) y = Relu (m)"))
-    runs = [convert(model, converter_traits(release)) for release in ("3.6.1", "2.8.2", "3.6.1")]
+    runs = [convert(model, converter_traits(Target(mnn=release))) for release in ("3.6.1", "2.8.2", "3.6.1")]
     first, old, again = ([(op.type, op.name, op.inputs[0].layout) for op in graph.ops] for graph in runs)
     assert first == again != old
 
@@ -164,7 +165,7 @@ def test_no_readable_model_raises(tmp_path, name):
             continue
         read += 1
         for release in RELEASES:
-            graph = convert(source, converter_traits(release))
+            graph = convert(source, converter_traits(Target(mnn=release)))
             assert_well_formed(graph)
-            lower(graph, geometry_traits(release, "cpu"))
+            lower(graph, geometry_traits(Target("cpu", release)))
     assert read

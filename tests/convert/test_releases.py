@@ -6,6 +6,7 @@ from mobilediag.convert import convert, converter_traits
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.geometry import geometry_traits, lower
 from mobilediag.ir.sizes import parse_sizes
+from mobilediag.target import Target
 from mobilediag.target.releases import known
 from testkit.converter_graphs import GRAPHS, write
 from testkit.support import MODELS, recorded
@@ -40,17 +41,21 @@ def kinds(graph):
     ],
 )
 def test_ops(tmp_path, name, release, expected):
-    assert kinds(convert(read_onnx(write(tmp_path, *GRAPHS[name])), converter_traits(release))) == expected
+    assert kinds(convert(read_onnx(write(tmp_path, *GRAPHS[name])), converter_traits(Target(mnn=release)))) == expected
 
 
 @pytest.mark.parametrize("record", recorded("models/regions.jsonl"), ids=lambda record: record["id"])
 def test_recorded_models(record):
     model = read_onnx(str(MODELS / f"{record['id']}.onnx"), parse_sizes(record["shapes"]))
     for release, measured in record["mnn"].items():
-        plan = lower(convert(model, converter_traits(release)), geometry_traits(release, "cpu"))
+        plan = lower(convert(model, converter_traits(Target(mnn=release))), geometry_traits(Target("cpu", release)))
         assert [raster.regions for raster in plan.rasters] == measured["rasters"], release
 
 
 def test_releases_that_convert_alike_share_their_traits():
-    assert converter_traits("2.8.2") == converter_traits("2.8.3") != converter_traits("3.6.1")
-    assert len({converter_traits(release) for release in known()}) < len(known())
+    assert (
+        converter_traits(Target(mnn="2.8.2"))
+        == converter_traits(Target(mnn="2.8.3"))
+        != converter_traits(Target(mnn="3.6.1"))
+    )
+    assert len({converter_traits(Target(mnn=release)) for release in known()}) < len(known())

@@ -94,12 +94,13 @@ def test_an_entry_without_operands_still_accepts_and_asks_to_be_written_again(sc
     assert (ran.status, "Write it again" in ran.out) == (0, True)
 
 
-def test_a_kind_accepts_only_itself_and_no_kind_accepts_one_of_any():
+def test_a_kind_accepts_only_itself_and_no_kind_accepts_all_of_its_node():
     blank = Record("fault", op="Cast", node="cast", severity="error")
     first, second = replace(blank, kind="first"), replace(blank, kind="second")
     assert paired([second, first], [first], []) == ({1: first}, [])
     assert paired([second], [first], []) == ({}, [first])
-    assert paired([first, second], [blank], []) == ({0: blank}, [])
+    assert paired([first, second], [blank], []) == ({0: blank, 1: blank}, [])
+    assert paired([first, replace(second, node="other")], [blank], []) == ({0: blank}, [])
     assert paired([first, second], [blank, first], []) == ({0: first, 1: blank}, [])
 
 

@@ -11,6 +11,7 @@ from mobilediag.geometry.compose import compose
 from mobilediag.geometry.fusion import fuse_family, regrouped, screen, singles
 from mobilediag.ir.graph import Graph, Op, Tensor
 from mobilediag.ir.plan import Family
+from mobilediag.target import Target
 
 SEEDS = range(150)
 ERAS = ["2.8.2", "2.9.2", "2.9.5", "3.1.0", "3.6.1"]
@@ -84,7 +85,7 @@ def test_pad_of_the_last_three_axes(mode):
         source, output = Tensor("x", x.shape), Tensor("y", expected.shape)
         pads = Tensor("pads", amounts.shape, constant=True, data=amounts)
         graph = Graph([source], [output], [Op("Padding", "y", [source, pads], [output], {"mode": mode.upper()})])
-        (raster,) = lower(graph, geometry_traits("3.6.1", "cpu")).rasters
+        (raster,) = lower(graph, geometry_traits(Target("cpu", "3.6.1"))).rasters
         assert np.array_equal(execute(raster.families, x, expected.shape), expected), seed
 
 
@@ -96,7 +97,7 @@ def reshaped(rng, x):
 
 @pytest.mark.parametrize("release", ERAS)
 def test_fusing_a_family_at_once_equals_fusing_each_member(release):
-    traits, fused_families = geometry_traits(release, "cpu").fusion, 0
+    traits, fused_families = geometry_traits(Target("cpu", release)).fusion, 0
     for seed in range(3000):
         rng = random.Random(seed)
         x = random_array(rng, 5, (2, 3, 4, 4))
@@ -111,7 +112,7 @@ def test_fusing_a_family_at_once_equals_fusing_each_member(release):
 
 @pytest.mark.parametrize("release", ERAS[1:])
 def test_screening_a_producer_with_numpy_equals_asking_each_member(release):
-    traits, outcomes = geometry_traits(release, "cpu").fusion, set()
+    traits, outcomes = geometry_traits(Target("cpu", release)).fusion, set()
     for seed in range(1200):
         rng = random.Random(seed)
         x = random_array(rng, 5, (2, 3, 4, 4))

@@ -27,7 +27,7 @@ def counts(plan):
 def test_every_recorded_case(cases, release):
     wrong = []
     for case, analysis in cases:
-        rasters, loops = counts(analysis.plan_on(release, "cpu"))
+        rasters, loops = counts(analysis.on_release(release).on_backend("cpu").plan)
         real = case["mnn"][release]
         if real["rasters"] == [0]:
             continue  # a Tile that overruns MNN's arrays, so that what was recorded is undefined behaviour
@@ -41,7 +41,7 @@ def test_every_recorded_model(model):
     path = MODELS / f"{model['id'].removesuffix('.onnx')}.onnx"
     analysis = analyse(path, Target("metal", "3.6.1"), parse_sizes(model["shapes"]))
     for release in RELEASES:
-        plan, real = analysis.plan_on(release, "cpu"), model["mnn"][release]
+        plan, real = analysis.on_release(release).on_backend("cpu").plan, model["mnn"][release]
         rasters, loops = counts(plan)
         assert plan.skipped == []
         assert sorted(rasters) == sorted(real["rasters"]), release

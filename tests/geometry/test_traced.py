@@ -47,7 +47,9 @@ GRAPHS = {
 def test_the_same_commands_in_the_same_order(engine, tmp_path, name):
     inputs, body = GRAPHS[name]
     converted = engine.convert(save(tmp_path, f"g ({inputs}) => (y) <{CONSTANTS}> {{ {body} }}"))
-    plan = analyse(converted, Target("metal", engine.version), Sizes()).plan_on(engine.version, "cpu")
+    plan = (
+        analyse(converted, Target("metal", engine.version), Sizes()).on_release(engine.version).on_backend("cpu").plan
+    )
     predicted = [
         ("Raster", command.regions)
         if isinstance(command, Raster)

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
-from mobilediag.base.rule_pages import all_rules
 from mobilediag.cli import main
 from mobilediag.report import markdown
+from mobilediag.report.rule_text import rule_page
 from mobilediag.results import Finding, ModelResult, Place, ScanRun
 from mobilediag.target import Target
 from testkit.hostile_names import MORE_NAMES, NAMES, named_model, spelled
@@ -124,7 +124,7 @@ def test_sarif_describes_its_rules_and_locates_relative_to_the_repository(scan, 
     ]
     for result in run["results"]:
         rule = run["tool"]["driver"]["rules"][result["ruleIndex"]]
-        assert (rule["id"], rule["help"]["markdown"]) == (result["ruleId"], all_rules()[result["ruleId"]].page)
+        assert (rule["id"], rule["help"]["markdown"]) == (result["ruleId"], rule_page(result["ruleId"]))
         uri = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
         assert uri == "my%20models/%E6%A8%A1%E5%9E%8B.onnx"
     [invocation] = run["invocations"]

@@ -6,8 +6,7 @@ import pytest
 
 import mobilediag
 from mobilediag.base.rule_pages import all_rules
-from mobilediag.rewrites import CORRECTNESS_RULES, COST_RULES
-from mobilediag.rewrites.engine.catalogue import REWRITES
+from mobilediag.checks import is_about_cost
 from mobilediag.runtime.weights import with_weights
 from testkit.fix_trials import feeds_for, fixed, keeps_outputs, run, same
 from testkit.support import MODELS, SAMPLES, parse, recorded
@@ -56,13 +55,13 @@ def regions(engine, path):
 @pytest.mark.parametrize("text", [*(c["onnx"] for c in WRONG), *MORE.values()], ids=[*(c["id"] for c in WRONG), *MORE])
 def test_mnn_is_right_after_the_fix(engine, tmp_path, text):
     result, source, output = fixed(model := parse(text), tmp_path, mnn="3.6.1")
-    assert result.rewrites[0].rule in CORRECTNESS_RULES and result.verdict == "pass"
+    assert not is_about_cost(result.rewrites[0].rule) and result.verdict == "pass"
     feeds = feeds_for(model)
     assert keeps_outputs(result, source, output, feeds)
     assert same(run(source, feeds), engine.run_mnn(engine.convert(output), feeds).outputs, 1e-3)
 
 
-@pytest.mark.parametrize("rule", [*COST_RULES, *CORRECTNESS_RULES])
+@pytest.mark.parametrize("rule", [rule.name for rule in all_rules().values() if rule.rewrites])
 def test_the_example_on_a_rules_page_is_fixed_as_scan_says(tmp_path, rule):
     page = all_rules()[rule]
     model = parse(re.search(r"```onnx\n(.*?)```", page.page, re.DOTALL)[1])
@@ -72,10 +71,6 @@ def test_the_example_on_a_rules_page_is_fixed_as_scan_says(tmp_path, rule):
     finding = next(f for f in mobilediag.scan(source, **page.example).findings if f.rule == rule)
     done = next(item for item in result.rewrites if item.rule == rule)
     assert (finding.places[0].count_after_fix, finding.suggestion.onnx) == (done.after, done.steps.onnx)
-
-
-def test_every_rule_that_is_acted_on_has_rewrites():
-    assert set(REWRITES) == {*COST_RULES, *CORRECTNESS_RULES}
 
 
 @pytest.mark.parametrize(("backend", "release"), [("metal", "2.8.2"), ("vulkan", "3.6.1")])

@@ -2,16 +2,17 @@
 
 import itertools
 import re
+from pkgutil import iter_modules
 
 import numpy as np
 import onnx
 import pytest
 
+from mobilediag import rewrites
 from mobilediag.analysis import Analysis
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.ir.sizes import Sizes
 from mobilediag.rewrites import lower_rank, plain_ops, plain_pool, unfused_constant
-from mobilediag.rewrites.engine.catalogue import REWRITES
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.edit import edited
@@ -20,7 +21,8 @@ from mobilediag.target import parse_target
 from testkit.fix_trials import feeds_for, session
 from testkit.support import parse
 
-BY_NAME = {rewrite.name: rewrite for rewrites in REWRITES.values() for rewrite in rewrites}
+NAMES = [found.name.replace("_", "-") for found in iter_modules(rewrites.__path__) if not found.ispkg]
+BY_NAME = {name: rewrites.find_rewrite(name) for name in NAMES}
 SIZES = {"n": 3, "h": 4}
 X = "float[n,h,5] x"
 IMAGE, VOLUME = "float[n,2,7,6] x", "float[n,2,4,5,5] x"

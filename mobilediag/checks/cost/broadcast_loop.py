@@ -1,20 +1,11 @@
 """A broadcast that becomes a Loop of many commands."""
 
-from collections.abc import Iterator
-
 from mobilediag.analysis import Analysis
 from mobilediag.backends import command_cost
 from mobilediag.base.phrases import counted
 from mobilediag.checks.cost.loops import LoopRule
 from mobilediag.ir.plan import Loop
-from mobilediag.results import Finding
 from mobilediag.target import releases
-
-
-def check(analysis: Analysis) -> Iterator[Finding]:
-    remedy = "Expand the smaller operand along one of the broadcast axes first."
-    loops = (loop for loop in analysis.plan.loops if loop.kind == "broadcast")
-    return LoopRule("broadcast-loop", "commands", _message, _cost_text, remedy).findings(analysis, loops)
 
 
 def _message(_: Loop, op_type: str, amount: str) -> str:
@@ -23,9 +14,14 @@ def _message(_: Loop, op_type: str, amount: str) -> str:
 
 def _cost_text(analysis: Analysis, loop: Loop) -> str:
     target, cost = analysis.target, analysis.costs[loop]
-    refused = [release for release in releases.known() if command_cost(loop, target.backend, release).refusal]
+    refused = [release for release in releases.known() if command_cost(loop, target.on_release(release)).refusal]
     on_cpu = f"On MNN {releases.describe(refused)}, {target.label} leaves it to the CPU, with a copy each way."
     if cost.refusal:
         return on_cpu if refused else f"{target.label} leaves it to the CPU, with a copy each way."
     launches = f"{target.label} launches {counted(cost.launches, 'kernel')} for it on every run."
     return f"{launches} {on_cpu}" if refused else launches
+
+
+_REMEDY = "Expand the smaller operand along one of the broadcast axes first."
+_RULE = LoopRule("broadcast-loop", "broadcast", "commands", _message, _cost_text, _REMEDY)
+check, MEASURE = _RULE.check, _RULE.measure

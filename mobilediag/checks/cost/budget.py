@@ -11,7 +11,7 @@ RULE = "budget"
 def check(analysis: Analysis) -> Iterator[Finding]:
     target = analysis.target
     for unit, budget in analysis.thresholds(RULE).items():
-        if budget and (total := _total(analysis, unit)) > budget:
+        if budget and (total := getattr(analysis.totals, unit)) > budget:
             yield Finding(
                 RULE,
                 "error",
@@ -20,9 +20,3 @@ def check(analysis: Analysis) -> Iterator[Finding]:
                 unit=unit,
                 suggestion=Suggestion(f"Cut the largest shares, which --html charts, or raise the budget of {unit}."),
             )
-
-
-def _total(analysis: Analysis, unit: str) -> int:
-    if unit == "regions":
-        return sum(raster.regions for raster in analysis.plan.rasters)
-    return sum(cost.launches for cost in analysis.costs.values())

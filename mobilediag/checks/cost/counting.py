@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from mobilediag.analysis import Analysis
-from mobilediag.ir.graph import Op
+from mobilediag.base.grouping import grouped_by
 from mobilediag.results import SEVERITIES, Severity
 
 T = TypeVar("T")
@@ -15,17 +15,9 @@ def severity_of(count: int, thresholds: Mapping[str, int]) -> Severity | None:
     return next((level for level in SEVERITIES if level in thresholds and count >= thresholds[level]), None)
 
 
-def culprit(op: Op) -> str:
-    """What identifies an op across releases and input sizes."""
-    return op.nodes[0] if op.nodes else op.name
-
-
 def batches(items: Iterable[T], key: Callable[[T], object], weight: Callable[[T], int]) -> list[list[T]]:
     """Items with an equal key, the heaviest first."""
-    groups: dict[object, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return [sorted(group, key=lambda item: -weight(item)) for group in groups.values()]
+    return [sorted(group, key=lambda item: -weight(item)) for group in grouped_by(key, items).values()]
 
 
 def up_to(counts: Sequence[int]) -> str:

@@ -1,16 +1,16 @@
 """Commands that the GPU backend refuses, so that the CPU runs them between copies."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends import command_cost
 from mobilediag.base.phrases import bytes_text, counted, listed
 from mobilediag.checks.cost.counting import batches
 from mobilediag.checks.cost.islands import (
-    by_node,
+    any_refused,
     copied_bytes,
+    first_of_each_node,
     islands,
-    largest_image,
     refusing_releases,
     traffic_text,
 )
@@ -62,7 +62,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         found = {island_of[command] for command in commands}
         copied = {island: copied_bytes(island.crossings) for island in found}
         places = []
-        for first, *_ in by_node(analysis, commands):
+        for first in first_of_each_node(commands):
             island = island_of[first]
             crossings = counted(len(island.downloads) + len(island.uploads), "crossing")
             detail = (
@@ -89,8 +89,6 @@ def _elsewhere(analysis: Analysis, commands: list[Command]) -> str:
     able = [
         label
         for backend, label in BACKENDS.items()
-        if not any(
-            command_cost(each, backend, analysis.target.mnn, largest_image(analysis)).refusal for each in commands
-        )
+        if not any_refused(analysis, commands, replace(analysis.target, backend=backend))
     ]
     return f" {listed(able)} can run it." if able else ""

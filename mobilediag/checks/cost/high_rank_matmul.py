@@ -1,22 +1,17 @@
 """A MatMul that becomes a Loop of very many tiny products."""
 
-from collections.abc import Iterator
 from math import prod
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted, shape_text
 from mobilediag.checks.cost.loops import LoopRule
 from mobilediag.ir.plan import Loop
-from mobilediag.results import Finding
 
 RULE = "high-rank-matmul"
 
 
-def check(analysis: Analysis) -> Iterator[Finding]:
-    tiny = analysis.thresholds(RULE)["tiny_product"]
-    loops = (loop for loop in analysis.plan.loops if loop.kind == "matmul" and prod(loop.size) <= tiny)
-    remedy = "Fold repeated batch axes into the rows, or multiply and sum."
-    return LoopRule(RULE, "iterations", _message, _cost_text, remedy).findings(analysis, loops)
+def _is_tiny(analysis: Analysis, loop: Loop) -> bool:
+    return prod(loop.size) <= analysis.thresholds(RULE)["tiny_product"]
 
 
 def _message(loop: Loop, op_type: str, amount: str) -> str:
@@ -33,3 +28,8 @@ def _cost_text(analysis: Analysis, loop: Loop) -> str:
         f"{target.label} runs it as {counted(cost.launches, 'kernel')} that does just {work} per iteration, on every "
         "release; the CPU backend sets up each iteration on its own."
     )
+
+
+_REMEDY = "Fold repeated batch axes into the rows, or multiply and sum."
+_RULE = LoopRule(RULE, "matmul", "iterations", _message, _cost_text, _REMEDY, _is_tiny)
+check, MEASURE = _RULE.check, _RULE.measure

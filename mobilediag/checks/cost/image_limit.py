@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.cost.islands import by_node, islands, largest_image, refusing_releases, traffic_text
+from mobilediag.checks.cost.islands import first_of_each_node, islands, refusing_releases, traffic_text
 from mobilediag.results import Finding, Suggestion
 
 
@@ -13,7 +13,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
     if not images:
         return
     places = []
-    for first, *_ in by_node(analysis, list(images)):
+    for first in first_of_each_node(images):
         image = images[first]
         detail = f"{image.contents} {shape_text(image.shape)}: an image of {image.width:,} x {image.height:,}"
         places.append(
@@ -24,7 +24,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
     yield Finding(
         "image-limit",
         "warning",
-        f"A tensor needs an image of more than {largest_image(analysis):,} pixels a side, "
+        f"A tensor needs an image of more than {analysis.largest_image:,} pixels a side, "
         f"so {analysis.target.label} leaves the ops on it to the CPU.",
         sorted(places, key=lambda place: -place.count),
         unit="pixels",
@@ -32,7 +32,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         releases=hit,
         suggestion=Suggestion(
             f"Hold tensors in buffers ({buffers}), or reshape so that batch x height and width x channels / 4 "
-            f"both stay within {largest_image(analysis):,}."
+            f"both stay within {analysis.largest_image:,}."
         ),
         upgrade=upgrade,
     )

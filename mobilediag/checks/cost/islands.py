@@ -1,15 +1,16 @@
 """What commands on the CPU cost a GPU run: the islands that they form, and the tensors that cross."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import command_cost
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import bytes_text, counted
-from mobilediag.checks.upgrades import reach
+from mobilediag.checks.upgrades import Reach, reach
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command
+from mobilediag.target import Target
 
 
 @dataclass(eq=False)
@@ -23,10 +24,6 @@ class Island:
     @property
     def crossings(self) -> set[Tensor]:
         return self.downloads | self.uploads
-
-
-def largest_image(analysis: Analysis) -> int:
-    return analysis.thresholds("image-limit")["max_size"]
 
 
 def copied_bytes(tensors: set[Tensor]) -> int:
@@ -68,14 +65,13 @@ def traffic_text(commands: list[Command], island_of: dict[Command, Island]) -> s
     )
 
 
-def by_node(analysis: Analysis, commands: list[Command]) -> Iterator[list[Command]]:
-    groups: dict[object, list[Command]] = {}
-    for command in commands:
-        groups.setdefault(analysis.node_of(command.op) or command.op, []).append(command)
-    return iter(groups.values())
+def first_of_each_node(commands: Iterable[Command]) -> list[Command]:
+    return [first for first, *_ in grouped_by(lambda command: command.op.origin, commands).values()]
 
 
-def refusing_releases(analysis: Analysis, commands: list[Command]) -> tuple[tuple[str, ...], str]:
-    """The judged releases that refuse these commands, and the first from which all of them run on the GPU."""
-    cost = partial(command_cost, backend=analysis.target.backend, image_limit=largest_image(analysis))
-    return reach(analysis.target, lambda release: any(cost(each, release=release).refusal for each in commands))
+def any_refused(analysis: Analysis, commands: Iterable[Command], target: Target) -> bool:
+    return any(command_cost(command, target, analysis.largest_image).refusal for command in commands)
+
+
+def refusing_releases(analysis: Analysis, commands: list[Command]) -> Reach:
+    return reach(analysis.target, lambda release: any_refused(analysis, commands, analysis.target.on_release(release)))

@@ -1,31 +1,44 @@
 """What the two rules about large Loops share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import product_text
-from mobilediag.checks.cost.counting import batches, culprit, growth, severity_of, up_to
-from mobilediag.ir.plan import Loop
-from mobilediag.results import Finding, Place, Suggestion
+from mobilediag.checks.cost.counting import batches, growth, severity_of, up_to
+from mobilediag.checks.measure import Measure
+from mobilediag.ir.plan import Loop, LoopKind
+from mobilediag.results import Finding, Place, Severity, Suggestion
 
 
 @dataclass(frozen=True)
 class LoopRule:
     rule: str
+    kind: LoopKind
     unit: Literal["commands", "iterations"]  # the field of a Loop that it counts
     message: Callable[[Loop, str, str], str]  # from the worst Loop, its op type, and the count with its arithmetic
     cost: Callable[[Analysis, Loop], str]
     remedy: str
+    counts: Callable[[Analysis, Loop], bool] = lambda *_: True  # whether a Loop of that kind is its concern
 
-    def findings(self, analysis: Analysis, loops: Iterable[Loop]) -> Iterator[Finding]:
+    @property
+    def measure(self) -> Measure:
+        return Measure(self._largest, lambda analysis: self._severities(analysis).values())
+
+    def _severities(self, analysis: Analysis) -> dict[Loop, Severity | None]:
         thresholds = analysis.thresholds(self.rule)
+        loops = (loop for loop in analysis.plan.loops if loop.kind == self.kind and self.counts(analysis, loop))
+        return {loop: severity_of(getattr(loop, self.unit), thresholds) for loop in loops}
+
+    def _largest(self, analysis: Analysis, nodes: Set[str]) -> int:
+        loops = (loop for loop in analysis.plan.loops if loop.kind == self.kind and not nodes.isdisjoint(loop.nodes))
+        return max((getattr(loop, self.unit) for loop in loops), default=0)
+
+    def check(self, analysis: Analysis) -> Iterator[Finding]:
         found = [
-            (severity, loop, self._place(analysis, loop))
-            for loop in loops
-            if (severity := severity_of(getattr(loop, self.unit), thresholds))
+            (level, loop, self._place(analysis, loop)) for loop, level in self._severities(analysis).items() if level
         ]
         # Those that would read alike but for their count are one finding.
         for group in batches(found, lambda f: (f[0], self.message(f[1], f[2].op_type, "")), lambda f: f[2].count):
@@ -41,13 +54,10 @@ class LoopRule:
                 unit=self.unit,
                 cost=self.cost(analysis, loop),
                 releases=analysis.target.judged_releases,
-                growth=growth(analysis, partial(self._count_at, first.node)),
+                growth=growth(analysis, partial(self._largest, nodes={first.node})),
                 suggestion=Suggestion(self.remedy),
             )
 
     def _place(self, analysis: Analysis, loop: Loop) -> Place:
         count = getattr(loop, self.unit)
         return analysis.place(loop.op, count=count, detail=product_text(loop.factors or [count]), mnn_name=loop.name)
-
-    def _count_at(self, node: str, analysis: Analysis) -> int:
-        return max((getattr(loop, self.unit) for loop in analysis.plan.loops if culprit(loop.op) == node), default=0)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted, shape_text
 from mobilediag.checks.cost.counting import severity_of
-from mobilediag.checks.faults.layer_norm_axis import inner_axes
 from mobilediag.ir.graph import Op, Tensor
+from mobilediag.ir.nodes import inner_norm_axes
 from mobilediag.ir.plan import Raster
 from mobilediag.results import Finding, Severity, Suggestion
 
@@ -66,8 +66,8 @@ def _finding(analysis: Analysis, severity: Severity, message: str, heavy: list[t
         message,
         [analysis.place(cause.op, count=len(made), detail=cause.detail) for cause, made in heavy],
         unit="Rasters",
-        cost=f"{len(rasters):,} of the model's {counted(len(analysis.plan.rasters), 'Raster')}, and {launches:,} of "
-        f"{counted(sum(cost.launches for cost in analysis.costs.values()), 'launch', 'launches')} "
+        cost=f"{len(rasters):,} of the model's {counted(analysis.totals.rasters, 'Raster')}, and {launches:,} of "
+        f"{counted(analysis.totals.launches, 'launch', 'launches')} "
         f"on {analysis.target.label}.",
         releases=(analysis.target.mnn,),
         suggestion=heavy[0][0].suggestion,
@@ -95,7 +95,7 @@ def _normalised_axes(op: Op) -> list[int]:
         return []
     shape, result = op.inputs[0].shape or (), op.outputs[0].shape or ()
     if op.type == "LayerNorm":
-        return inner_axes(op)
+        return inner_norm_axes(op)
     keeps = op.params.get("operation") == "MEAN" and len(shape) == len(result)
     return [axis for axis, size in enumerate(shape) if size != result[axis]] if keeps else []
 

@@ -1,13 +1,14 @@
 """A Raster that is costly on the target, blamed on the op that made its regions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import partial
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import Cost, backend_traits, raster_cost
 from mobilediag.base.phrases import counted, product_text
-from mobilediag.checks.cost.counting import batches, culprit, growth, severity_of, up_to
+from mobilediag.checks.cost.counting import batches, growth, severity_of, up_to
+from mobilediag.checks.measure import Measure
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Plan, Raster
 from mobilediag.results import SEVERITIES, Finding, Place, Severity, Suggestion
@@ -36,12 +37,26 @@ def raster_severity(raster: Raster, cost: Cost, thresholds: Mapping[str, int]) -
     return severity or ("note" if raster.regions >= thresholds["batched_note"] else None)
 
 
+def _severities(analysis: Analysis) -> Iterator[Severity | None]:
+    """A Raster that falls back is judged as if it ran on the GPU."""
+    thresholds = analysis.thresholds(RULE)
+    for raster in analysis.plan.rasters:
+        if raster.regions > 1:
+            yield raster_severity(raster, raster_cost(raster, analysis.target), thresholds)
+
+
+def _most_regions(analysis: Analysis, nodes: Set[str]) -> int:
+    return max((raster.regions for raster in analysis.plan.rasters if not nodes.isdisjoint(raster.nodes)), default=0)
+
+
+MEASURE = Measure(_most_regions, _severities)
+
+
 class _Judge:
     """The costly Rasters of each release, by the node to blame."""
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
-        self.backend = analysis.target.backend
         self.thresholds = analysis.thresholds(RULE)
         self._hits: dict[object, dict[str, list[Hit]]] = {}
         # Where regions are batched by source, only a Raster of very many sources or regions can be costly. Lowering
@@ -51,18 +66,19 @@ class _Judge:
         ] and all(raster.regions < self.thresholds["batched_error"] // 100 for raster in analysis.plan.rasters)
 
     def hits(self, release: str) -> dict[str, list[Hit]]:
-        analysis, traits = self.analysis, backend_traits(self.backend, release)
+        analysis, target = self.analysis, self.analysis.target.on_release(release)
+        traits = backend_traits(target)
         predictable = release != analysis.target.mnn and release not in analysis.measured
         if predictable and traits.merging == "by-source" and self._batching_suffices:
             return {}
-        plan = analysis.plan_on(release)
+        plan = analysis.on_release(release).plan
         if (plan, traits) not in self._hits:
             found = self._hits[plan, traits] = {}
             fewest = min((self.thresholds["warning"] - _FIXED_LAUNCHES) // 2, *self.thresholds.values())
             for raster in (raster for raster in plan.rasters if raster.regions >= fewest):
-                cost = raster_cost(raster, self.backend, release)
+                cost = raster_cost(raster, target)
                 if severity := raster_severity(raster, cost, self.thresholds):
-                    found.setdefault(culprit(raster.op), []).append(Hit(raster, cost, severity, release))
+                    found.setdefault(raster.op.origin, []).append(Hit(raster, cost, severity, release))
         return self._hits[plan, traits]
 
     def severity(self, node: str, release: str) -> Severity | None:
@@ -112,7 +128,7 @@ def _place(analysis: Analysis, raster: Raster) -> Place:
 
 def _finding(judge: _Judge, hits: list[Hit], places: list[Place], affected: tuple[str, ...]) -> Finding:
     analysis, worst, first = judge.analysis, hits[0], places[0]
-    target, node = analysis.target, culprit(worst.raster.op)
+    target, node = analysis.target, worst.raster.op.origin
     where = "every known MNN release" if affected == releases.known() else f"MNN {releases.describe(affected)}"
     message = (
         f"{first.op_type} becomes {up_to([place.count for place in places])} regions"
@@ -133,13 +149,13 @@ def _finding(judge: _Judge, hits: list[Hit], places: list[Place], affected: tupl
         releases=affected,
         growth=growth(analysis, partial(_regions_of, node, worst.release)),
         suggestion=None if worst.severity == "note" else Suggestion("Split it into steps of at most three axes."),
-        upgrade="" if worst.severity == "note" else judge.cured_from({culprit(hit.raster.op) for hit in hits}),
+        upgrade="" if worst.severity == "note" else judge.cured_from({hit.raster.op.origin for hit in hits}),
     )
 
 
 def _regions_of(node: str, release: str, analysis: Analysis) -> int:
-    rasters = analysis.plan_on(release).rasters
-    blamed = [raster.regions for raster in rasters if culprit(raster.op) == node]
+    rasters = analysis.on_release(release).plan.rasters
+    blamed = [raster.regions for raster in rasters if raster.op.origin == node]
     return max(blamed or [raster.regions for raster in rasters if node in raster.nodes], default=0)
 
 

@@ -1,1 +1,68 @@
-"""Graphs that MNN gets wrong."""
+"""Graphs that MNN gets wrong. Each fault is one `Fault` at the top level of some file under `known/`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from pkgutil import walk_packages
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks.faults import known
+from mobilediag.checks.faults.record import Fault
+from mobilediag.checks.faults.triggers import Blame
+from mobilediag.checks.upgrades import reach
+from mobilediag.results import Finding, Suggestion
+from mobilediag.target import Target
+
+
+@cache
+def all_faults() -> dict[str, Fault]:
+    modules = [import_module(found.name) for found in walk_packages(known.__path__, f"{known.__name__}.")]
+    faults = dict.fromkeys(item for module in modules for item in vars(module).values() if isinstance(item, Fault))
+    by_kind = {fault.kind: fault for fault in faults}
+    assert len(by_kind) == len(faults), "two faults have one kind"
+    return by_kind
+
+
+def fault_findings(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[Finding]:
+    target = analysis.target
+    fallback = replace(target, backend="cpu", precision="high")  # what a GPU leaves to the CPU runs in floats
+    for fault in faults:
+        for runner in (target, fallback):
+            if fault.affects(runner):
+                yield from _findings(analysis, fault, runner)
+
+
+def _findings(analysis: Analysis, fault: Fault, runner: Target) -> Iterator[Finding]:
+    on_cpu = runner is not analysis.target
+    blamed: dict[str, Finding] = {}
+    for blame in fault.trigger.places(analysis, fault.kind, on_cpu):
+        finding = _finding(analysis, fault, runner, blame)
+        blamed.setdefault(finding.places[0].node, finding)  # a node can become several commands
+    batches = [axis for axis in analysis.model.free_axes if axis.assumed and axis.size == 1]
+    for axis in batches if batches and fault.trigger.may_start_with_batch(analysis) else ():
+        if larger := analysis.with_size(axis, 2):
+            for blame in fault.trigger.places(larger, fault.kind, on_cpu):
+                finding = _finding(larger, fault, runner, blame)
+                finding.severity = "warning"
+                finding.message = f"Correct at the assumed {axis.name} of 1, but not from 2 on. {finding.message}"
+                finding.growth = [f"starts at {axis.name} = 2; the shapes shown are for that size"]
+                blamed.setdefault(finding.places[0].node, finding)
+    yield from blamed.values()
+
+
+def _finding(analysis: Analysis, fault: Fault, runner: Target, blame: Blame) -> Finding:
+    place = analysis.place(blame.node, detail=blame.detail)
+    hit, upgrade = reach(runner, fault.releases_on(runner.backend).__contains__)
+    return Finding(
+        fault.rule,
+        fault.severity,
+        fault.message.format(op=place.op_type, backend=analysis.target.label),
+        [place],
+        cost=fault.effect,
+        releases=hit,
+        suggestion=fault.remedy if isinstance(fault.remedy, Suggestion) else None,
+        upgrade=upgrade,
+        kind=fault.kind,
+        evidence=fault.evidence_on(runner.backend),
+    )

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.nodes import Operand, Subject, operand, operands, operation, subjects
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.graph import Tensor
+from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER
+from mobilediag.ir.nodes import AnyNode, AnyValue, operand, operands, operation
+from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.source import Value
 from mobilediag.results import Finding, Severity, Suggestion
 
 RULE = "fp16-range"
-LARGEST = 65504
-LAST_EXACT = 2048
 HIGH_PRECISION = "or run with Precision_High"
 _SENTINEL = 1e30  # stands for "infinity", and is not meant as a quantity
 _MOST_STEPS_TO_SOFTMAX = 256
@@ -26,15 +26,15 @@ _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mod", "MatMu
 # These read their constants on the CPU, or are not harmed by an infinite one.
 _UNHARMED = frozenset({"Resize", "Upsample", "Interp", "Clip", "Min", "Max", "BatchNormalization", "NonMaxSuppression"})
 _SIZE_PRODUCTS = ("Mul", "ReduceProd", "Size")
-_KEEP_VALUES = frozenset({"Where", "Select", "Concat", "Expand", "BroadcastTo", "Tile", "Reshape", "Unsqueeze", "Cast"})
+_KEEP_VALUES = {OpClass.RESHAPE, OpClass.CAST, OpClass.REPEAT, OpClass.CONCAT, OpClass.SELECT}
 _MIX_VALUES = frozenset({"MatMul", "BatchMatMul", "Gemm", "Conv", "Convolution", "Einsum"})
-Readers = Mapping[Operand, Sequence[Subject]]
+Readers = Mapping[AnyValue, Sequence[AnyNode]]
 
 
 def constant_findings(analysis: Analysis) -> Iterator[Finding]:
     most = analysis.thresholds(RULE)["largest_constant"]
-    nodes = list(subjects(analysis))
-    readers: dict[Operand, list[Subject]] = {}
+    nodes = analysis.nodes
+    readers: dict[AnyValue, list[AnyNode]] = {}
     for node in nodes:
         for value in operands(node):
             readers.setdefault(value, []).append(node)
@@ -48,7 +48,7 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
         if node.outputs and node.outputs[0].constant:
             if (given and operation(node) not in SHAPE_READERS) or _makes_large_numbers(node):
                 suspects.update(node.outputs)
-            if len(given) == 1 and given[0] in large and operation(node) in _KEEP_VALUES:
+            if len(given) == 1 and given[0] in large and op_class(node) in _KEEP_VALUES:
                 large[node.outputs[0]] = large[given[0]]
         elif operation(node) not in _UNHARMED:
             for value in (each for each in given if each.dtype.startswith("float")):
@@ -58,7 +58,7 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
                     yield finding
 
 
-def _stored(analysis: Analysis, value: Operand, most: int) -> NDArray[Any] | None:
+def _stored(analysis: Analysis, value: AnyValue, most: int) -> NDArray[Any] | None:
     """A small floating-point constant as the file holds it."""
     if not value.constant or not value.dtype.startswith("float") or not 0 < prod(value.shape or ()) <= most:
         return None
@@ -72,10 +72,14 @@ def _stored(analysis: Analysis, value: Operand, most: int) -> NDArray[Any] | Non
 
 def _is_large(data: NDArray[Any] | None) -> bool:
     """A lone number, such as an angle's period, may lose its last digits. A list of positions may not."""
-    return data is not None and data.size > 0 and bool(np.abs(data).max() > (LAST_EXACT if data.size > 1 else LARGEST))
+    return (
+        data is not None
+        and data.size > 0
+        and bool(np.abs(data).max() > (HALF_MAX_EXACT_INTEGER if data.size > 1 else HALF_MAX))
+    )
 
 
-def _makes_large_numbers(node: Subject) -> bool:
+def _makes_large_numbers(node: AnyNode) -> bool:
     """Whether a node on constants counts positions, fills a tensor, or multiplies numbers or sizes to a large one."""
     result, source = node.outputs[0], operand(node, 0)
     if operation(node) == "Cast" and isinstance(source, Value) and result.dtype.startswith("float"):
@@ -89,38 +93,38 @@ def _makes_large_numbers(node: Subject) -> bool:
     return (fills or operation(node) == "Range") and _is_large(result.data)
 
 
-def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Readers) -> Finding | None:
+def _judge(analysis: Analysis, node: AnyNode, data: NDArray[Any], readers: Readers) -> Finding | None:
     values = data[np.isfinite(data)].astype(np.float64)
     extreme = float(values[np.abs(values).argmax()]) if values.size else 0
     severity: Severity = "warning"
-    if abs(extreme) <= LARGEST:
+    if abs(extreme) <= HALF_MAX:
         lost = values[values.astype(np.float16) != values]
         if values.size < 2 or not lost.size or (values != values.round()).any():
             return None
-        message = f"A constant holds whole numbers beyond {LAST_EXACT:,}, which half precision rounds."
+        message = f"A constant holds whole numbers beyond {HALF_MAX_EXACT_INTEGER:,}, which half precision rounds."
         detail = f"{lost.size:,} values change; {lost[-1]:,.0f} becomes {float(np.float16(lost[-1])):,.0f}"
         cost = "Neighbouring positions become the same number."
         remedy = Suggestion(
             f"Keep them as integers, or scale them on export together with what they feed, {HIGH_PRECISION}."
         )
     elif _feeds_softmax(node, readers):
-        message = f"A mask constant before a Softmax is beyond half precision's {LARGEST:,}."
+        message = f"A mask constant before a Softmax is beyond half precision's {HALF_MAX:,}."
         detail = f"{extreme:g}"
         cost = "It becomes infinite: NaN where it is multiplied by 0, or where a whole row is masked."
         remedy = Suggestion(
             "Mask with -10,000, which does the same.", "y = Where(mask, -10000, scores)", "x.masked_fill(mask, -1e4)"
         )
     elif operation(node) == "Div" and data.size == 1 and (divisor := operand(node, 1)) and divisor.constant:
-        message = f"A divisor is beyond half precision's {LARGEST:,}."
+        message = f"A divisor is beyond half precision's {HALF_MAX:,}."
         detail, cost = f"{extreme:g}", "The converter multiplies by its inverse, which keeps few digits or becomes 0."
-        remedy = Suggestion(f"Rescale, so that the values divided stay below {LARGEST:,}, {HIGH_PRECISION}.")
+        remedy = Suggestion(f"Rescale, so that the values divided stay below {HALF_MAX:,}, {HIGH_PRECISION}.")
     else:
         is_quantity = operation(node) in _ARITHMETIC and (0 < extreme < _SENTINEL or operation(node) == "Div")
         severity = "error" if is_quantity else "warning"
-        message = f"A constant{' in arithmetic' if is_quantity else ''} is beyond half precision's {LARGEST:,}."
+        message = f"A constant{' in arithmetic' if is_quantity else ''} is beyond half precision's {HALF_MAX:,}."
         detail, cost = f"{extreme:g}", "It becomes infinite, and results computed from it infinite, zero or NaN."
         remedy = Suggestion(
-            f"Rescale, so that the constant and the values around it stay below {LARGEST:,}, {HIGH_PRECISION}."
+            f"Rescale, so that the constant and the values around it stay below {HALF_MAX:,}, {HIGH_PRECISION}."
         )
         if operation(node) == "Mul" and data.size == 1 and is_quantity:
             root = f"{abs(extreme) ** 0.5:.6g}"
@@ -130,7 +134,7 @@ def _judge(analysis: Analysis, node: Subject, data: NDArray[Any], readers: Reade
     return Finding(RULE, severity, message, places, cost=cost, releases=hit, suggestion=remedy)
 
 
-def _feeds_softmax(start: Subject, readers: Readers) -> bool:
+def _feeds_softmax(start: AnyNode, readers: Readers) -> bool:
     pending, seen = deque([start]), {start}
     while pending and len(seen) < _MOST_STEPS_TO_SOFTMAX:
         for output in pending.popleft().outputs:

@@ -9,5 +9,6 @@ from mobilediag.results import Finding
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
-    yield from constant_findings(analysis)
-    yield from index_findings(analysis)
+    if analysis.target.stores_half:
+        yield from constant_findings(analysis)
+        yield from index_findings(analysis)

@@ -1,40 +1,46 @@
 """For `fp16-range`: indices that pass through floats at run time, where half precision skips whole numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.nodes import Operand, Subject, input_shape, operand, operands, operation, subjects
-from mobilediag.checks.precision.constants import HIGH_PRECISION, LAST_EXACT, RULE
-from mobilediag.checks.upgrades import limit, reach
+from mobilediag.checks.precision.constants import HIGH_PRECISION, RULE
+from mobilediag.checks.upgrades import reach
+from mobilediag.ir.half import HALF_MAX_EXACT_INTEGER
+from mobilediag.ir.nodes import AnyNode, AnyValue, attributes, input_shape, operand, operands, operation
+from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.source import Node
 from mobilediag.results import Finding, Suggestion
+from mobilediag.target.releases import limit
 
 # The ops whose result holds the same numbers as their first input, or about as large.
-_PASSING = frozenset(
-    {"Reshape", "Squeeze", "Unsqueeze", "ExpandDims", "Flatten", "Identity", "Transpose", "Permute", "ConvertTensor"}
-    | {"Slice", "StridedSlice", "SliceTf", "Split", "Tile", "Expand", "BroadcastTo", "Clip", "ReLU6", "Cast"}
-    | {"Gather", "GatherV2", "GatherND", "GatherElements", "Min", "Max", "Mod", "Floormod"}
-)
-_COMBINING = frozenset({"Concat", "Add", "Where", "Select"})
+_PASSING = {
+    OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER,
+    OpClass.GATHER_ELEMENTS, "Cast", "Clip", "ReLU6", "Min", "Max", "Mod", "Floormod",
+}  # fmt: skip
+_COMBINING = {OpClass.CONCAT, OpClass.SELECT, "Add"}
 _LOOKUPS = frozenset({"Gather", "GatherV2", "GatherElements", "ScatterElements"})
-_COST = f"Past {LAST_EXACT:,} only every second whole number exists: 4,047 comes back as 4,048."
+_COST = f"Past {HALF_MAX_EXACT_INTEGER:,} only every second whole number exists: 4,047 comes back as 4,048."
 
 
-def _is_float(value: Operand | None) -> bool:
+def _is_among(node: AnyNode, ops: Container[object]) -> bool:
+    return op_class(node) in ops or operation(node) in ops
+
+
+def _is_float(value: AnyValue | None) -> bool:
     return bool(value and value.dtype.startswith("float"))
 
 
-def _axis_length(node: Subject, default: int) -> int:
+def _axis_length(node: AnyNode, default: int) -> int:
     """Of the axis that an op searches or looks up along. 0 if unknown."""
     shape = input_shape(node)
-    axis = (node.attrs if isinstance(node, Node) else node.params).get("axis", default)
+    axis = attributes(node).get("axis", default)
     given = None if isinstance(node, Node) else operand(node, 3 if operation(node) == "ScatterElements" else 2)
     if given and given.data is not None and given.data.size == 1:
         axis = int(given.data.item())
     return shape[axis] if -len(shape) <= axis < len(shape) else 0
 
 
-def _index_range(node: Subject) -> tuple[Operand, int] | None:
+def _index_range(node: AnyNode) -> tuple[AnyValue, int] | None:
     """The output in which an op returns positions, and how many there are."""
     if operation(node) in ("ArgMax", "ArgMin"):
         return node.outputs[0], _axis_length(node, 0)
@@ -47,11 +53,11 @@ def _index_range(node: Subject) -> tuple[Operand, int] | None:
 
 def index_findings(analysis: Analysis) -> Iterator[Finding]:
     target = analysis.target
-    counts: dict[Operand, int] = {}  # integer tensors that hold positions among this many
-    casts: dict[Operand, Subject] = {}  # integer tensors that this Cast made from floats
-    found: list[tuple[Subject, int]] = []
-    looked_up: list[tuple[Subject, int]] = []
-    for node in subjects(analysis):
+    counts: dict[AnyValue, int] = {}  # integer tensors that hold positions among this many
+    casts: dict[AnyValue, AnyNode] = {}  # integer tensors that this Cast made from floats
+    found: list[tuple[AnyNode, int]] = []
+    looked_up: list[tuple[AnyNode, int]] = []
+    for node in analysis.nodes:
         if not node.outputs or node.outputs[0].constant:
             continue
         kind, first, indices = operation(node), operand(node, 0), operand(node, 1)
@@ -65,31 +71,32 @@ def index_findings(analysis: Analysis) -> Iterator[Finding]:
             found.append((node, counts.get(first, 0) if first else 0))
         elif kind == "Cast" and _is_float(first):
             casts[node.outputs[0]] = node
-        elif kind in _PASSING or kind in _COMBINING:
-            for value in operands(node)[: None if kind in _COMBINING else 1]:
+        elif (combines := _is_among(node, _COMBINING)) or _is_among(node, _PASSING):
+            for value in operands(node)[: None if combines else 1]:
                 for output in node.outputs if value in counts or value in casts else ():
                     counts[output] = max(counts.get(output, 0), counts.get(value, 0))
                     casts.update({output: casts[value]} if value in casts else {})
-    message = f"An index that can exceed {LAST_EXACT:,} is held as a float, which half precision rounds."
+    message = f"An index that can exceed {HALF_MAX_EXACT_INTEGER:,} is held as a float, which half precision rounds."
     remedy = Suggestion(
         f"Keep the index an integer from end to end, as an output of its own if need be, {HIGH_PRECISION}."
     )
     yield from _findings(analysis, found, message, remedy, (target.judged_releases, ""))
     if target.backend in limit("integers_as_floats", target.mnn):
-        message = f"{target.label} stores integers as floats, so half precision rounds indices beyond {LAST_EXACT:,}."
+        rounds = f"half precision rounds indices beyond {HALF_MAX_EXACT_INTEGER:,}"
+        message = f"{target.label} stores integers as floats, so {rounds}."
         hit = reach(target, lambda release: target.backend in limit("integers_as_floats", release))
         yield from _findings(analysis, looked_up, message, Suggestion(f"Upgrade MNN, {HIGH_PRECISION}."), hit)
 
 
 def _findings(
     analysis: Analysis,
-    found: list[tuple[Subject, int]],
+    found: list[tuple[AnyNode, int]],
     message: str,
     remedy: Suggestion,
     hit: tuple[tuple[str, ...], str],
 ) -> Iterator[Finding]:
     for node, count in dict(sorted(found, key=lambda pair: pair[1])).items():
-        if count - 1 > LAST_EXACT:
+        if count - 1 > HALF_MAX_EXACT_INTEGER:
             places = [analysis.place(node, detail=f"up to {count - 1:,}")]
             yield Finding(
                 RULE, "warning", message, places, cost=_COST, releases=hit[0], suggestion=remedy, upgrade=hit[1]

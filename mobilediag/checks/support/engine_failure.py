@@ -28,6 +28,7 @@ def failed(analysis: Analysis, release: str, cause: str, outcome: str) -> Findin
         cost=f"An app that links MNN {release} is unlikely to load this model. The counts shown are predictions.",
         releases=(release,),
         suggestion=Suggestion(_REMEDIES[outcome]),
+        evidence="run",
     )
 
 

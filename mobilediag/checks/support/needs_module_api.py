@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.nodes import Subject
-from mobilediag.checks.upgrades import limit
 from mobilediag.convert import converter_traits
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.formats.onnx.shapes import DATA_DEPENDENT, shape_inputs
 from mobilediag.ir.graph import Op
+from mobilediag.ir.nodes import AnyNode
 from mobilediag.ir.source import Value
 from mobilediag.results import Finding, Suggestion
+from mobilediag.target.releases import limit
 
 RULE = "needs-module-api"
 _USE_MODULE = "Load the model with Express::Module::load."
@@ -24,12 +24,12 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         if op.type == "If" or (op.type == "While" and "loopNumber" not in op.params):
             yield _control_flow(analysis, op)
     refuses = limit("session_refuses", analysis.target.mnn)
-    for subject, detail in _data_dependent(analysis):
+    for node, detail in _data_dependent(analysis):
         yield Finding(
             RULE,
             "warning",
             "A shape depends on the values of a tensor, which MNN's Session API can't follow.",
-            [analysis.place(subject, detail=detail)],
+            [analysis.place(node, detail=detail)],
             cost="createSession fails." if refuses else "A session is created all the same, and may crash.",
             releases=analysis.target.judged_releases,
             suggestion=Suggestion(
@@ -43,7 +43,11 @@ def check(analysis: Analysis) -> Iterator[Finding]:
 def _control_flow(analysis: Analysis, op: Op) -> Finding:
     place, hit = analysis.place(op), analysis.target.judged_releases
     if place.op_type in ("LSTM", "GRU"):
-        hit = tuple(release for release in hit if place.op_type in converter_traits(release).recurrent_while)
+        hit = tuple(
+            release
+            for release in hit
+            if place.op_type in converter_traits(analysis.target.on_release(release)).recurrent_while
+        )
         message = "MNN's converter writes this recurrent layer as a loop, which the Session API can't run."
         suggestion = Suggestion(f"{_USE_MODULE} Or convert with --useOriginRNNImpl.")
     else:
@@ -52,7 +56,7 @@ def _control_flow(analysis: Analysis, op: Op) -> Finding:
     return Finding(RULE, "warning", message, [place], cost="resizeSession fails.", releases=hit, suggestion=suggestion)
 
 
-def _data_dependent(analysis: Analysis) -> Iterator[tuple[Subject, str]]:
+def _data_dependent(analysis: Analysis) -> Iterator[tuple[AnyNode, str]]:
     model = analysis.model
     if isinstance(model, MnnModel):
         needed = set(model.needed_values)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted
-from mobilediag.checks.cost.counting import culprit
 from mobilediag.ir.plan import Skipped
 from mobilediag.results import Finding, Suggestion
 
@@ -18,9 +17,9 @@ def check(analysis: Analysis) -> Iterator[Finding]:
     by_node: dict[str, Skipped] = {}
     # The places where it starts come first: they are the ones to act on.
     for item in sorted(skipped, key=lambda item: not item.starts_here):
-        by_node.setdefault(culprit(item.op), item)
+        by_node.setdefault(item.op.origin, item)
     places = [analysis.place(item.op, detail=item.reason) for item in by_node.values()]
-    risky = len({culprit(item.op) for item in skipped if item.could_make_regions})
+    risky = len({item.op.origin for item in skipped if item.could_make_regions})
     first = places[0]
     remedy = "Check these with --measure, or replace them with standard ops."
     if any("depends on data" in place.detail or "not known before" in place.detail for place in places):

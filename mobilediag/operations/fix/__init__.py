@@ -178,9 +178,8 @@ def _result(start: Stage, end: Stage, notices: list[str]) -> FixResult:
 
 
 def _totals(analysis: Analysis, release: str) -> tuple[int, ...]:
-    costs = analysis.costs_on(release, analysis.target.backend).values()
-    regions = sum(raster.regions for raster in analysis.plan_on(release).rasters)
-    return regions, sum(c.launches for c in costs), sum(c.buffers for c in costs), sum(bool(c.refusal) for c in costs)
+    totals = analysis.on_release(release).totals
+    return totals.regions, totals.launches, totals.buffers, totals.on_cpu
 
 
 def _left(end: Stage) -> list[Left]:
@@ -199,6 +198,6 @@ def _left_on(scan: Scan, end: Stage) -> Iterator[Left]:
         )
         by_reason: dict[str, list[str]] = {} if finding.places else {usual: []}
         for node in finding.nodes:
-            by_reason.setdefault(end.obstacles.get((finding.rule, node), usual), []).append(node)
+            by_reason.setdefault(end.obstacles.get((finding.kind, node), usual), []).append(node)
         for reason, nodes in by_reason.items():
             yield Left(finding.rule, finding.severity, nodes, finding.message, reason)

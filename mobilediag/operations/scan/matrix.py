@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits, raster_cost
-from mobilediag.checks.cost.region_explosion import RULE, raster_severity
+from mobilediag.checks.cost.region_explosion import MEASURE
 from mobilediag.results import SEVERITIES, MatrixCell
 from mobilediag.target import BACKENDS, releases
 
@@ -14,9 +14,10 @@ def cost_matrix(analysis: Analysis) -> list[MatrixCell]:
     for backend in BACKENDS:
         worked_out: dict[object, MatrixCell] = {}
         for release in releases.known():
-            key = analysis.plan_on(release, backend), backend_traits(backend, release)
+            there = analysis.on(replace(analysis.target, backend=backend, mnn=release))
+            key = there.plan, backend_traits(there.target)
             if key not in worked_out:
-                worked_out[key] = _cell(analysis, backend, release)
+                worked_out[key] = _cell(there)
             cell = worked_out[key]
             if cells and replace(cells[-1], releases=()) == cell:
                 cells[-1].releases += (release,)
@@ -25,20 +26,11 @@ def cost_matrix(analysis: Analysis) -> list[MatrixCell]:
     return cells
 
 
-def _cell(analysis: Analysis, backend: str, release: str) -> MatrixCell:
-    costs, thresholds = analysis.costs_on(release, backend), analysis.thresholds(RULE)
-    rasters = {
-        raster: raster_cost(raster, backend, release) if costs[raster].refusal else costs[raster]
-        for raster in analysis.plan_on(release, backend).rasters
-    }
-    severities = {raster_severity(raster, cost, thresholds) for raster, cost in rasters.items()}
+def _cell(analysis: Analysis) -> MatrixCell:
+    totals, severities = analysis.totals, set(MEASURE.severities(analysis))
+    costs = (raster_cost(raster, analysis.target) for raster in analysis.plan.rasters)
     return MatrixCell(
-        backend,
-        releases=(),
-        regions=sum(raster.regions for raster in rasters),
-        launches=sum(cost.launches for cost in costs.values()),
-        buffers=sum(cost.buffers for cost in costs.values()),
-        on_cpu=sum(bool(cost.refusal) for cost in costs.values()),
-        worst_raster=max((max(cost.buffers, cost.launches) for cost in rasters.values()), default=0),
+        analysis.target.backend, (), totals.regions, totals.launches, totals.buffers, totals.on_cpu,
+        worst_raster=max((max(cost.buffers, cost.launches) for cost in costs), default=0),
         severity=next((level for level in SEVERITIES if level in severities), None),
-    )
+    )  # fmt: skip

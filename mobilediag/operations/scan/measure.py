@@ -33,8 +33,8 @@ def measure(
         progress("starting MNN")
         release, inexact = releases.resolve(engine.version)
         notices += [f"The installed {inexact}"] if inexact else []
-        plan = analysis.plan_on(release, "cpu")
-        measurement = Measurement(engine.version, sum(raster.regions for raster in plan.rasters), None)
+        plan = analysis.on_release(release).on_backend("cpu").plan
+        measurement = Measurement(engine.version, plan.regions, None)
         if measurement.predicted_regions > analysis.thresholds(engine_failure.RULE)["max_regions"]:
             why = f"tracing {counted(measurement.predicted_regions, 'region')} could exhaust this machine's memory"
             return measurement, [engine_failure.not_measured(why)]
@@ -45,7 +45,7 @@ def measure(
         except (ConvertError, MnnRunError) as error:
             return measurement, [engine_failure.failed(analysis, release, error.cause, error.outcome)]
     traced = [command for command in commands if command.type == "Raster"]
-    pairs = align(analysis.graph_on(release), plan.rasters, traced)
+    pairs = align(analysis.on_release(release).graph, plan.rasters, traced)
     measurement.measured_regions = sum(command.regions for command in traced)
     measurement.rasters = list(map(_row, pairs))
     if representative:
@@ -94,7 +94,7 @@ def _adopt(analysis: Analysis, release: str, pairs: list[Pair], complete: bool, 
     if release not in analysis.target.judged_releases:
         notices.append(f"The installed MNN is {release}, so the verdict for {analysis.target.mnn} rests on prediction.")
         return
-    predicted = analysis.plan_on(release)
+    predicted = analysis.on_release(release).plan
     differing = sum(pair.predicted is not pair.measured for pair in pairs)
     if differing or (complete and predicted.skipped):
         analysis.measured[release] = plan = corrected(predicted, pairs)

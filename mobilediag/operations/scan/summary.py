@@ -8,14 +8,13 @@ from heapq import nlargest
 from mobilediag.analysis import Analysis
 from mobilediag.backends import Cost
 from mobilediag.base.phrases import command_line
-from mobilediag.checks.cost.counting import culprit
 from mobilediag.formats.onnx.proto import text
 from mobilediag.formats.onnx.provenance import module_of
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.scan.surroundings import attach_surroundings
-from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo, Totals
+from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo
 
 _MOST_SHARES = 8
 _LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
@@ -28,11 +27,11 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
     result.inputs, result.outputs = list(map(_info, model.graph.inputs)), list(map(_info, model.graph.outputs))
     result.free_axes = model.free_axes
     if isinstance(model, SourceModel):
-        result.format, nodes = "onnx", len(model.nodes)
+        result.format = "onnx"
         result.producer = f"{text(model.proto.producer_name)} {text(model.proto.producer_version)}".strip()
         result.fix_command = _fix_command(analysis, model)
     else:
-        result.format, result.producer, nodes = "mnn", model.producer, sum(1 for _ in model.graph.walk())
+        result.format, result.producer = "mnn", model.producer
 
     costs = analysis.costs
     for command, cost in costs.items():
@@ -54,24 +53,14 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
                 )
             )  # fmt: skip
     shares = origins.shares(costs)
-    total = origins.breakdown(target.mnn, costs, shares)
-    result.totals = Totals(
-        regions=total.regions,
-        rasters=len(result.rasters),
-        launches=total.launches,
-        loops=len(result.loops),
-        buffers=total.buffers,
-        on_cpu=total.on_cpu,
-        nodes=nodes,
-        unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in analysis.plan.skipped}),
-    )
+    result.totals = analysis.totals
     result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
-    result.breakdowns = [total]
+    result.breakdowns = [origins.breakdown(analysis, shares)]
     # Regions that only older releases make don't show in the target's totals.
     explosions = (finding.releases for finding in findings if finding.unit == "regions" and finding.releases)
     if other := next((hit[-1] for hit in explosions if target.mnn not in hit), None):
-        costs = analysis.costs_on(other, target.backend)
-        result.breakdowns.append(origins.breakdown(other, costs, origins.shares(costs)))
+        older = analysis.on_release(other)
+        result.breakdowns.append(origins.breakdown(older, origins.shares(older.costs)))
     for place in (place for finding in findings for place in finding.places if place.node in shares):
         place.launches = shares[place.node].launches
     attach_surroundings(analysis, findings)
@@ -102,7 +91,7 @@ class _Origins:
         self._known: dict[str, tuple[str, str]] = {}
 
     def of(self, op: Op) -> tuple[str, str]:
-        name = culprit(op)
+        name = op.origin
         if name not in self._known:
             node = self._analysis.node_of(op)
             self._known[name] = (node.op_type, module_of(name, node.proto)) if node else (op.type, module_of(op.name))
@@ -114,26 +103,32 @@ class _Origins:
     def shares(self, costs: Mapping[Command, Cost]) -> dict[str, Share]:
         shares: dict[str, Share] = {}
         for command, cost in costs.items():
-            name = culprit(command.op)
+            name = command.op.origin
             share = shares.get(name) or shares.setdefault(name, Share(name, op_type=self.of(command.op)[0]))
             share.regions += command.regions if isinstance(command, Raster) else 0
             share.launches += cost.launches
         return shares
 
-    def breakdown(self, release: str, costs: Mapping[Command, Cost], nodes: Mapping[str, Share]) -> Breakdown:
+    def breakdown(self, analysis: Analysis, nodes: Mapping[str, Share]) -> Breakdown:
         modules: dict[str, Share] = {}
         for node in nodes.values():
             name = _LAYER_NUMBER.sub("*", self.module(node.name))
             module = modules.get(name) or modules.setdefault(name, Share(name))
             module.regions += node.regions
             module.launches += node.launches
-        regions, launches = sum(m.regions for m in modules.values()), sum(m.launches for m in modules.values())
+        totals = analysis.totals
+        regions, launches = totals.regions, totals.launches
 
         def largest(shares: Iterable[Share]) -> list[Share]:
             costly = (share for share in shares if share.regions or share.launches)
             return nlargest(_MOST_SHARES, costly, lambda s: s.regions / (regions or 1) + s.launches / (launches or 1))
 
-        buffers, on_cpu = sum(c.buffers for c in costs.values()), sum(bool(c.refusal) for c in costs.values())
         return Breakdown(
-            release, regions, launches, buffers, on_cpu, largest(nodes.values()), largest(modules.values())
+            analysis.target.mnn,
+            regions,
+            launches,
+            totals.buffers,
+            totals.on_cpu,
+            largest(nodes.values()),
+            largest(modules.values()),
         )

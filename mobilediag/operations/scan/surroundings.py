@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.cost.counting import culprit
 from mobilediag.checks.support import unanalysed_ops
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.source import Node, Value
@@ -44,7 +43,7 @@ class _Wiring:
     def __init__(self, analysis: Analysis) -> None:
         self.outputs: set[Link] = set(analysis.model.graph.outputs)
         ops = [] if analysis.source else list(analysis.graph.walk())
-        self.steps: dict[str, Step] = {**analysis.source.nodes} if analysis.source else {culprit(op): op for op in ops}
+        self.steps: dict[str, Step] = {**analysis.source.nodes} if analysis.source else {op.origin: op for op in ops}
         self._producers = {tensor: op for op in ops for tensor in op.outputs}
         self._consumers: dict[Tensor, list[Op]] = {}
         for op in ops:

@@ -15,7 +15,8 @@ from mobilediag.base.files import PathArg, data_path, publish, staging
 from mobilediag.base.phrases import listed
 from mobilediag.base.progress import Progress
 from mobilediag.base.rule_pages import all_rules
-from mobilediag.checks import run_checks
+from mobilediag.checks import result_findings
+from mobilediag.checks.support import unanalysed_ops
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import Node
 from mobilediag.operations.loading import analyse
@@ -28,6 +29,7 @@ from mobilediag.operations.verify.pieces import Cutter
 from mobilediag.operations.verify.search import FEW_NODES, Fault, Search
 from mobilediag.operations.verify.ties import only_ties_differ, picker_of
 from mobilediag.results import Finding
+from mobilediag.rewrites import advise
 from mobilediag.run_results import Problem
 from mobilediag.runtime.child import mnn_calls
 from mobilediag.runtime.compare import compare_all
@@ -37,10 +39,6 @@ from mobilediag.runtime.mnn_weights import weight_storage
 from mobilediag.runtime.runs import Array, Feeds
 
 _MOST_FAULTS = 5
-_NOT_ABOUT_RESULTS = frozenset(
-    {"region-explosion", "broadcast-loop", "high-rank-matmul", "raster-heavy", "cpu-fallback", "image-limit"}
-    | {"fp16-range", "needs-module-api", "unanalysed-ops"}
-)
 
 
 def repro_files(folder: PathArg) -> list[tuple[Path, Path]]:
@@ -197,8 +195,10 @@ def _size_advice(attempt: Attempt) -> str:
 
 
 def _fault_findings(analysis: Analysis) -> list[Finding]:
-    findings = run_checks(analysis, [rule for rule in all_rules() if rule not in _NOT_ABOUT_RESULTS])
-    return [finding for finding in findings if finding.severity == "error"]
+    findings = [found for found in result_findings(analysis) if all_rules()[found.rule].category != "precision"]
+    errors = [found for found in findings if found.severity == "error" and found.rule != unanalysed_ops.RULE]
+    advise(analysis, errors)
+    return errors
 
 
 def _predicted_faults(subject: Subject) -> dict[Node, Finding]:

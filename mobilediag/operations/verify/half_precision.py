@@ -3,14 +3,12 @@
 import numpy as np
 
 from mobilediag.base.progress import Progress
-from mobilediag.checks.precision.constants import LARGEST
+from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER, HALF_OVERFLOW
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.prepared import Subject
 from mobilediag.run_results import Problem, TensorRange
 from mobilediag.runtime.runs import Array
 
-_ROUNDS_TO_INFINITY = 65520
-_EXACT_INTEGERS = 2048
 _MASK_FILL = -1e8
 _HIGH_PRECISION = "or run the model with Precision_High."
 
@@ -47,11 +45,11 @@ def _range(name: str, node: str, array: Array) -> TensorRange:
     low, high = float(finite.min()), float(finite.max())
     largest = max(-low, high)
     loses_integers = (
-        _EXACT_INTEGERS < largest < _ROUNDS_TO_INFINITY
+        HALF_MAX_EXACT_INTEGER < largest < HALF_OVERFLOW
         and np.array_equal(finite, np.rint(finite))
         and not np.array_equal(finite, finite.astype(np.float16))
     )
-    return TensorRange(name, node, low, high, largest >= _ROUNDS_TO_INFINITY, loses_integers)
+    return TensorRange(name, node, low, high, largest >= HALF_OVERFLOW, loses_integers)
 
 
 def _mask_fills(overflows: list[tuple[Node, Value, TensorRange]]) -> set[Value]:
@@ -62,7 +60,7 @@ def _mask_fills(overflows: list[tuple[Node, Value, TensorRange]]) -> set[Value]:
         users = [user for user in value.consumers if user.live and user.op_type != "Shape"]
         absorbed = all(user.op_type == "Softmax" or not masks.isdisjoint(user.outputs) for user in users)
         # A product is not safe: where the mask is 0, infinity gives NaN.
-        if users and absorbed and span.min <= _MASK_FILL and span.max < _ROUNDS_TO_INFINITY and node.op_type != "Mul":
+        if users and absorbed and span.min <= _MASK_FILL and span.max < HALF_OVERFLOW and node.op_type != "Mul":
             masks.add(value)
     return masks
 
@@ -75,7 +73,7 @@ def _problem(subject: Subject, kind: str, node: Node, span: TensorRange) -> Prob
         message = f"{span.name!r} holds whole numbers up to {peak:,.0f}; half precision rounds those past 2,048"
         advice = f"Keep these values in an integer type, {_HIGH_PRECISION}"
         return Problem("fp16-integers", message, place, advice, nodes=nodes)
-    message = f"{span.name!r} reaches {peak:.4g}; half precision ends at {LARGEST:,}"
+    message = f"{span.name!r} reaches {peak:.4g}; half precision ends at {HALF_MAX:,}"
     if kind == "mask":
         advice = "This is a mask for a Softmax, so it gives NaN only in a fully masked row. Fill with -10000 instead."
         return Problem("fp16-overflow", message, place, advice, "warning", nodes)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted, listed, printable, shape_text
+from mobilediag.checks import is_about_cost, rewrites_for
 from mobilediag.results import Finding, Place, Suggestion
-from mobilediag.rewrites import COST_RULES
+from mobilediag.rewrites import find_rewrite
 from mobilediag.rewrites.engine.describe import form, suggestion
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.planner import Planner, Verdict
@@ -27,6 +28,9 @@ _HINTS = {
         "x.gather(1, reversed_index)",
     ),
 }
+_CONVOLUTIONS = frozenset(
+    {"ConvTranspose", "Convolution", "Convolution3D", "ConvolutionDepthwise", "ConvTranspose3D", "Deconvolution"}
+)
 _MOST_CHANGES = 4  # that are spelled out for one finding
 _MOST_NAMED = 12  # nodes, for each of them
 
@@ -53,8 +57,11 @@ def give_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
                 changes.setdefault((form(choice.draft), change.obstacle), change).nodes.append(place.node)
         if changes:
             finding.suggestion = _suggested(finding, list(changes.values()))
-        elif obstacles and finding.rule in COST_RULES:
+        elif obstacles and is_about_cost(finding.rule):
             finding.suggestion = _general(finding, obstacles[0])
+        elif obstacles and not finding.suggestion:
+            summary = find_rewrite(rewrites_for(finding)[0]).summary
+            finding.suggestion = Suggestion(f"{summary} `mobilediag fix` leaves it: {obstacles[0]}.")
 
 
 def _suggested(finding: Finding, changes: list[_Change]) -> Suggestion:
@@ -99,7 +106,7 @@ def _judge(analysis: Analysis) -> Callable[[Place, Finding], Verdict]:
 
 def _general(finding: Finding, obstacle: str) -> Suggestion:
     place = finding.places[0]
-    op_type = "Conv" if "onv" in place.op_type and place.op_type != "ConvertTensor" else place.op_type
+    op_type = "Conv" if place.op_type in _CONVOLUTIONS else place.op_type
     summary, pytorch = _HINTS.get(op_type, (finding.suggestion.summary if finding.suggestion else "", ""))
     shapes = f"{place.op_type} makes {shape_text(place.output)} from {shape_text(next(iter(place.inputs), None))}"
     return Suggestion(f"{summary} Here {shapes}, and {obstacle}.".strip(), pytorch=pytorch)

@@ -4,12 +4,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks import run_checks
+from mobilediag.checks import is_about_cost, measure_of, result_findings, rewrites_for
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding
-from mobilediag.rewrites import CORRECTNESS_RULES, COST_RULES, lower_rank
-from mobilediag.rewrites.engine.catalogue import REWRITES
+from mobilediag.rewrites import find_rewrite, lower_rank
 from mobilediag.rewrites.engine.cost import Burden, burden, no_worse, total
 from mobilediag.rewrites.engine.dims import DeclinedError, planned
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite
@@ -34,7 +33,7 @@ class _Recipe(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    faults: frozenset[tuple[str, str]]  # rule and node, of what MNN would get wrong
+    faults: frozenset[tuple[str, str]]  # kind and node, of what MNN would get wrong
     burdens: list[Burden]  # by release
     elsewhere: list[Burden]  # by release of the other targets
     left: int
@@ -44,21 +43,6 @@ def shown_release(finding: Finding, analysis: Analysis) -> str:
     """The release whose counts a finding gives."""
     on_target = analysis.target.mnn in finding.releases or not finding.releases
     return analysis.target.mnn if on_target else finding.releases[0]
-
-
-def count_of(analysis: Analysis, rule: str, release: str, nodes: set[str]) -> int:
-    """The most that any command of these nodes has of what a rule counts."""
-    if rule == "rank-limit" and analysis.source:
-        return max((len(v.shape or ()) for name in nodes for v in analysis.source.nodes[name].outputs), default=0)
-    if rule not in COST_RULES:
-        return 0
-    plan = analysis.plan_on(release)
-    if rule == "region-explosion":
-        return max((raster.regions for raster in plan.rasters if not nodes.isdisjoint(raster.nodes)), default=0)
-    loops = [loop for loop in plan.loops if not nodes.isdisjoint(loop.nodes)]
-    if rule == "broadcast-loop":
-        return max((loop.commands for loop in loops if loop.kind == "broadcast"), default=0)
-    return max((loop.iterations for loop in loops if loop.kind == "matmul"), default=0)
 
 
 class Chooser:
@@ -76,12 +60,13 @@ class Chooser:
         self._islands: dict[Node, Choice | str] = {}
 
     @staticmethod
-    def rewrites(node: Node, rule: str) -> list[Rewrite]:
-        return [] if node.domain else [r for r in REWRITES[rule] if node.op_type in r.op_types or not r.op_types]
+    def rewrites(node: Node, finding: Finding) -> list[Rewrite]:
+        named = map(find_rewrite, rewrites_for(finding))
+        return [] if node.domain else [each for each in named if node.op_type in each.op_types or not each.op_types]
 
     def choose(self, node: Node, finding: Finding, also_on: Iterable[str] = ()) -> Choice | str:
         """The best rewrite, or why there is none. `also_on` names more releases to cost it on."""
-        rewrites = self.rewrites(node, finding.rule)
+        rewrites = self.rewrites(node, finding)
         if node.opset < OLDEST_OPSET:
             return f"rewrites need opset {OLDEST_OPSET} or later"
         if node in self._islands and rewrites == [lower_rank.REWRITE]:
@@ -89,17 +74,17 @@ class Chooser:
         seeds = lower_rank.island(self.samples, node) if rewrites == [lower_rank.REWRITE] else [node]
         shown, judged = shown_release(finding, self.analysis), self.analysis.target.judged_releases
         releases = tuple(dict.fromkeys((shown, self.analysis.target.mnn, judged[0], *also_on)))
-        choice = self._choose(node, seeds, finding.rule, rewrites, releases)
+        choice = self._choose(node, seeds, finding, rewrites, releases)
         if rewrites == [lower_rank.REWRITE]:
             self._islands |= dict.fromkeys(seeds, choice)
         return choice
 
     def _choose(
-        self, node: Node, seeds: list[Node], rule: str, rewrites: list[Rewrite], releases: tuple[str, ...]
+        self, node: Node, seeds: list[Node], finding: Finding, rewrites: list[Rewrite], releases: tuple[str, ...]
     ) -> Choice | str:
         try:
             near = Extract(self.samples, neighbourhood(seeds))
-            key = (rule, releases, near.nodes.index(node), near.signature())
+            key = (finding.kind, releases, near.nodes.index(node), near.signature())
             known = self._recipes.get(key)
             if isinstance(known, str):
                 return known
@@ -108,7 +93,7 @@ class Chooser:
                     return Choice(known.rewrite.name, self._draft(node, known.rewrite, known.variant), known.left)
                 except DeclinedError:
                     pass  # the layers differ beyond their extracts
-            best = self._recipes[key] = self._best(node, near.nodes, rule, rewrites, releases)
+            best = self._recipes[key] = self._best(node, near.nodes, finding, rewrites, releases)
             if isinstance(best, str):
                 return best
             return Choice(best.rewrite.name, self._draft(node, best.rewrite, best.variant), best.left)
@@ -117,6 +102,7 @@ class Chooser:
 
     def _draft(self, node: Node, rewrite: Rewrite, variant: tuple[Any, ...]) -> Draft:
         draft = Draft(self.samples, node)
+        draft.summary = rewrite.summary
         rewrite.write(draft, *variant)
         for step in draft.steps:
             spell(step)
@@ -139,18 +125,18 @@ class Chooser:
                     yield _Recipe(rewrite, variant, 0), draft
 
     def _best(
-        self, node: Node, near: list[Node], rule: str, rewrites: list[Rewrite], releases: tuple[str, ...]
+        self, node: Node, near: list[Node], finding: Finding, rewrites: list[Rewrite], releases: tuple[str, ...]
     ) -> _Recipe | str:
         reasons: list[str] = []
         candidates = list(self._candidates(node, rewrites, reasons))
         if not candidates:
             return reasons[0] if len(set(reasons)) == 1 else "none of the rewrites holds for it"
         extract = Extract(self.samples, [*near, *(covered for _, draft in candidates for covered in draft.covers)])
-        before = self._outcome(extract, None, node, rule, releases)
+        before = self._outcome(extract, None, node, finding, releases)
         ranked: list[tuple[int, Burden, int, int, _Recipe]] = []
         for recipe, draft in candidates:
-            after = before and self._outcome(extract, draft, node, rule, releases)
-            if before and after and _improves(rule, before, after):
+            after = before and self._outcome(extract, draft, node, finding, releases)
+            if before and after and _improves(finding, before, after):
                 ranked.append(
                     (
                         len(after.faults),
@@ -161,39 +147,42 @@ class Chooser:
                     )
                 )
         if not ranked:
-            return "no rewrite costs less on the target" if rule in COST_RULES else "no rewrite avoids the fault"
+            return (
+                "no rewrite costs less on the target" if is_about_cost(finding.rule) else "no rewrite avoids the fault"
+            )
         return min(ranked)[-1]
 
     def _outcome(
-        self, extract: Extract, draft: Draft | None, node: Node, rule: str, releases: tuple[str, ...]
+        self, extract: Extract, draft: Draft | None, node: Node, finding: Finding, releases: tuple[str, ...]
     ) -> _Outcome | None:
         try:
             model = extract.model(draft)
         except MobilediagError:
             return None
-        targets = (self.analysis.target, *self.beside)
-        trial, *others = (Analysis(model, target, lambda _: model, self.analysis.overrides) for target in targets)
+        trial = Analysis(model, self.analysis.target, lambda _: model, self.analysis.overrides)
+        others = [trial.on(target) for target in self.beside]
         nodes = {name for name in model.nodes if name.startswith(NEW)} if draft else {node.name}
         if any(name.startswith(NEW) for skipped in trial.plan.skipped for name in skipped.op.nodes):
             return None  # what isn't analysed would look free
         faults = frozenset(
-            (finding.rule, place.node)
+            (found.kind, place.node)
             for each in (trial, *others)
-            for finding in run_checks(each, CORRECTNESS_RULES)
-            for place in finding.places
-            if finding.severity != "note"
+            for found in result_findings(each)
+            for place in found.places
         )
-        if draft and rule == "region-explosion" and not any(step.owner is node for step in draft.steps):
+        if draft and is_about_cost(finding.rule) and not any(step.owner is node for step in draft.steps):
             nodes = set()  # it is gone, and the new nodes are its consumers
         elsewhere = [burden(o, r) for o in others for r in dict.fromkeys((o.target.judged_releases[0], o.target.mnn))]
-        return _Outcome(
-            faults, [burden(trial, r) for r in releases], elsewhere, count_of(trial, rule, releases[0], nodes)
-        )
+        measure = measure_of(finding.rule)
+        left = measure.largest(trial.on_release(releases[0]), nodes) if measure else 0
+        return _Outcome(faults, [burden(trial, r) for r in releases], elsewhere, left)
 
 
-def _improves(rule: str, before: _Outcome, after: _Outcome) -> bool:
-    introduced = any(node.startswith(NEW) for _, node in after.faults)
-    if introduced or rule not in COST_RULES:
+def _improves(finding: Finding, before: _Outcome, after: _Outcome) -> bool:
+    # Another fault that the node had before may stay, for a later round.
+    tolerated = {kind for kind, _ in before.faults} - {finding.kind}
+    introduced = any(node.startswith(NEW) and kind not in tolerated for kind, node in after.faults)
+    if introduced or not is_about_cost(finding.rule):
         return not introduced  # a right result is worth any cost
     gains_findings = any(new[:2] > old[:2] for old, new in zip(before.burdens, after.burdens, strict=True))
     mends_error = total(after.burdens).errors < total(before.burdens).errors

@@ -3,15 +3,13 @@
 The weights are round figures for a phone GPU, not measurements: they rank candidates, and are never shown as times.
 """
 
-from math import prod
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import Cost, raster_cost
-from mobilediag.checks.cost.counting import severity_of
-from mobilediag.checks.cost.region_explosion import raster_severity
+from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks import measure_of
 from mobilediag.ir.plan import Command, Loop, Raster
-from mobilediag.results import Severity
 
 _ELEMENTS_PER_LAUNCH = 250_000  # read or written: half a megabyte in half precision
 _REGIONS_PER_LAUNCH = 100  # where the backend batches them
@@ -26,17 +24,6 @@ class Burden(NamedTuple):
     errors: int = 0
     warnings: int = 0
     cost: float = 0
-
-
-def _severity(analysis: Analysis, command: Command, cost: Cost) -> Severity | None:
-    if isinstance(command, Raster):
-        return raster_severity(command, cost, analysis.thresholds("region-explosion")) if command.regions > 1 else None
-    if isinstance(command, Loop) and command.kind == "broadcast":
-        return severity_of(command.commands, analysis.thresholds("broadcast-loop"))
-    if isinstance(command, Loop) and command.kind == "matmul":
-        thresholds = analysis.thresholds("high-rank-matmul")
-        return severity_of(command.iterations, thresholds) if prod(command.size) <= thresholds["tiny_product"] else None
-    return None
 
 
 def _work(command: Command, cost: Cost) -> float:
@@ -54,15 +41,13 @@ def _work(command: Command, cost: Cost) -> float:
 
 
 def burden(analysis: Analysis, release: str) -> Burden:
-    backend = analysis.target.backend
-    severities: list[Severity | None] = []
-    work = 0.0
-    for command, cost in analysis.costs_on(release, backend).items():
-        work += _work(command, cost)
-        if isinstance(command, Raster) and cost.refusal:  # the rule judges a Raster as if it ran on the GPU
-            cost = raster_cost(command, backend, release)
-            work += cost.launches
-        severities.append(_severity(analysis, command, cost))
+    there = analysis.on_release(release)
+    severities = [level for rule in all_rules() if (measure := measure_of(rule)) for level in measure.severities(there)]
+    work = sum(_work(command, cost) for command, cost in there.costs.items())
+    # A Raster that falls back still lists its regions.
+    work += sum(
+        raster_cost(raster, there.target).launches for raster in there.plan.rasters if there.costs[raster].refusal
+    )
     return Burden(severities.count("error"), severities.count("warning"), work)
 
 

@@ -175,6 +175,7 @@ class Rewrite(NamedTuple):
     """One way to replace a node. `write` fills a draft for each of `variants`, or raises DeclinedError."""
 
     name: str
+    summary: str  # the remedy in a sentence; a draft may give one that is more particular
     op_types: frozenset[str]  # empty for any
     write: Callable[..., None]
     variants: Sequence[tuple[Any, ...]] = ((),)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.cost.counting import culprit
-from mobilediag.checks.slices import slice_bounds
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.formats.onnx.proto import tensor_proto
 from mobilediag.ir.graph import Op, Tensor
+from mobilediag.ir.slices import slice_bounds
 from mobilediag.results import Finding, Place
 from mobilediag.rewrites.engine.emit import attribute
 from mobilediag.rewrites.engine.planner import Planner, Verdict
@@ -59,7 +58,7 @@ class MnnAdviser:
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
-        self.ops = {culprit(op): op for op in analysis.graph.walk()}
+        self.ops = {op.origin: op for op in analysis.graph.walk()}
         self.producers = {tensor: op for op in self.ops.values() for tensor in op.outputs}
         self.readers: dict[Tensor, list[Op]] = defaultdict(list)
         for op in self.ops.values():
@@ -86,7 +85,7 @@ class MnnAdviser:
         ops = {op: translated for op in near if (translated := _translated(op))}
         known = {op.outputs[0] for op in ops}
         for op, (op_type, operands, attrs) in ops.items():
-            node = graph.node.add(op_type=op_type, name=culprit(op), output=[op.outputs[0].name])
+            node = graph.node.add(op_type=op_type, name=op.origin, output=[op.outputs[0].name])
             node.attribute.extend(attribute(*item) for item in attrs.items())
             for index, operand in enumerate(operands):
                 if isinstance(operand, list):

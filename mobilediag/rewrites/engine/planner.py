@@ -74,7 +74,7 @@ class Planner:
     def verdict(self, node: Node | None, finding: Finding, also_on: Iterable[str] = ()) -> Verdict:
         if node is None:
             return Verdict(None, "no single node causes it")
-        if not Chooser.rewrites(node, finding.rule):
+        if not Chooser.rewrites(node, finding):
             return Verdict(None, f"there is no rewrite for this {node.op_type}")
         obstacle = IN_BODY if node not in self._top else UNSTEADY if node.outputs[0] in self._unsteady else ""
         chooser = self._at_these_sizes if obstacle else self._at_any_size

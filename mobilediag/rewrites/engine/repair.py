@@ -9,14 +9,14 @@ from typing import NamedTuple
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base.phrases import counted
 from mobilediag.base.progress import Progress
-from mobilediag.checks import run_checks
+from mobilediag.checks import is_about_cost, run_checks
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding, Place
-from mobilediag.rewrites import CORRECTNESS_RULES, actionable
+from mobilediag.rewrites import actionable
 from mobilediag.rewrites.engine.choose import Choice, shown_release
 from mobilediag.rewrites.engine.cost import burden
 from mobilediag.rewrites.engine.edit import edited
@@ -64,7 +64,7 @@ class Stage:
     origins: dict[str, Node] = field(default_factory=dict)  # for each new tensor, the given model's node
     applied: list[Applied] = field(default_factory=list)
     rounded: set[Node] = field(default_factory=set)  # the given model's nodes whose arithmetic changed
-    obstacles: dict[tuple[str, str], str] = field(default_factory=dict)  # by rule and node, why a place was left
+    obstacles: dict[tuple[str, str], str] = field(default_factory=dict)  # by kind and node, why a place was left
 
     @property
     def analysis(self) -> Analysis:
@@ -73,7 +73,10 @@ class Stage:
     def standing(self, releases: Releases) -> tuple[float, ...]:
         analyses = {scan.analysis.target: scan.analysis for scan in self.scans}
         return (
-            sum(scan.places(lambda finding: finding.rule in CORRECTNESS_RULES) for scan in self.scans),
+            sum(
+                scan.places(lambda finding: not is_about_cost(finding.rule) and finding.severity != "note")
+                for scan in self.scans
+            ),
             sum(scan.errors for scan in self.scans),
             sum(scan.places(lambda finding: finding.severity == "warning") for scan in self.scans),
             fsum(burden(analyses[target], release).cost for target, release in releases),
@@ -99,7 +102,7 @@ class Scanner:
         """`model` is `proto` as already read."""
         read = partial(read_onnx, self.path, proto=proto)
         model = model or read(self.sizes)
-        analyses = [Analysis(model, target, read, self.thresholds) for target in self.targets]
+        analyses = map(Analysis(model, self.targets[0], read, self.thresholds).on, self.targets)
         return Stage(model, [Scan(analysis, run_checks(analysis)) for analysis in analyses])
 
 
@@ -131,7 +134,7 @@ class Repair:
                 choice, obstacle = planner.verdict(node, finding, releases)
                 obstacle = _BACKFIRES if (target, place.node) in self._backfired else obstacle
                 if obstacle:
-                    stage.obstacles[finding.rule, place.node] = obstacle
+                    stage.obstacles[finding.kind, place.node] = obstacle
                 elif node and choice and taken.isdisjoint(choice.draft.covers):
                     taken.update(choice.draft.covers)
                     yield Applied(finding, place, choice, self._origin(stage, node), target)

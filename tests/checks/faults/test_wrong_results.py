@@ -1,17 +1,12 @@
 """The wrong-result rules against the recorded cases and the installed MNN."""
 
-import re
-from importlib import import_module
-
 import numpy as np
 import pytest
 
 from mobilediag import scan
-from mobilediag.formats.onnx.model import read_onnx
-from mobilediag.ir.sizes import Sizes
 from mobilediag.target import releases
 from testkit.hazard_graphs import MAKERS, judged_by_mnn, sweep
-from testkit.support import ROOT, parse, recorded, save
+from testkit.support import parse, recorded, save
 
 FLIP = """g (float[{batch},3,6,5] x) => (float[{batch},3,6,5] y)
 <int64[1] s = {{-1}}, int64[1] e = {{-100}}, int64[1] a = {{{axis}}}, int64[1] t = {{-1}}>
@@ -92,17 +87,3 @@ def test_a_fault_names_its_releases_and_the_upgrade(tmp_path):
     text = "g (float[3,2] x, float[1,2] u) => (float[3,2] y) <int64[1,1] i = {-1}> { y = ScatterND (x, i, u) }"
     assert found(save(tmp_path, text), "negative-index", mnn="3.0.0")[0].upgrade == "3.0.3"
     assert not found(save(tmp_path, text), "negative-index")
-
-
-def test_a_rule_answers_for_one_node(tmp_path):
-    rule = import_module("mobilediag.checks.faults.constant_pad").RULE
-    (node,) = read_onnx(save(tmp_path, CROP), Sizes()).graph.nodes
-    assert rule.fault(node, "3.6.1").kind == "crop-only-pad"
-    assert rule.fault(node, "3.2.0") is None
-
-
-def test_every_kind_of_fault_has_its_releases():
-    sources = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mobilediag" / "checks").glob("*.py"))
-    kinds = set(releases.table("faults"))
-    assert set(re.findall(r'(?:Fault|_dropped)\(\s*"([a-z0-9-]+)"', sources)) <= kinds
-    assert {kind for kind in kinds if f'"{kind}"' not in sources} == set()

@@ -12,7 +12,7 @@ from mobilediag.checks import run_checks
 from mobilediag.checks.cost.region_explosion import raster_severity
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.loading import analyse
-from mobilediag.target import parse_target, releases
+from mobilediag.target import Target, parse_target, releases
 from testkit.random_graphs import random_model
 from testkit.support import MODELS, SAMPLES, run_cli, save
 
@@ -136,15 +136,17 @@ def test_skipping_releases_never_changes_what_is_found(tmp_path):
         costly = {
             raster.nodes[0]
             for release in releases.known()
-            for raster in analysis.plan_on(release).rasters
-            if raster_severity(raster, raster_cost(raster, "metal", release), limits) in ("error", "warning")
+            for raster in analysis.on_release(release).plan.rasters
+            if raster_severity(raster, raster_cost(raster, Target("metal", release)), limits) in ("error", "warning")
         }
         assert reported == costly, seed
         hits += bool(costly)
     assert hits > 5
 
 
-@pytest.mark.parametrize("rule", all_rules().values(), ids=lambda rule: rule.name)
+@pytest.mark.parametrize(
+    "rule", [rule for rule in all_rules().values() if rule.category != "faults"], ids=lambda rule: rule.name
+)
 def test_each_rules_example_fires(tmp_path, rule):
     assert re.findall(r"^## (.*)", rule.page, re.MULTILINE) == ["What", "Why", "Example", "Remedy"]
     (example,) = re.findall(r"```onnx\n(.*?)```", rule.page, re.DOTALL)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mobilediag.checks.nodes import input_shape, output_shape
+from mobilediag.ir.nodes import input_shape, output_shape
 from mobilediag.ir.source import Node
+
+SAME_PADDING = ("SAME_UPPER", "SAME_LOWER")
 
 
 class Window(NamedTuple):

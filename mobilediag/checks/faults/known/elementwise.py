@@ -1,0 +1,145 @@
+"""Arithmetic, activations and selection."""
+
+from functools import partial
+from math import prod
+
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ON_X86, ONNX_PASS, Fault
+from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
+from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, output_shape
+from mobilediag.ir.source import Node, Value
+from mobilediag.results import Suggestion
+
+_NEVER_NEGATIVE = ("Abs", "Relu", "Exp", "Sqrt", "Sigmoid", "Softmax", "Softplus")
+_ignored = partial(Fault, rule="ignored-attribute", remedy="plain-ops", ran_on=ON_ARM)
+_unsupported = partial(
+    Fault, rule="unsupported-op", effect=NO_SESSION, source=IMPORTER + "BinaryOpOnnx.cpp", ran_on=ON_ARM
+)
+
+
+def _reads_last_operand_as_is(node: AnyNode) -> bool:
+    return prod(input_shape(node, 1)) == prod(output_shape(node)) and prod(input_shape(node, 2)) > 1
+
+
+def _reads_past_last_operand(node: AnyNode) -> Detail:
+    last, read = input_shape(node, 2), prod(output_shape(node))
+    short = _reads_last_operand_as_is(node) and prod(last) < read
+    return short and f"{read:,} values are read from {shape_text(last)}, which holds {prod(last):,}"
+
+
+def _may_broadcast_last_operand(node: AnyNode) -> bool:
+    last = input_shape(node, 2)
+    return _reads_last_operand_as_is(node) and (1 in last or len(last) < len(output_shape(node)))
+
+
+WHERE_BROADCAST = Fault(
+    kind="where-broadcast",
+    rule="where-broadcast",
+    message="MNN does not broadcast the last operand of this Where, and reads past its end.",
+    trigger=InFile(("Where", "Select"), _reads_past_last_operand, hidden_by_batch=_may_broadcast_last_operand),
+    remedy="expand-where",
+    source=GEOMETRY + "GeometrySelect.cpp",
+    ran_on=ON_ARM,
+    example="g (bool[2,4,6] condition, float[2,4,6] a, float[6] b) => (y) { y = Where (condition, a, b) }",
+    near_miss={"a, b)": "b, a)"},
+)
+
+
+def _may_be_negative(value: Value | None) -> bool:
+    if value is None or (value.producer and value.producer.op_type in _NEVER_NEGATIVE):
+        return False
+    return value.data is None or bool((value.data < 0).any())
+
+
+def _takes_signed_remainder(node: Node) -> Detail:
+    of_floats = bool(node.attrs.get("fmod")) and node.outputs[0].dtype.startswith("float")
+    return (
+        of_floats and any(map(_may_be_negative, node.inputs)) and "the result is wrong where the operands' signs differ"
+    )
+
+
+FLOAT_MOD = _ignored(
+    kind="float-mod",
+    message="MNN ignores the fmod of Mod.",
+    trigger=OnNode("Mod", _takes_signed_remainder),
+    severity="warning",
+    source=BACKEND + "cpu/BinaryUtils.hpp",
+    example="g (float[64] x) => (y) <float by = {0.7}> { a = Neg (x) y = Mod <fmod = 1> (a, by) }",
+    near_miss={"Neg": "Abs"},
+)
+
+
+def _slope_off_channels(node: Node, looks_like_channels: bool) -> Detail:
+    shape, rank = input_shape(node, 1), len(input_shape(node))
+    own_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    axes = [axis + rank - len(shape) for axis in own_axes]
+    if not is_constant(node, 1) or axes in ([], [1]) or rank < 2:
+        return None
+    return (
+        len(shape) == 1 or own_axes == [1]
+    ) == looks_like_channels and f"applied along axis 1, not {shape_text(axes)}"
+
+
+_prelu = partial(_ignored, message="MNN ignores the slope's shape of PRelu.", source=ONNX_PASS + "OnnxPrelu.cpp")
+
+PRELU_AXIS = _prelu(
+    kind="prelu-axis",
+    trigger=OnNode("PRelu", lambda node: _slope_off_channels(node, True)),
+    example="g (float[1,4,4,4] x, float[4] Slope) => (y) { y = PRelu (x, Slope) }",
+    near_miss={"[4] Slope": "[4,1,1] Slope"},
+)
+
+PRELU_ANY_AXIS = _prelu(
+    kind="prelu-any-axis",
+    trigger=OnNode("PRelu", lambda node: _slope_off_channels(node, False)),
+    fixed_in="3.4.0",
+    example="g (float[1,4,4,4] x, float[1,1,4] Slope) => (y) { y = PRelu (x, Slope) }",
+    near_miss={"[1,1,4]": "[4,1,1]"},
+)
+
+SHRINK = _ignored(
+    kind="shrink",
+    message="MNN computes Shrink wrongly.",
+    trigger=OnNode("Shrink", lambda _: "for negative values"),
+    source="source/math/Vec.hpp",
+    example="g (float[8,8] x) => (y) { y = Shrink <bias = 0.5> (x) }",
+    near_miss={"Shrink <bias = 0.5>": "Relu"},
+    ran_on=ON_X86,
+)
+
+SINGLE_OPERAND = _unsupported(
+    kind="single-operand",
+    message="MNN doesn't support {op} of one input.",
+    trigger=OnNode(("Max", "Min", "Sum", "Mean"), lambda node: len(node.inputs) == 1, needs_shapes=False),
+    effect="MNN crashes.",
+    remedy=Suggestion("Remove the node, which does nothing."),
+    example="g (float[4,8] x) => (y) { y = Max (x) }",
+    near_miss={"(x) }": "(x, x) }"},
+)
+
+MEAN_OF_TWO = _unsupported(
+    kind="mean-of-two",
+    message="MNN doesn't support Mean of two inputs.",
+    trigger=OnNode("Mean", lambda node: len(node.inputs) == 2, needs_shapes=False),
+    remedy=Suggestion("Sum and divide.", "y = Div(Add(a, b), 2)"),
+    example="g (float[4,8] a, float[4,8] b) => (y) { y = Mean (a, b) }",
+    near_miss={"(a, b)": "(a, b, a)"},
+)
+
+
+def _mixes_types(power: Node) -> bool:
+    """Except in a square, which becomes an op of one input."""
+    base, exponent = power.input(0), power.input(1)
+    if not (base and exponent and base.dtype and exponent.dtype) or ("int" in base.dtype) == ("int" in exponent.dtype):
+        return False
+    return not (exponent.shape == () and exponent.data is not None and exponent.data == 2)
+
+
+MIXED_POWER = _unsupported(
+    kind="mixed-power",
+    message="MNN doesn't support a Pow of a float and an integer.",
+    trigger=OnNode("Pow", _mixes_types, needs_shapes=False),
+    remedy=Suggestion("Cast the exponent to the base's type."),
+    example="g (float[8,8] x) => (y) <int64 power = {3}> { y = Pow (x, power) }",
+    near_miss={"{3}": "{2}"},
+)

@@ -1,0 +1,152 @@
+"""Nodes that MNN's converter merges or reorders although that changes the result, and outputs that it loses."""
+
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.record import (
+    FAILS,
+    LATE_PASS,
+    MERGE_PASS,
+    NO_OUTPUT,
+    ON_ARM,
+    ONNX_PASS,
+    SHAPES,
+    WRONG_OR_FAILS,
+    WRONG_SHAPE,
+    Fault,
+)
+from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode
+from mobilediag.ir.nodes import input_shape, is_constant
+from mobilediag.ir.source import Node
+from mobilediag.results import Suggestion
+
+_AXES_AS_INPUT = 13  # from this opset on, the converter sees no axes on a Squeeze
+_UNMOVED_AXES = (-1, 3)  # the converter moves nothing across a Squeeze of one of these
+_noted = partial(Fault, trigger=ByConverter(), ran_on=ON_ARM)
+_fusion = partial(_noted, rule="unsafe-fusion", remedy="unfused-constant", source=MERGE_PASS + "ConvBiasAdd.cpp")
+_lost = partial(_noted, rule="lost-output")
+
+BIAS_AXIS = _fusion(
+    kind="bias-axis",
+    message="MNN's converter takes this constant for a bias because of its size, and adds it along another axis.",
+    example="g (float[8,8] x, float[8,8] W, float[8,1] B) => (y) { y = Gemm (x, W, B) }",
+    near_miss={"[8,1] B": "[8] B"},
+)
+
+BIAS_RANK = _fusion(
+    kind="bias-rank",
+    message="MNN's converter takes this constant for a bias, so the result lacks the leading axes that it adds.",
+    effect="The right values in another shape, which later ops may misread.",
+    severity="warning",
+    source=MERGE_PASS + "ConvertMatMulToConv2D.cpp",
+    example="g (float[8,8] x, float[8,8] W, float[1,1,8] B) => (y) { t = MatMul (x, W) y = Add (t, B) }",
+    near_miss={"Add": "Sub"},
+)
+
+BIAS_AFTER_ACTIVATION = _fusion(
+    kind="bias-after-activation",
+    message="MNN's converter folds this constant into the convolution's bias, ahead of the activation between them.",
+    example="""g (float[1,8,4,4] x, float[8,8,1,1] W, float[1,8,1,1] B) => (y) {
+        c = Conv (x, W) r = Relu (c) y = Add (r, B) }""",
+    near_miss={"Add": "Sub"},
+)
+
+UNPACKED_INPUT = _fusion(
+    kind="unpacked-input",
+    message="MNN's converter leaves out the change of layout that this node needs after `constant op tensor`.",
+    remedy=Suggestion("Put the constant second in the arithmetic before it.", "t = Mul(x, c)", "t = x * c"),
+    source=LATE_PASS + "AddTensorFormatConverter.cpp",
+    example="""g (float[1,8,4,4] x, float[8,8,1,1] W, float[1,8,1,1] S) => (y) {
+        c = Conv (x, W) m = Mul (S, c) y = GlobalAveragePool (m) }""",
+    near_miss={"(S, c)": "(c, S)"},
+)
+
+LEADING_SCALAR = _fusion(
+    kind="leading-scalar",
+    message="MNN gives this result the layout of the single value that comes first, and leaves its data packed.",
+    source=SHAPES + "ShapeBinaryOp.cpp",
+    example="g (float[1,8,4,4] x, float[8,8,1,1] W, float[1,1,1,1] S) => (y) { c = Conv (x, W) y = Mul (S, c) }",
+    near_miss={"(S, c)": "(c, S)"},
+)
+
+FALSE_GELU = _fusion(
+    kind="false-gelu",
+    message="MNN's converter replaces these nodes with GELU, which they only resemble.",
+    remedy=Suggestion("Break the pattern: write the power as products.", "p = Mul(Mul(x, x), x)", "p = x * x * x"),
+    source=MERGE_PASS + "FuseGeLu.cpp",
+    example="""g (float[8,8] x) => (y)
+        <float three = {3}, float cubic = {0.9}, float root = {0.7978846}, float one = {1}, float half = {0.5}> {
+        p = Pow (x, three) m = Mul (p, cubic) s = Add (x, m) i = Mul (s, root) t = Tanh (i)
+        o = Add (t, one) h = Mul (o, half) y = Mul (x, h) }""",
+    near_miss={"0.9": "0.044715"},
+)
+
+
+def _moved_ahead_of_squeeze(node: Node, onto_another_axis: bool) -> Detail:
+    for index, value in enumerate(node.inputs):
+        squeeze = value.producer if value and not value.constant else None
+        if not (value and squeeze and squeeze.op_type == "Squeeze" and is_constant(node, 1 - index)):
+            continue
+        axes, before, added = squeeze.attrs.get("axes", ()), input_shape(squeeze), input_shape(node, 1 - index)
+        if squeeze.opset >= _AXES_AS_INPUT or len(axes) != 1 or axes[0] in _UNMOVED_AXES or len(added) > 1:
+            continue
+        if (axes[0] == len(before) - 1 and prod(added) > 1) == onto_another_axis:
+            return f"{shape_text(added)} is added to {shape_text(before)}, not {shape_text(value.shape or ())}"
+    return None
+
+
+SQUEEZED_ADD = _fusion(
+    kind="squeezed-add",
+    message="MNN's converter moves this Add ahead of the Squeeze that feeds it, onto another axis.",
+    trigger=OnNode("Add", lambda node: _moved_ahead_of_squeeze(node, True)),
+    effect=WRONG_OR_FAILS,
+    source=MERGE_PASS + "Conv1dSqueezeMove.cpp",
+    example="g (float[3,8,1] x, float[8] B) => (y) { s = Squeeze <axes = [2]> (x) y = Add (s, B) }",
+    near_miss={"[2]": "[-1]"},
+    opset=12,
+)
+
+UNSQUEEZED_OUTPUT = replace(
+    SQUEEZED_ADD,
+    kind="unsqueezed-output",
+    message="MNN's converter moves this Add ahead of the Squeeze, so the output keeps the squeezed axis.",
+    trigger=OnNode("Add", lambda node: not node.outputs[0].consumers and _moved_ahead_of_squeeze(node, False)),
+    effect=WRONG_SHAPE,
+    severity="warning",
+    example="g (float[3,1,8] x, float[8] B) => (y) { s = Squeeze <axes = [1]> (x) y = Add (s, B) }",
+    near_miss={"Add": "Sub"},
+)
+
+RENAMED_OUTPUT = _lost(
+    kind="renamed-output",
+    message="MNN's converter loses the name of an output while it rewrites this node.",
+    effect=NO_OUTPUT,
+    remedy=Suggestion("End the model with a Reshape to the same shape.", "y = Reshape(t, Shape(t))"),
+    source=MERGE_PASS + "Convolution3DTurn2D.cpp",
+    example="""g (float[1,2,3,3,3] x, float[2,2,2,2,2] W) => (y) {
+        c = Conv <kernel_shape = [2,2,2]> (x, W) y = Relu (c) }""",
+    near_miss={"y = Relu (c)": "r = Relu (c) s = Shape (r) y = Reshape (r, s)"},
+)
+
+KEPT_DROPOUT = _lost(
+    kind="kept-dropout",
+    message="MNN's converter can't remove a Dropout from an input or output to an output, and has no op for it.",
+    effect=FAILS,
+    remedy=Suggestion("Use an Identity.", "y = Identity(x)"),
+    source=LATE_PASS + "RemoveDropout.cpp",
+    example="g (float[8,8] x) => (y) { d = Dropout (x) y = Dropout (d) }",
+    near_miss={"d = Dropout": "d = Abs"},
+)
+
+EXTRA_AXIS = _lost(
+    kind="extra-axis",
+    message="The output that this 1-D convolution gives keeps a fourth axis of length 1 in MNN.",
+    effect=WRONG_SHAPE,
+    severity="warning",
+    remedy=Suggestion("Expect that axis in the app, or end the model with an Identity.", "y = Identity(t)"),
+    source=ONNX_PASS + "OnnxConvolutionMerge.cpp",
+    example="g (float[2,8,9] x, float[8,8,3] W) => (y) { y = Conv (x, W) }",
+    near_miss={"y = Conv (x, W)": "c = Conv (x, W) y = Identity (c)"},
+)

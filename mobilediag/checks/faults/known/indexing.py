@@ -1,0 +1,174 @@
+"""Gathers, scatters and searches whose indices or attributes MNN misreads."""
+
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, ON_X86, ONNX_PASS, SHAPES, Fault
+from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
+from mobilediag.ir.nodes import AnyNode, input_shape, operand, type_of
+from mobilediag.ir.source import Node
+from mobilediag.results import Suggestion
+
+_ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
+
+
+def _has_negative_indices(node: AnyNode) -> Detail:
+    if type_of(node) == "OneHot" and not isinstance(node, Node):
+        return None  # in a .mnn file it may be TensorFlow's, where a negative index means a row of zeros
+    indices = operand(node, 0 if type_of(node) == "OneHot" else 1)
+    data = indices.data if indices and indices.constant else None
+    if data is None or not data.size or data.min() >= 0:
+        return None
+    return f"{(data < 0).sum():,} of {data.size:,} indices, down to {data.min():,}"
+
+
+NEGATIVE_INDEX = Fault(
+    kind="negative-index",
+    rule="negative-index",
+    message="MNN does not count the negative indices of {op} from the end.",
+    trigger=InFile(("GatherElements", "GatherND", "Scatter", "ScatterElements", "OneHot"), _has_negative_indices),
+    remedy="positive-indices",
+    source=GEOMETRY + "GeometryGather.cpp",
+    ran_on=ON_ARM,
+    example="g (float[2,4] x) => (y) <int64[2,1] indices = {-1,-2}> { y = GatherElements <axis = 1> (x, indices) }",
+    near_miss={"-1,-2": "3,2"},
+)
+
+NEGATIVE_SCATTER_ND = replace(
+    NEGATIVE_INDEX,
+    kind="negative-scatter-nd",
+    trigger=OnNode("ScatterND", _has_negative_indices),
+    fixed_in="3.0.3",
+    source=ONNX_PASS + "OnnxScatterND.cpp",
+    example="g (float[3,2] x, float[1,2] new) => (y) <int64[1,1] indices = {-1}> { y = ScatterND (x, indices, new) }",
+    near_miss={"-1": "2"},
+)
+
+
+def _first_attribute(node: Node) -> str:
+    """Of ScatterElements' two attributes the converter reads whichever comes first."""
+    return next((name for name in node.attrs if name in ("axis", "reduction")), "")
+
+
+def _loses_reduction(node: Node) -> Detail:
+    reduction = node.attrs.get("reduction", "none")
+    kept = node.op_type == "ScatterElements" and _first_attribute(node) != "axis" and reduction in ("add", "mul")
+    return reduction != "none" and not kept and f"updates overwrite, not {reduction}"
+
+
+SCATTER_REDUCTION = _ignored(
+    kind="scatter-reduction",
+    message="MNN ignores the reduction of {op}.",
+    trigger=OnNode(("ScatterND", "ScatterElements"), _loses_reduction),
+    remedy=Suggestion("For add and mul, use a ScatterElements on axis 0 with no axis attribute."),
+    source=ONNX_PASS + "OnnxScatterND.cpp",
+    example="""g (float[3,2] x, float[1,2] new) => (y) <int64[1,1] indices = {1}> {
+        y = ScatterND <reduction = "add"> (x, indices, new) }""",
+    near_miss={'<reduction = "add"> ': ""},
+)
+
+SCATTER_AXIS = _ignored(
+    kind="scatter-axis",
+    message="MNN ignores the axis of ScatterElements.",
+    trigger=OnNode(
+        "ScatterElements",
+        lambda n: (
+            _first_attribute(n) == "reduction" and bool(n.attrs.get("axis")) and f"axis {n.attrs['axis']} becomes 0"
+        ),
+    ),
+    remedy=Suggestion("Transpose the axis to the front, and leave the attribute out."),
+    source=ONNX_PASS + "OnnxScatterND.cpp",
+    example="""g (float[3,3] x, float[1,2] new) => (y) <int64[1,2] indices = {1,2}> {
+        y = ScatterElements <reduction = "add", axis = 1> (x, indices, new) }""",
+    near_miss={", axis = 1": ""},
+)
+
+
+def _gathers_in_batches(node: Node) -> Detail:
+    batch = input_shape(node)[: node.attrs.get("batch_dims", 0)]
+    return prod(batch) > 1 and prod(input_shape(node, 1)[-1:]) > 1 and f"batch axes {shape_text(batch)}"
+
+
+BATCH_DIMS = _ignored(
+    kind="batch-dims",
+    message="MNN misapplies the batch_dims of a GatherND whose indices address several axes.",
+    trigger=OnNode("GatherND", _gathers_in_batches, hidden_by_batch=lambda node: node.attrs.get("batch_dims")),
+    remedy=Suggestion("Put each item's batch position in front of its indices, and drop the attribute."),
+    source=GEOMETRY + "GeometryGather.cpp",
+    example="g (float[2,4,4] x) => (y) <int64[2,1,2] at = {1,0,1,3}> { y = GatherND <batch_dims = 1> (x, at) }",
+    near_miss={"batch_dims = 1": "batch_dims = 0"},
+)
+
+LAST_INDEX = _ignored(
+    kind="last-index",
+    message="MNN ignores the select_last_index of {op}.",
+    trigger=OnNode(
+        ("ArgMax", "ArgMin"), lambda n: bool(n.attrs.get("select_last_index")) and "ties give the first index"
+    ),
+    severity="warning",
+    remedy="plain-ops",
+    source=IMPORTER + "ArgMaxOnnx.cpp",
+    example="g (float[4,16] x) => (y) { s = Sign (x) y = ArgMax <axis = 1, select_last_index = 1> (s) }",
+    near_miss={", select_last_index = 1": ""},
+)
+
+_unique = partial(
+    _ignored,
+    message="MNN ignores the sorted of Unique.",
+    source=BACKEND + "cpu/CPUUnique.cpp",
+    example="g (int64[32] x) => (y) { y = Unique <sorted = 1> (x) }",
+    near_miss={"sorted = 1": "sorted = 0"},
+)
+
+UNIQUE_UNSORTED = _unique(
+    kind="unique-unsorted",
+    trigger=OnNode(
+        "Unique", lambda n: bool(n.attrs.get("sorted", 1)) and "values come in order of appearance", needs_shapes=False
+    ),
+    remedy=Suggestion("Sort the result with a TopK."),
+    since="3.0.0",
+    fixed_in="3.6.0",
+    ran_on=ON_X86,
+)
+
+UNIQUE_SORTED = _unique(
+    kind="unique-sorted",
+    trigger=OnNode("Unique", lambda node: not node.attrs.get("sorted", 1) and "values come sorted", needs_shapes=False),
+    remedy=Suggestion("Do without the order of appearance, or restore it in the app."),
+    since="3.6.0",
+    example="g (int64[32] x) => (y) { y = Unique <sorted = 0> (x) }",
+    near_miss={"sorted = 0": "sorted = 1"},
+    ran_on=ON_X86,
+)
+
+UNIQUE_AXIS = _unique(
+    kind="unique-axis",
+    message="MNN ignores the axis of Unique.",
+    trigger=OnNode("Unique", lambda n: "axis" in n.attrs and f"axis is {n.attrs['axis']}", needs_shapes=False),
+    remedy=Suggestion("Find the distinct rows in the app."),
+    source=IMPORTER + "UniqueOnnx.cpp",
+    example="g (int64[8,2] x) => (y) { y = Unique <axis = 0> (x) }",
+    near_miss={"<axis = 0> ": "", "[8,2]": "[16]"},
+    ran_on=ON_X86,
+)
+
+
+def _splits_unevenly(node: Node) -> Detail:
+    parts, axis = node.attrs.get("num_outputs"), node.attrs.get("axis", 0)
+    if not parts or node.input(1) or not input_shape(node)[axis] % parts:
+        return None
+    return f"the sizes should be {shape_text([(part.shape or input_shape(node))[axis] for part in node.outputs])}"
+
+
+UNEVEN_SPLIT = _ignored(
+    kind="uneven-split",
+    message="MNN ignores the uneven parts of Split.",
+    trigger=OnNode("Split", _splits_unevenly),
+    remedy="plain-ops",
+    source=SHAPES + "ShapeSlice.cpp",
+    example="g (float[7,4] x) => (a, b) { a, b = Split <num_outputs = 2> (x) }",
+    near_miss={"[7,4]": "[8,4]"},
+    opset=18,
+)

@@ -1,0 +1,146 @@
+"""Pools whose windows MNN places or averages differently from ONNX."""
+
+from functools import partial
+
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.record import BACKEND, FAILS, GEOMETRY, ON_ARM, ONNX_PASS, SHAPES, Fault
+from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
+from mobilediag.ir.nodes import AnyNode, input_shape
+from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
+from mobilediag.ir.source import Node
+
+_POOLS = ("MaxPool", "AveragePool", "LpPool")
+_fault = partial(Fault, rule="sliding-window", remedy="plain-pool", source=ONNX_PASS + "OnnxPooling.cpp", ran_on=ON_ARM)
+
+
+def _is_3d(node: AnyNode) -> bool:
+    return len(input_shape(node)) == 5
+
+
+def _pads_text(node: Node) -> str:
+    return f"pads {shape_text(explicit_pads(node, windows(node)))}"
+
+
+def _dilated(node: Node) -> Detail:
+    axes = windows(node)
+    return any(axis.span != axis.kernel for axis in axes) and f"dilations {shape_text([a.dilation for a in axes])}"
+
+
+POOL_DILATION = _fault(
+    kind="pool-dilation",
+    message="MNN's converter drops the dilations of a pool.",
+    trigger=OnNode(_POOLS, _dilated),
+    example="""g (float[1,4,9,9] x) => (y) {
+        y = MaxPool <kernel_shape = [3,3], strides = [1,1], dilations = [2,2]> (x) }""",
+    near_miss={"[2,2]": "[1,1]"},
+)
+
+
+def _lacks_attributes(node: Node) -> Detail:
+    missing = [name for name in (("strides", "pads") if _is_3d(node) else ("strides",)) if name not in node.attrs]
+    return bool(missing) and f"no {' or '.join(missing)} attribute"
+
+
+BARE_POOL = _fault(
+    kind="bare-pool",
+    message="MNN crashes on a pool that leaves out its strides, or in 3-D its pads.",
+    trigger=OnNode(_POOLS, _lacks_attributes),
+    effect=FAILS,
+    example="g (float[1,4,9,9] x) => (y) { y = MaxPool <kernel_shape = [3,3]> (x) }",
+    near_miss={"[3,3]>": "[3,3], strides = [1,1]>"},
+)
+
+
+def _rounds_differently(axis: Window, auto_pad: str | None) -> bool:
+    room = axis.before + axis.length + axis.after - axis.kernel
+    if auto_pad in SAME_PADDING or room % axis.stride == 0:
+        return False
+    starts_inside = (room // axis.stride + 1) * axis.stride < axis.before + axis.length
+    # Others keep the extra window if it starts inside the input. MNN always does, or under VALID never.
+    return starts_inside == (auto_pad == "VALID")
+
+
+def _counts_other_windows(node: Node) -> Detail:
+    if _is_3d(node) or not node.attrs.get("ceil_mode"):
+        return None
+    return any(_rounds_differently(axis, node.attrs.get("auto_pad")) for axis in windows(node)) and _pads_text(node)
+
+
+CEIL_WINDOW = _fault(
+    kind="ceil-window",
+    message="MNN gives this pool with ceil_mode another number of windows than onnxruntime and PyTorch do.",
+    trigger=OnNode(_POOLS, _counts_other_windows),
+    source=SHAPES + "ShapePool.cpp",
+    example="""g (float[1,4,5,5] x) => (y) {
+        y = MaxPool <kernel_shape = [2,2], strides = [2,2], pads = [1,1,1,1], ceil_mode = 1> (x) }""",
+    near_miss={"5,5": "6,6"},
+)
+
+
+def _counts_uneven_padding(node: Node) -> Detail:
+    if not node.attrs.get("count_include_pad"):
+        return None
+    axes = windows(node)
+    pads = explicit_pads(node, axes)
+    # MNN takes the end to be padded like the start.
+    ends = ((a.shortfall - start, start, end) for a, start, end in zip(axes, pads, pads[len(axes) :], strict=False))
+    return any(min(covered, start) != min(covered, end) for covered, start, end in ends) and _pads_text(node)
+
+
+UNEVEN_AVERAGE = _fault(
+    kind="uneven-average",
+    message="MNN divides by the wrong count at the end of an AveragePool that counts uneven padding.",
+    trigger=OnNode("AveragePool", _counts_uneven_padding),
+    source=BACKEND + "cpu/CPUPool.hpp",
+    example="""g (float[1,4,6,6] x) => (y) {
+        y = AveragePool <kernel_shape = [3,3], strides = [1,1], pads = [0,0,1,1], count_include_pad = 1> (x) }""",
+    near_miss={"count_include_pad = 1": "count_include_pad = 0"},
+)
+
+BATCHED_3D_POOL = _fault(
+    kind="batched-3d-pool",
+    message="MNN computes a 3-D pool for the first item of the batch only.",
+    trigger=InFile(
+        ("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "Pooling3D"),
+        lambda node: _is_3d(node) and input_shape(node)[0] > 1 and f"batch of {input_shape(node)[0]}",
+        hidden_by_batch=_is_3d,
+    ),
+    source=GEOMETRY + "GeometryPooling3D.cpp",
+    example="""g (float[2,3,4,4,4] x) => (y) {
+        y = MaxPool <kernel_shape = [2,2,2], strides = [2,2,2], pads = [0,0,0,0,0,0]> (x) }""",
+    near_miss={"[2,3,4,4,4]": "[1,3,4,4,4]"},
+)
+
+
+def _has_other_3d_size(node: Node) -> Detail:
+    if not _is_3d(node) or _lacks_attributes(node) or _dilated(node):
+        return None
+    return any((a.length + 2 * a.before - a.kernel) // a.stride + 1 != a.result for a in windows(node)) and (
+        _pads_text(node)
+    )
+
+
+UNEVEN_3D_POOL = _fault(
+    kind="uneven-3d-pool",
+    message="MNN's converter drops the ceil_mode and the end padding of a 3-D pool.",
+    trigger=OnNode(_POOLS, _has_other_3d_size),
+    example="""g (float[1,3,5,5,5] x) => (y) {
+        y = MaxPool <kernel_shape = [2,2,2], strides = [2,2,2], pads = [0,0,0,0,0,0], ceil_mode = 1> (x) }""",
+    near_miss={"5,5,5": "4,4,4"},
+)
+
+
+def _miscounts_3d_padding(node: Node) -> Detail:
+    # Padding never counts along the depth, and always does along the other two axes.
+    miscounted = windows(node)[:1] if node.attrs.get("count_include_pad") else windows(node)[1:]
+    return _is_3d(node) and any(axis.before or axis.shortfall for axis in miscounted) and _pads_text(node)
+
+
+AVERAGE_3D = _fault(
+    kind="average-3d",
+    message="MNN's converter drops the count_include_pad of a 3-D AveragePool.",
+    trigger=OnNode("AveragePool", _miscounts_3d_padding),
+    example="""g (float[1,3,4,4,4] x) => (y) {
+        y = AveragePool <kernel_shape = [3,3,3], strides = [1,1,1], pads = [0,1,1,0,1,1]> (x) }""",
+    near_miss={"[0,1,1,0,1,1]": "[0,0,0,0,0,0]"},
+)

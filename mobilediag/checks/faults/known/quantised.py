@@ -1,0 +1,202 @@
+"""ONNX's quantisation ops, which MNN converts correctly only in a few forms."""
+
+from collections.abc import Callable
+from functools import partial
+from math import ceil, prod
+
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.record import (
+    BACKEND,
+    MERGE_PASS,
+    NO_OUTPUT,
+    ON_ARM,
+    ON_X86,
+    ONNX_PASS,
+    UNQUANTISED,
+    WRONG_OR_FAILS,
+    Fault,
+)
+from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode
+from mobilediag.ir.nodes import input_shape
+from mobilediag.ir.ops import OpClass, onnx_ops
+from mobilediag.ir.source import Node, Value
+from mobilediag.results import Suggestion
+
+_BYTES = ("int8", "uint8")
+_MOVES = onnx_ops(OpClass.RESHAPE, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER)
+_ANY_LAYOUT = frozenset({"Abs", "Clip", "Exp", "LeakyRelu", "Log", "Neg", "Relu", "Sigmoid", "Sqrt", "Tanh"})
+_MOST_NODES = 16  # how far a tensor is followed, which keeps a contrived chain linear
+_TILE_ROWS, _TILE_ELEMENTS = 4, 2048  # the int8 product works in tiles of whole groups of rows, of about this size
+_AS_FLOATS = Suggestion("Store these weights as floats, and quantise with MNN's --weightQuantBits.")
+_PAIR = """g (float[{}] x, float[8,8] W) => (y) <float scale = {{0.01}}, int8 zero = {{0}}> {{
+        q = QuantizeLinear (x, scale, zero) d = DequantizeLinear (q, scale, zero) y = {} }}"""
+_PRODUCT = """g (float[{}] x, int8[512,8] W) => (y) <int8{} zero = {{{}}}, float[8] step = {{1,1,1,1,2,2,2,2}}> {{
+        q, scale, shift = DynamicQuantizeLinear (x) p = MatMulInteger (q, W, shift, zero)
+        f = Cast <to = 1> (p) both = Mul (scale, step) y = Mul (f, both) }}"""
+# Converters before 3.0.0 treat these ops in another way, which has not been measured.
+_fault = partial(
+    Fault, rule="quantised-op", remedy=UNQUANTISED, since="3.0.0", ran_on=ON_ARM,
+    source=ONNX_PASS + "OnnxDeQuantizeLinear.cpp",
+)  # fmt: skip
+
+
+def _dequantising(test: Callable[[Node, Value], Detail], constant: bool) -> OnNode:
+    def applied(node: Node) -> Detail:
+        source = node.inputs[0]
+        return source is not None and source.constant == constant and test(node, source)
+
+    return OnNode("DequantizeLinear", applied)
+
+
+def _scale_axis(node: Node) -> int:
+    return int(node.attrs.get("axis", 1)) % max(len(input_shape(node)), 1)
+
+
+def _kernels(node: Node) -> set[str]:
+    """The types of the convolutions whose weights the node gives."""
+    weights = node.outputs[0]
+    return {reader.op_type for reader in weights.consumers if reader.input(1) is weights} & {"Conv", "ConvTranspose"}
+
+
+def _is_taken_for_kernel(node: Node, source: Value) -> bool:
+    return source.dtype == "int8" and bool(_kernels(node) or len(input_shape(node)) == 4)
+
+
+def _is_unusual_kernel(node: Node, source: Value) -> Detail:
+    shape, scales = input_shape(node), prod(input_shape(node, 1))
+    usual = (
+        _kernels(node) == {"Conv"} and len(shape) == 4 and scales == shape[0] and not (scales > 1 and _scale_axis(node))
+    )
+    detail = f"{shape_text(shape)} with scales {shape_text(input_shape(node, 1))}"
+    return _is_taken_for_kernel(node, source) and not usual and detail
+
+
+INT8_WEIGHTS = _fault(
+    kind="int8-weights",
+    message="MNN takes int8 weights of four axes or of a convolution only for a 2-D Conv, scaled by filter.",
+    trigger=_dequantising(_is_unusual_kernel, constant=True),
+    effect=WRONG_OR_FAILS,
+    remedy=_AS_FLOATS,
+    example="""g (float[1,2,6,6] x, int8[2,2,3,3] W) => (y) <float scale = {0.01}, int8 zero = {0}> {
+        w = DequantizeLinear <axis = 0> (W, scale, zero) y = Conv <kernel_shape = [3,3]> (x, w) }""",
+    near_miss={"float scale = {0.01}, int8 zero = {0}": "float[2] scale = {0.01,0.02}, int8[2] zero = {0,0}"},
+)
+
+
+def _scales_another_axis(node: Node, source: Value) -> Detail:
+    rank, axis = len(input_shape(node)), _scale_axis(node)
+    used = 1 if source.dtype == "int8" else rank - 1
+    dropped = prod(input_shape(node, 1)) > 1 and rank > 1 and axis != used
+    return dropped and not _is_taken_for_kernel(node, source) and f"scaled along axis {used}, not {axis}"
+
+
+SCALE_AXIS = _fault(
+    kind="scale-axis",
+    message="MNN's converter drops the axis of a DequantizeLinear.",
+    trigger=_dequantising(_scales_another_axis, constant=True),
+    effect=WRONG_OR_FAILS,
+    remedy=_AS_FLOATS,
+    example="""g (float[3,2] x, int8[2,2] W) => (y) <float[2] scale = {0.01,0.05}, int8[2] zero = {0,0}> {
+        w = DequantizeLinear <axis = 0> (W, scale, zero) y = MatMul (x, w) }""",
+    near_miss={"axis = 0": "axis = 1"},
+)
+
+
+def _comes_from_quantising(value: Value) -> bool:
+    for _ in range(_MOST_NODES):
+        if value.producer is None or value.producer.op_type not in _MOVES or value.producer.inputs[0] is None:
+            break
+        value = value.producer.inputs[0]
+    return value.producer is not None
+
+
+def _ends_the_model(value: Value) -> bool:
+    for _ in range(_MOST_NODES):
+        if len(value.consumers) != 1 or value.consumers[0].op_type not in _ANY_LAYOUT:
+            break
+        value = value.consumers[0].outputs[0]
+    return not value.consumers
+
+
+def _of_bytes(source: Value) -> Detail:
+    return source.dtype in _BYTES and f"{source.dtype} {shape_text(source.shape)}"
+
+
+RAW_BYTES = _fault(
+    kind="raw-bytes",
+    message="MNN misreads the bytes in a DequantizeLinear of an input, or of rows gathered from a table.",
+    trigger=_dequantising(lambda _, source: not _comes_from_quantising(source) and _of_bytes(source), constant=False),
+    remedy=Suggestion("Write it with plain arithmetic.", "y = Mul(Sub(Cast<to=1>(x), Cast<to=1>(zero)), scale)"),
+    example="""g (int64[1,5] ids, int8[5,16] Table) => (y) <float scale = {0.004}, int8 zero = {0}> {
+        rows = Gather (Table, ids) y = DequantizeLinear (rows, scale, zero) }""",
+    near_miss={"y = DequantizeLinear (rows, scale, zero)": "f = Cast <to = 1> (rows) y = Mul (f, scale)"},
+    ran_on=ON_X86,
+)
+
+
+def _is_paired(node: Node, source: Value, at_the_end: bool) -> Detail:
+    return _comes_from_quantising(source) and _ends_the_model(node.outputs[0]) == at_the_end and _of_bytes(source)
+
+
+_UNPAIRED = {"q = QuantizeLinear (x, scale, zero) d = DequantizeLinear (q, scale, zero)": "d = Abs (x)"}
+
+DEQUANTISED_OUTPUT = _fault(
+    kind="dequantised-output",
+    message="MNN's converter loses an output that a DequantizeLinear gives, directly or through unary ops.",
+    trigger=_dequantising(lambda n, source: _is_paired(n, source, True) and n.outputs[0].name, constant=False),
+    effect=NO_OUTPUT,
+    source=MERGE_PASS + "EliminateQuantAndDequant.cpp",
+    example=_PAIR.format("8,8", "Neg (d)"),
+    near_miss=_UNPAIRED,
+)
+
+DROPPED_PAIR = _fault(
+    kind="dropped-pair",
+    message="MNN's converter removes a QuantizeLinear and its DequantizeLinear, so nothing is rounded or clamped.",
+    trigger=_dequantising(lambda node, source: _is_paired(node, source, False), constant=False),
+    effect="Other values wherever the range clamps, as it does where the quantiser folded a Relu into it.",
+    severity="warning",
+    source=MERGE_PASS + "EliminateQuantAndDequant.cpp",
+    example=_PAIR.format("8,8", "MatMul (d, W)"),
+    near_miss=_UNPAIRED,
+)
+
+SWAPPED_AXES = _fault(
+    kind="swapped-axes",
+    message="MNN's converter swaps the first two axes in a DequantizeLinear of four axes whose sizes it knows.",
+    trigger=ByConverter(),
+    effect=WRONG_OR_FAILS,
+    example=_PAIR.format("2,3,8,8", "Softmax (d)"),
+    near_miss=_UNPAIRED,
+)
+
+SCALAR_ZERO_POINT = _fault(
+    kind="scalar-zero-point",
+    message="MNN's converter misapplies a single zero point of a MatMulInteger's weights.",
+    trigger=OnNode(
+        "MatMulInteger", lambda n: bool(n.input(3)) and not input_shape(n, 3) and "one zero point for all columns"
+    ),
+    effect=WRONG_OR_FAILS,
+    fixed_in="3.1.2",
+    source=MERGE_PASS + "MergeDynamicQuantV1.cpp",
+    example=_PRODUCT.format("1,4,512", "", "0"),
+    near_miss={"int8 zero = {0}": "int8[8] zero = {0,0,0,0,0,0,0,0}"},
+)
+
+
+def _fills_several_tiles(node: Node) -> Detail:
+    *outer, depth = input_shape(node) or (1,)
+    most = _TILE_ROWS * ceil(_TILE_ELEMENTS / max(depth, 1) / _TILE_ROWS)
+    return prod(outer) > most and f"{prod(outer):,} rows, and a tile holds {most:,}"
+
+
+INT8_TILES = _fault(
+    kind="int8-tiles",
+    message="MNN's int8 product after dynamic quantisation is wrong once its rows fill more than one tile.",
+    trigger=OnNode("MatMulInteger", _fills_several_tiles),
+    since="3.4.0",  # the 3.2.0 wheel is right, and there is none between the two
+    source=BACKEND + "cpu/compute/ConvInt8TiledExecutor.cpp",
+    example=_PRODUCT.format("1,64,512", "[8]", "0,0,0,0,0,0,0,0"),
+    near_miss={"1,64,512": "1,4,512"},
+    ran_on=ON_X86,
+)
