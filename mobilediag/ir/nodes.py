@@ -43,6 +43,10 @@ def is_constant(node: AnyNode, index: int) -> bool:
     return value is not None and value.constant
 
 
+def is_float(value: AnyValue | None) -> bool:
+    return value is not None and value.dtype in ("float32", "float16", "float64", "bfloat16")
+
+
 def has_shapes(node: AnyNode) -> bool:
     """Whether every shape is known and there is something to compute."""
     result = node.outputs[0].shape if node.outputs and operand(node, 0) else None

@@ -13,7 +13,7 @@ from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER
-from mobilediag.ir.nodes import AnyNode, AnyValue, operand, operands, operation
+from mobilediag.ir.nodes import AnyNode, AnyValue, is_float, operand, operands, operation
 from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.source import Value
 from mobilediag.results import Finding, Severity, Suggestion
@@ -51,7 +51,7 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
             if len(given) == 1 and given[0] in large and op_class(node) in _KEEP_VALUES:
                 large[node.outputs[0]] = large[given[0]]
         elif operation(node) not in _UNHARMED:
-            for value in (each for each in given if each.dtype.startswith("float")):
+            for value in (each for each in given if is_float(each)):
                 if (data := large.get(value)) is None:
                     data = value.data
                 if data is not None and (finding := _judge(analysis, node, data, readers)):
@@ -60,7 +60,7 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
 
 def _stored(analysis: Analysis, value: AnyValue, most: int) -> NDArray[Any] | None:
     """A small floating-point constant as the file holds it."""
-    if not value.constant or not value.dtype.startswith("float") or not 0 < prod(value.shape or ()) <= most:
+    if not value.constant or not is_float(value) or not 0 < prod(value.shape or ()) <= most:
         return None
     if not isinstance(value, Tensor):
         return value.data if value.stored is not None else None
@@ -82,14 +82,14 @@ def _is_large(data: NDArray[Any] | None) -> bool:
 def _makes_large_numbers(node: AnyNode) -> bool:
     """Whether a node on constants counts positions, fills a tensor, or multiplies numbers or sizes to a large one."""
     result, source = node.outputs[0], operand(node, 0)
-    if operation(node) == "Cast" and isinstance(source, Value) and result.dtype.startswith("float"):
+    if operation(node) == "Cast" and isinstance(source, Value) and is_float(result):
         counted = source.stored is not None or (source.producer and source.producer.op_type in _SIZE_PRODUCTS)
         return bool(counted and source.dtype in ("int32", "int64") and _is_large(source.data))
-    if operation(node) in ("Mul", "Div", "Pow") and result.dtype.startswith("float") and prod(result.shape or ()) == 1:
+    if operation(node) in ("Mul", "Div", "Pow") and is_float(result) and prod(result.shape or ()) == 1:
         return all(isinstance(each, Value) and each.stored is not None for each in operands(node)) and _is_large(
             result.data
         )
-    fills = operation(node) == "ConstantOfShape" and result.dtype.startswith("float")
+    fills = operation(node) == "ConstantOfShape" and is_float(result)
     return (fills or operation(node) == "Range") and _is_large(result.data)
 
 

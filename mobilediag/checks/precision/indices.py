@@ -6,7 +6,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.checks.precision.constants import HIGH_PRECISION, RULE
 from mobilediag.checks.upgrades import reach
 from mobilediag.ir.half import HALF_MAX_EXACT_INTEGER
-from mobilediag.ir.nodes import AnyNode, AnyValue, attributes, input_shape, operand, operands, operation
+from mobilediag.ir.nodes import AnyNode, AnyValue, attributes, input_shape, is_float, operand, operands, operation
 from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.source import Node
 from mobilediag.results import Finding, Suggestion
@@ -24,10 +24,6 @@ _COST = f"Past {HALF_MAX_EXACT_INTEGER:,} only every second whole number exists:
 
 def _is_among(node: AnyNode, ops: Container[object]) -> bool:
     return op_class(node) in ops or operation(node) in ops
-
-
-def _is_float(value: AnyValue | None) -> bool:
-    return bool(value and value.dtype.startswith("float"))
 
 
 def _axis_length(node: AnyNode, default: int) -> int:
@@ -67,9 +63,9 @@ def index_findings(analysis: Analysis) -> Iterator[Finding]:
             looked_up.append((node, _axis_length(node, 0)))
             if indices in casts:
                 found.append((casts[indices], _axis_length(node, 0)))
-        if kind == "Cast" and _is_float(node.outputs[0]):
+        if kind == "Cast" and is_float(node.outputs[0]):
             found.append((node, counts.get(first, 0) if first else 0))
-        elif kind == "Cast" and _is_float(first):
+        elif kind == "Cast" and is_float(first):
             casts[node.outputs[0]] = node
         elif (combines := _is_among(node, _COMBINING)) or _is_among(node, _PASSING):
             for value in operands(node)[: None if combines else 1]:

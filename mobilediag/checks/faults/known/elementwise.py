@@ -6,7 +6,7 @@ from math import prod
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ON_X86, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
-from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, output_shape
+from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, is_float, output_shape
 from mobilediag.ir.source import Node, Value
 from mobilediag.results import Suggestion
 
@@ -52,7 +52,7 @@ def _may_be_negative(value: Value | None) -> bool:
 
 
 def _takes_signed_remainder(node: Node) -> Detail:
-    of_floats = bool(node.attrs.get("fmod")) and node.outputs[0].dtype.startswith("float")
+    of_floats = bool(node.attrs.get("fmod")) and is_float(node.outputs[0])
     return (
         of_floats and any(map(_may_be_negative, node.inputs)) and "the result is wrong where the operands' signs differ"
     )
@@ -130,7 +130,7 @@ MEAN_OF_TWO = _unsupported(
 def _mixes_types(power: Node) -> bool:
     """Except in a square, which becomes an op of one input."""
     base, exponent = power.input(0), power.input(1)
-    if not (base and exponent and base.dtype and exponent.dtype) or ("int" in base.dtype) == ("int" in exponent.dtype):
+    if not (base and exponent and base.dtype and exponent.dtype) or is_float(base) == is_float(exponent):
         return False
     return not (exponent.shape == () and exponent.data is not None and exponent.data == 2)
 
