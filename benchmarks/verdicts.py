@@ -34,9 +34,9 @@ def verdict(engine: Engine, path: str, converted: str, whole: bool) -> str:
             return mobilediag.verify(path, converted).verdict
         except mobilediag.MobilediagError:
             return "refused"
-    subject = prepare(engine, path, Sizes(), {}, 0)
-    expected = engine.run_onnx(path, subject.feeds, optimise=False).outputs
-    response = check_agreement(subject, Divergence(converted, DEFAULT_TOLERANCE, 0, None, silent), expected)
+    prepared = prepare(engine, path, Sizes(), {}, 0)
+    expected = engine.run_onnx(path, prepared.feeds, optimise=False).outputs
+    response = check_agreement(prepared, Divergence(converted, DEFAULT_TOLERANCE, 0, None, silent), expected)
     return "fail" if response.attempt.failed else "refused" if response.nothing_moved else "pass"
 
 

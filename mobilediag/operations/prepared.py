@@ -34,7 +34,7 @@ _MAKE_SEQUENCES = frozenset(
 
 
 @dataclass
-class Subject:
+class PreparedModel:
     engine: Engine
     analysis: Analysis  # for the installed release
     file: str  # what the runtimes load: the user's file, or a copy with seeded weights
@@ -91,7 +91,7 @@ def given_inputs(inputs: InputsArg) -> dict[str, Array]:
     return {} if inputs is None else load_inputs(inputs)
 
 
-def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int) -> Subject:
+def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int) -> PreparedModel:
     """The arrays in `given` set their inputs' shapes; the other inputs are seeded."""
     path = os.fspath(path)
     with sized_by(given, sizes) as merged:
@@ -100,14 +100,14 @@ def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int
         require_weights(path)
     feeds = seeded_inputs(analysis.model, seed, given)
     given = named_inputs(given, list(feeds), path)
-    subject = Subject(engine, analysis, path, feeds, [], given)
-    if given and (seeded := [name for name in subject.feeds if name not in given]):
-        subject.notices.append(f"--inputs has no array for {listed(seeded)}, so seeded values stand in.")
+    prepared = PreparedModel(engine, analysis, path, feeds, [], given)
+    if given and (seeded := [name for name in prepared.feeds if name not in given]):
+        prepared.notices.append(f"--inputs has no array for {listed(seeded)}, so seeded values stand in.")
     if analysis.source and (missing := missing_data_files(analysis.source.proto, path)):
-        subject.file = engine.scratch(".onnx", standing_for=path)
-        save_with_weights(analysis.source.proto, path, subject.file, seed)
-        subject.notices.append(f"{listed([file.name for file in missing])} is missing, so seeded weights stand in.")
-    return subject
+        prepared.file = engine.scratch(".onnx", standing_for=path)
+        save_with_weights(analysis.source.proto, path, prepared.file, seed)
+        prepared.notices.append(f"{listed([file.name for file in missing])} is missing, so seeded weights stand in.")
+    return prepared
 
 
 def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:

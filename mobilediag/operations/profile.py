@@ -13,7 +13,7 @@ from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 from mobilediag.operations.loading import analyse
 from mobilediag.operations.prepared import (
     InputsArg,
-    Subject,
+    PreparedModel,
     check_repeats,
     choose_device,
     given_inputs,
@@ -57,9 +57,9 @@ def profile(
     with Engine(timeout) as engine:
         device = choose_device(engine, backend, threads, precision)
         progress("Reading the model")
-        subject = prepare(engine, path, parse_sizes(shapes, dims), given, seed)
+        prepared = prepare(engine, path, parse_sizes(shapes, dims), given, seed)
         progress("Converting")
-        file, feeds = os.path.abspath(subject.converted()), subject.feeds
+        file, feeds = os.path.abspath(prepared.converted()), prepared.feeds
         engine.restart()  # start-up is timed as an app meets it, without the converter's warm heap
         progress("Timing MNN")
         try:
@@ -67,8 +67,8 @@ def profile(
         except MnnRunError as error:
             raise with_inputs_hint(error, seeded=len(given) < len(feeds)) from None
         result = ProfileResult(
-            subject.path, engine.version, device.backend, mnn.api, device.threads, precision, warmup, runs,
-            subject.inputs, subject.analysis.model.free_axes, subject.notices, mnn.startup_ms, mnn.steady,
+            prepared.path, engine.version, device.backend, mnn.api, device.threads, precision, warmup, runs,
+            prepared.inputs, prepared.analysis.model.free_axes, prepared.notices, mnn.startup_ms, mnn.steady,
         )  # fmt: skip
         progress("Timing each command")
         try:
@@ -77,16 +77,16 @@ def profile(
         except MnnRunError as error:
             result.notices.append(f"There are no times by op: {error.message or error.cause}.")
         else:
-            result.commands = _attributed(_with_every_shape(subject), timed)
+            result.commands = _attributed(_with_every_shape(prepared), timed)
             result.by_type = _shares(result.commands, lambda command: command.type)
             result.by_node = _shares(result.commands, lambda command: (*command.nodes, command.mnn_name)[0])
             if mnn.api == "Module":
                 result.notices.append("The times by op leave out the ops whose output size depends on data.")
-        if subject.analysis.source:
+        if prepared.analysis.source:
             engine.restart()  # MNN's idle threads would compete
             progress("Timing onnxruntime")
             try:
-                arguments = os.path.abspath(subject.file), feeds, device.threads, warmup, runs
+                arguments = os.path.abspath(prepared.file), feeds, device.threads, warmup, runs
                 reference = engine.call(OnnxRunError, path, timing_calls.time_onnx, *arguments)
             except OnnxRunError as error:
                 result.notices.append(f"{error.cause}.")
@@ -95,16 +95,16 @@ def profile(
     return result
 
 
-def _with_every_shape(subject: Subject) -> Analysis:
+def _with_every_shape(prepared: PreparedModel) -> Analysis:
     """The analysis, carried past the shapes that depend on data where a run can settle them."""
-    if not subject.analysis.plan.skipped:
-        return subject.analysis
-    save_inputs(inputs := subject.engine.scratch(".npz"), subject.feeds)
+    if not prepared.analysis.plan.skipped:
+        return prepared.analysis
+    save_inputs(inputs := prepared.engine.scratch(".npz"), prepared.feeds)
     try:
-        sizes, observed = observe(subject.file, Sizes(), inputs, timeout=subject.engine.timeout)
-        return analyse(subject.file, subject.analysis.target, sizes, observed=observed)
+        sizes, observed = observe(prepared.file, Sizes(), inputs, timeout=prepared.engine.timeout)
+        return analyse(prepared.file, prepared.analysis.target, sizes, observed=observed)
     except MobilediagError:
-        return subject.analysis  # the commands are still named, from their neighbours
+        return prepared.analysis  # the commands are still named, from their neighbours
 
 
 def _attributed(analysis: Analysis, timed: Sequence[tuple[TracedCommand, float]]) -> list[CommandTime]:

@@ -20,7 +20,7 @@ from mobilediag.operations.chain.merging import merge
 from mobilediag.operations.chain.pairing import fits, pair
 from mobilediag.operations.loading import is_mnn
 from mobilediag.operations.outputs import guard_outputs
-from mobilediag.operations.prepared import InputsArg, Subject, check_repeats, choose_device, given_inputs, prepare
+from mobilediag.operations.prepared import InputsArg, PreparedModel, check_repeats, choose_device, given_inputs, prepare
 from mobilediag.run_results import ChainResult, Mismatch
 from mobilediag.runtime.child import chain_calls
 from mobilediag.runtime.child.chain_calls import Stage
@@ -49,7 +49,7 @@ class _Side:
         named = {axis for port in self.inputs for axis in port.shape if isinstance(axis, str)}
         return named | {f"{p.name}[{index}]" for p in self.inputs for index, axis in enumerate(p.shape) if axis == ""}
 
-    def prepare(self, engine: Engine, sizes: Sizes, given: Feeds, seed: int) -> Subject:
+    def prepare(self, engine: Engine, sizes: Sizes, given: Feeds, seed: int) -> PreparedModel:
         """With those of the user's sizes and arrays that are this model's."""
         shapes = {name: shape for name, shape in sizes.shapes.items() if name in self.names or not name}
         dims = {name: size for name, size in sizes.dims.items() if name in self.axes}
@@ -152,7 +152,7 @@ def _sources(result: ChainResult) -> dict[str, str]:
     return {link.input.name: link.output.name for link in result.links}
 
 
-def _shared_inputs(head: Subject, second: _Side, result: ChainResult) -> list[str]:
+def _shared_inputs(head: PreparedModel, second: _Side, result: ChainResult) -> list[str]:
     """Inputs that both models take under one name, such as a mask, get the same values."""
     return [
         port.name
@@ -162,8 +162,8 @@ def _shared_inputs(head: Subject, second: _Side, result: ChainResult) -> list[st
 
 
 def _prepare_second(
-    side: _Side, head: Subject, values: Feeds, sizes: Sizes, given: Feeds, seed: int, result: ChainResult
-) -> Subject | None:
+    side: _Side, head: PreparedModel, values: Feeds, sizes: Sizes, given: Feeds, seed: int, result: ChainResult
+) -> PreparedModel | None:
     """None, with a mismatch on the links, where its free axes can't take the sizes that it gets."""
     linked = {name: np.zeros_like(values[source]) for name, source in _sources(result).items()}
     shared = {name: head.feeds[name] for name in _shared_inputs(head, side, result)}
@@ -191,7 +191,13 @@ def _prepare_second(
 
 
 def _time_hand_overs(
-    sides: Sequence[_Side], head: Subject, tail: Subject, device: Device, warmup: int, runs: int, result: ChainResult
+    sides: Sequence[_Side],
+    head: PreparedModel,
+    tail: PreparedModel,
+    device: Device,
+    warmup: int,
+    runs: int,
+    result: ChainResult,
 ) -> None:
     stages = Stage(sides[0].file, head.feeds), Stage(sides[1].file, tail.feeds)
     (host, expected), (shared, actual) = head.engine.call(
@@ -204,10 +210,10 @@ def _time_hand_overs(
     )
 
 
-def _write_merged(head: Subject, tail: Subject, draft: Path, output: PathArg, result: ChainResult) -> None:
-    for subject in (head, tail):
-        if subject.file != subject.path:
-            raise MobilediagError("its data file is missing, so it can't be merged", subject.path)
+def _write_merged(head: PreparedModel, tail: PreparedModel, draft: Path, output: PathArg, result: ChainResult) -> None:
+    for prepared in (head, tail):
+        if prepared.file != prepared.path:
+            raise MobilediagError("its data file is missing, so it can't be merged", prepared.path)
     engine, sources = head.engine, _sources(result)
     shared = [
         n for n, a in tail.feeds.items() if n in head.feeds and n not in sources and np.array_equal(a, head.feeds[n])

@@ -14,7 +14,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 from mobilediag.operations.loading import is_mnn
 from mobilediag.operations.outputs import guard_outputs
-from mobilediag.operations.prepared import InputsArg, Subject, given_inputs, prepare, with_inputs_hint
+from mobilediag.operations.prepared import InputsArg, PreparedModel, given_inputs, prepare, with_inputs_hint
 from mobilediag.operations.verify.divergence import Divergence, repro_files
 from mobilediag.operations.verify.half_precision import check_half_precision
 from mobilediag.operations.verify.leaks import compare_contained, leak_problem
@@ -71,26 +71,26 @@ def verify(
     divergence = Divergence(None if mnn_path is None else os.fspath(mnn_path), tolerance, seed, repro, progress)
     with Engine(timeout) as engine:
         progress("Reading the model")
-        subject = prepare(engine, path, parse_sizes(shapes, dims), given, seed)
-        given = subject.given
+        prepared = prepare(engine, path, parse_sizes(shapes, dims), given, seed)
+        given = prepared.given
         if mnn_path is not None:
-            _check_pair(subject, mnn_path)
+            _check_pair(prepared, mnn_path)
         result = VerifyResult(
-            subject.path, "pass", engine.version, divergence.given_file or "", tolerance, subject.inputs,
-            subject.source.free_axes, subject.notices,
+            prepared.path, "pass", engine.version, divergence.given_file or "", tolerance, prepared.inputs,
+            prepared.source.free_axes, prepared.notices,
         )  # fmt: skip
-        variants = batch_variants(subject, batch, given, seed) if batch else []
+        variants = batch_variants(prepared, batch, given, seed) if batch else []
         if pad:
-            variants += padding_variants(subject, plan_padding(subject, pad, mask), pad_by, pad_value, given, seed)
+            variants += padding_variants(prepared, plan_padding(prepared, pad, mask), pad_by, pad_value, given, seed)
         try:
-            subject = _without_randomness(subject, seed, can_cut=not variants and mnn_path is None)
-            _report_agreement(subject, divergence, result)
+            prepared = _without_randomness(prepared, seed, can_cut=not variants and mnn_path is None)
+            _report_agreement(prepared, divergence, result)
             if fp16:
-                result.ranges, problems = check_half_precision(subject, progress)
+                result.ranges, problems = check_half_precision(prepared, progress)
                 result.problems += problems
-            _check_variants(subject, variants, divergence, result)
+            _check_variants(prepared, variants, divergence, result)
         except OnnxRunError as error:
-            raise with_inputs_hint(error, seeded=len(given) < len(subject.feeds)) from None
+            raise with_inputs_hint(error, seeded=len(given) < len(prepared.feeds)) from None
     result.verdict = "fail" if any(problem.severity == "error" for problem in result.problems) else "pass"
     return result
 
@@ -106,47 +106,47 @@ def _check_options(path: PathArg, mnn_path: PathArg | None, tolerance: float, ba
         raise MobilediagError(f"--pad-by must be from 1 to {_MOST_PADDING:,}")
 
 
-def _check_pair(subject: Subject, mnn_path: PathArg) -> None:
+def _check_pair(prepared: PreparedModel, mnn_path: PathArg) -> None:
     """A wrong or damaged file is the user's slip, not a failed verification."""
-    if subject.file != subject.path:
-        raise MobilediagError("its data file is missing, so it can't be compared with a .mnn file", subject.path)
-    if strangers := [repr(port.name) for port in subject.engine.ports(mnn_path) if port.name not in subject.feeds]:
-        raise MobilediagError(f"it takes {listed(strangers)}, which {subject.path} doesn't: another model?", mnn_path)
+    if prepared.file != prepared.path:
+        raise MobilediagError("its data file is missing, so it can't be compared with a .mnn file", prepared.path)
+    if strangers := [repr(port.name) for port in prepared.engine.ports(mnn_path) if port.name not in prepared.feeds]:
+        raise MobilediagError(f"it takes {listed(strangers)}, which {prepared.path} doesn't: another model?", mnn_path)
 
 
-def _without_randomness(subject: Subject, seed: int, can_cut: bool) -> Subject:
+def _without_randomness(prepared: PreparedModel, seed: int, can_cut: bool) -> PreparedModel:
     """The model with its random draws as inputs, so that both runtimes get the same."""
-    drawing = [node for node in subject.source.graph.nodes if node.live and node.op_type.startswith(_RANDOM_OPS)]
+    drawing = [node for node in prepared.source.graph.nodes if node.live and node.op_type.startswith(_RANDOM_OPS)]
     if not drawing:
-        return subject
+        return prepared
     names = listed([node.name for node in drawing])
     if not can_cut:
         raise MobilediagError(
-            f"{names} draws random numbers, so no .mnn file, --batch or --pad can be compared", subject.path
+            f"{names} draws random numbers, so no .mnn file, --batch or --pad can be compared", prepared.path
         )
-    cutter = Cutter(subject, seed)
+    cutter = Cutter(prepared, seed)
     piece = cutter.cut([step for step in cutter.steps if step not in drawing])
-    subject.notices.append(f"{names} draws random numbers; both runtimes get the same draw as an input.")
-    return replace(prepare(subject.engine, piece.file, Sizes(), piece.feeds, seed), notices=subject.notices)
+    prepared.notices.append(f"{names} draws random numbers; both runtimes get the same draw as an input.")
+    return replace(prepare(prepared.engine, piece.file, Sizes(), piece.feeds, seed), notices=prepared.notices)
 
 
-def _reference(subject: Subject, feeds: Feeds) -> Run:
-    run = subject.engine.run_onnx(subject.file, feeds, optimise=False)
+def _reference(prepared: PreparedModel, feeds: Feeds) -> Run:
+    run = prepared.engine.run_onnx(prepared.file, feeds, optimise=False)
     for name, array in run.outputs.items():
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
-            raise MobilediagError(f"output {name!r} is not a tensor of numbers, so it can't be compared", subject.path)
+            raise MobilediagError(f"output {name!r} is not a tensor of numbers, so it can't be compared", prepared.path)
     return run
 
 
-def _report_agreement(subject: Subject, divergence: Divergence, result: VerifyResult) -> None:
+def _report_agreement(prepared: PreparedModel, divergence: Divergence, result: VerifyResult) -> None:
     divergence.progress("Running onnxruntime")
-    expected = _reference(subject, subject.feeds)
-    response = check_agreement(subject, divergence, expected.outputs)
-    subject, attempt = response.subject, response.attempt
+    expected = _reference(prepared, prepared.feeds)
+    response = check_agreement(prepared, divergence, expected.outputs)
+    prepared, attempt = response.prepared, response.attempt
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs
     if attempt.run:
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
-    result.problems += divergence.problems(subject, attempt)
+    result.problems += divergence.problems(prepared, attempt)
     if not result.problems and all(output.max_abs_error is None for output in attempt.outputs):
         cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"
         raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
@@ -161,7 +161,9 @@ def _report_agreement(subject: Subject, divergence: Divergence, result: VerifyRe
         result.notices.append(f"onnxruntime itself gives NaN in {listed(spoilt)} on these inputs.")
 
 
-def _check_variants(subject: Subject, variants: list[Variant], divergence: Divergence, result: VerifyResult) -> None:
+def _check_variants(
+    prepared: PreparedModel, variants: list[Variant], divergence: Divergence, result: VerifyResult
+) -> None:
     """On onnxruntime a difference is the model's own. One on MNN alone is MNN's fault at one of the two sizes."""
     tolerance = divergence.tolerance
     mnn_agrees = bool(result.outputs) and all(output.passed for output in result.outputs)
@@ -172,30 +174,30 @@ def _check_variants(subject: Subject, variants: list[Variant], divergence: Diver
         if variant.larger is not larger_feeds:
             larger_feeds, larger = (
                 variant.larger,
-                _both_runtimes(subject, variant.larger, divergence, result, mnn_agrees),
+                _both_runtimes(prepared, variant.larger, divergence, result, mnn_agrees),
             )
             mnn_agrees = "MNN" in larger
-        plain = _both_runtimes(subject, variant.plain, divergence, result, mnn_agrees)
+        plain = _both_runtimes(prepared, variant.plain, divergence, result, mnn_agrees)
         mnn_agrees = "MNN" in plain
         for runtime, outputs in plain.items():
             allowed = tolerance if runtime == "MNN" else tolerance * _SAME_RUNTIME
-            compared = compare_contained(subject, variant, outputs, larger[runtime], allowed)
+            compared = compare_contained(prepared, variant, outputs, larger[runtime], allowed)
             result.consistency.append(Consistency(variant.check, runtime, variant.case, compared))
             if variant.check not in blamed and not all(output.passed for output in compared):
                 blamed.add(variant.check)
                 inner = tolerance * _INNER_TENSORS
-                result.problems.append(leak_problem(subject, variant, compared, inner, divergence.progress))
+                result.problems.append(leak_problem(prepared, variant, compared, inner, divergence.progress))
 
 
 def _both_runtimes(
-    subject: Subject, feeds: Feeds, divergence: Divergence, result: VerifyResult, with_mnn: bool
+    prepared: PreparedModel, feeds: Feeds, divergence: Divergence, result: VerifyResult, with_mnn: bool
 ) -> dict[str, Feeds]:
     """The outputs by runtime. Where MNN disagrees with onnxruntime, that is reported in place of its outputs."""
-    expected = _reference(subject, feeds).outputs
+    expected = _reference(prepared, feeds).outputs
     if with_mnn:
-        attempt = divergence.attempt(replace(subject, feeds=dict(feeds)), expected)
+        attempt = divergence.attempt(replace(prepared, feeds=dict(feeds)), expected)
         if attempt.run and not attempt.failed:
             return {"onnxruntime": expected, "MNN": {name: attempt.run.outputs[name] for name in expected}}
-        resized = prepare(subject.engine, subject.path, Sizes(), feeds, divergence.seed)
-        result.problems += divergence.problems(replace(resized, notices=subject.notices), attempt)
+        resized = prepare(prepared.engine, prepared.path, Sizes(), feeds, divergence.seed)
+        result.problems += divergence.problems(replace(resized, notices=prepared.notices), attempt)
     return {"onnxruntime": expected}

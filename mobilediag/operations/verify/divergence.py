@@ -21,7 +21,7 @@ from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import Node
 from mobilediag.operations.loading import analyse
 from mobilediag.operations.outputs import guard_outputs
-from mobilediag.operations.prepared import Subject
+from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import Attempt
 from mobilediag.operations.verify.judging import judge
 from mobilediag.operations.verify.origins import origin
@@ -61,42 +61,42 @@ class Divergence:
     def rough(self) -> bool:
         return self.given_file is not None and weight_storage(self.given_file).rounded
 
-    def attempt(self, subject: Subject, expected: Feeds) -> Attempt:
+    def attempt(self, prepared: PreparedModel, expected: Feeds) -> Attempt:
         try:
             if self.file is None:
                 self.progress("Converting")
-                self.file = self.given_file or subject.converted()
+                self.file = self.given_file or prepared.converted()
             self.progress("Running MNN")
-            run = subject.engine.run_mnn(self.file, subject.feeds)
+            run = prepared.engine.run_mnn(self.file, prepared.feeds)
         except (ConvertError, MnnRunError) as error:
             return Attempt(error=error)
-        outputs = judge(subject, subject.file, subject.feeds, expected, run.outputs, self.tolerance, self.rough)
+        outputs = judge(prepared, prepared.file, prepared.feeds, expected, run.outputs, self.tolerance, self.rough)
         for output in outputs:
-            if output.differing and _holds_other_ties(subject, output.name, run.outputs[output.name]):
+            if output.differing and _holds_other_ties(prepared, output.name, run.outputs[output.name]):
                 output.passed, output.rounded, output.differing = True, output.rounded + output.differing, 0
                 output.max_rel_error, output.part = 0, ""
         return Attempt(outputs, run)
 
-    def problems(self, subject: Subject, attempt: Attempt) -> list[Problem]:
-        findings = _predicted_faults(subject)
+    def problems(self, prepared: PreparedModel, attempt: Attempt) -> list[Problem]:
+        findings = _predicted_faults(prepared)
         if findings and self.given_file and not attempt.failed:
             # The file may come from a repaired copy of the graph.
-            remaining = _rules_broken_by(self.given_file, subject)
+            remaining = _rules_broken_by(self.given_file, prepared)
             findings = {node: finding for node, finding in findings.items() if finding.rule in remaining}
         if not attempt.failed and not findings:
             return []
-        subject.engine.restart()
-        cutter = Cutter(subject, self.seed)
+        prepared.engine.restart()
+        cutter = Cutter(prepared, self.seed)
         search = Search(cutter, attempt, self.tolerance, self.progress)
         # A write out of bounds may leave no trace in one run, so the nodes that a scan suspects are tried alone.
         suspects = filter(None, map(search.alone, list(findings)[:_MOST_FAULTS]))
         faults = list(islice(search.faults() if attempt.failed else suspects, _MOST_FAULTS))
-        problems = [_problem(subject, fault, findings.get(fault.node), attempt) for fault in faults]
+        problems = [_problem(prepared, fault, findings.get(fault.node), attempt) for fault in faults]
         if self.repro is not None:
             for problem, fault, files in zip(problems, faults, repro_files(self.repro)[self.written :], strict=False):
                 with staging(files[0]) as draft:
                     piece = cutter.cut(fault.steps, fault.fold_constants, str(draft))
-                    guard_outputs(models=[subject.path], model=files[0], with_data=data_path(draft).exists())
+                    guard_outputs(models=[prepared.path], model=files[0], with_data=data_path(draft).exists())
                     publish(draft, files[0])
                 save_inputs(files[1], piece.feeds)
                 problem.repro, self.written = str(files[0]), self.written + 1
@@ -108,28 +108,30 @@ class Divergence:
         if problems and attempt.error and all(problem.kind != attempt.kind for problem in problems):
             problems[0].kind, problems[0].message = attempt.kind, f"{attempt.message}. Alone, {problems[0].message}"
         if not problems and self.repro is not None:
-            subject.notices.append("--repro wrote nothing, since no freshly converted part of the model fails.")
+            prepared.notices.append("--repro wrote nothing, since no freshly converted part of the model fails.")
         return (
-            problems or [self._tie(subject, node) for node in search.ties] or [self._problem_in_file(subject, attempt)]
+            problems
+            or [self._tie(prepared, node) for node in search.ties]
+            or [self._problem_in_file(prepared, attempt)]
         )
 
-    def inner_tensors(self, subject: Subject, names: list[str]) -> tuple[Feeds, Feeds]:
+    def inner_tensors(self, prepared: PreparedModel, names: list[str]) -> tuple[Feeds, Feeds]:
         """From onnxruntime and from MNN, as far as the .mnn file has them. Raises MnnRunError."""
         assert self.file
         file = os.path.abspath(self.file)
-        actual = subject.engine.call(MnnRunError, self.file, mnn_calls.run_for_tensors, file, subject.feeds, names)
-        expected = subject.reference(subject.feeds, actual)
+        actual = prepared.engine.call(MnnRunError, self.file, mnn_calls.run_for_tensors, file, prepared.feeds, names)
+        expected = prepared.reference(prepared.feeds, actual)
         # With another shape, the converter has reused the name for another form.
         return {name: expected[name] for name, array in actual.items() if array.shape == expected[name].shape}, actual
 
-    def _tie(self, subject: Subject, node: Node) -> Problem:
+    def _tie(self, prepared: PreparedModel, node: Node) -> Problem:
         message = "The two runtimes pick different ones among equal values here, so the outputs differ"
         advice = "With the same picks, a fresh conversion agrees throughout. Real weights and inputs seldom tie."
         # The user's file can't be run with the same picks, so it stays unproved.
         severity: Literal["error", "warning"] = "error" if self.given_file else "warning"
-        return Problem("tie", message, subject.analysis.place(node), advice, severity, (node.name,))
+        return Problem("tie", message, prepared.analysis.place(node), advice, severity, (node.name,))
 
-    def _problem_in_file(self, subject: Subject, attempt: Attempt) -> Problem:
+    def _problem_in_file(self, prepared: PreparedModel, attempt: Attempt) -> Problem:
         """No part of the graph fails when converted here, so look inside the .mnn file itself."""
         problem = Problem(attempt.kind, attempt.message)
         if self.given_file:
@@ -142,40 +144,40 @@ class Divergence:
             problem.advice = f"{advice} {_size_advice(attempt)}".rstrip()
         node = None
         if self.file and attempt.kind == "crash":
-            node = self._crashing_node(subject, self.file)
+            node = self._crashing_node(prepared, self.file)
         elif self.file and attempt.wrong:
-            node = self._first_differing_node(subject, self.file, [output.name for output in attempt.wrong])
+            node = self._first_differing_node(prepared, self.file, [output.name for output in attempt.wrong])
         if node:
-            problem.place, problem.nodes = subject.analysis.place(node), (node.name,)
+            problem.place, problem.nodes = prepared.analysis.place(node), (node.name,)
         return problem
 
-    def _crashing_node(self, subject: Subject, file: str) -> Node | None:
+    def _crashing_node(self, prepared: PreparedModel, file: str) -> Node | None:
         try:
-            subject.engine.call(MnnRunError, file, mnn_calls.run_by_command, os.path.abspath(file), subject.feeds)
+            prepared.engine.call(MnnRunError, file, mnn_calls.run_by_command, os.path.abspath(file), prepared.feeds)
         except MnnRunError as error:
             name = error.stage.removeprefix(mnn_calls.RUNNING_COMMAND).partition("_raster_")[0]
-            return next((n for n in subject.source.graph.nodes if name in (n.name, *n.proto.output)), None)
+            return next((n for n in prepared.source.graph.nodes if name in (n.name, *n.proto.output)), None)
         return None
 
-    def _first_differing_node(self, subject: Subject, file: str, wrong: Sequence[str]) -> Node | None:
+    def _first_differing_node(self, prepared: PreparedModel, file: str, wrong: Sequence[str]) -> Node | None:
         differs: dict[str, bool] = {}
-        for group in subject.computed_values():
+        for group in prepared.computed_values():
             self.progress(f"Comparing inner tensors up to {group[-1].name}")
             try:
-                expected, actual = self.inner_tensors(subject, [value.name for value in group])
+                expected, actual = self.inner_tensors(prepared, [value.name for value in group])
             except MnnRunError:
-                return self._crashing_node(subject, file)  # a write out of bounds may crash only now
+                return self._crashing_node(prepared, file)  # a write out of bounds may crash only now
             differs |= {output.name: not output.passed for output in compare_all(expected, actual, self.tolerance)}
-        return origin(subject.source.graph, differs, wrong)
+        return origin(prepared.source.graph, differs, wrong)
 
 
-def _holds_other_ties(subject: Subject, name: str, actual: Array) -> bool:
+def _holds_other_ties(prepared: PreparedModel, name: str, actual: Array) -> bool:
     """Whether this output is a node's picks, and MNN's are of values equal to onnxruntime's."""
-    found = picker_of(next(value for value in subject.source.graph.outputs if value.name == name))
+    found = picker_of(next(value for value in prepared.source.graph.outputs if value.name == name))
     if not found:
         return False
     node, picks = found
-    known = subject.reference(subject.feeds, [node.proto.input[0], picks.name])
+    known = prepared.reference(prepared.feeds, [node.proto.input[0], picks.name])
     expected = known[picks.name]
     if actual.size != expected.size or not np.array_equal(actual, np.rint(actual)):
         return False
@@ -201,17 +203,17 @@ def _fault_findings(analysis: Analysis) -> list[Finding]:
     return errors
 
 
-def _predicted_faults(subject: Subject) -> dict[Node, Finding]:
-    nodes = subject.source.nodes
-    return {nodes[name]: found for found in _fault_findings(subject.analysis) for name in found.nodes if name in nodes}
+def _predicted_faults(prepared: PreparedModel) -> dict[Node, Finding]:
+    nodes = prepared.source.nodes
+    return {nodes[name]: found for found in _fault_findings(prepared.analysis) for name in found.nodes if name in nodes}
 
 
-def _rules_broken_by(mnn_path: str, subject: Subject) -> set[str]:
-    sizes = Sizes({port.name: subject.feeds[port.name].shape for port in subject.engine.ports(mnn_path)})
-    return {finding.rule for finding in _fault_findings(analyse(mnn_path, subject.analysis.target, sizes))}
+def _rules_broken_by(mnn_path: str, prepared: PreparedModel) -> set[str]:
+    sizes = Sizes({port.name: prepared.feeds[port.name].shape for port in prepared.engine.ports(mnn_path)})
+    return {finding.rule for finding in _fault_findings(analyse(mnn_path, prepared.analysis.target, sizes))}
 
 
-def _problem(subject: Subject, fault: Fault, finding: Finding | None, whole: Attempt) -> Problem:
+def _problem(prepared: PreparedModel, fault: Fault, finding: Finding | None, whole: Attempt) -> Problem:
     others = [step.name for step in fault.steps if step is not fault.node]
     advice = ""
     if finding:
@@ -221,5 +223,5 @@ def _problem(subject: Subject, fault: Fault, finding: Finding | None, whole: Att
         advice = f"This node is right on its own, and fails only after {len(others):,} others. {_size_advice(whole)}"
     elif others:
         advice = f"This node is right on its own, and fails only after {listed(others)}."
-    place = subject.analysis.place(fault.node)
+    place = prepared.analysis.place(fault.node)
     return Problem(fault.attempt.kind, fault.attempt.message, place, advice.rstrip(), nodes=(fault.node.name, *others))

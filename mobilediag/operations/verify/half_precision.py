@@ -5,7 +5,7 @@ import numpy as np
 from mobilediag.base.progress import Progress
 from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER, HALF_OVERFLOW
 from mobilediag.ir.source import Node, Value
-from mobilediag.operations.prepared import Subject
+from mobilediag.operations.prepared import PreparedModel
 from mobilediag.run_results import Problem, TensorRange
 from mobilediag.runtime.runs import Array
 
@@ -13,17 +13,17 @@ _MASK_FILL = -1e8
 _HIGH_PRECISION = "or run the model with Precision_High."
 
 
-def check_half_precision(subject: Subject, progress: Progress) -> tuple[list[TensorRange], list[Problem]]:
-    ranges = {name: _range(name, "", array) for name, array in subject.feeds.items() if array.dtype.kind == "f"}
-    for group in subject.computed_values():
+def check_half_precision(prepared: PreparedModel, progress: Progress) -> tuple[list[TensorRange], list[Problem]]:
+    ranges = {name: _range(name, "", array) for name, array in prepared.feeds.items() if array.dtype.kind == "f"}
+    for group in prepared.computed_values():
         progress(f"Measuring ranges up to {group[-1].name}")
         floats = [value for value in group if value.dtype.startswith("float") or not value.dtype]
-        arrays = subject.reference(subject.feeds, [value.name for value in floats])
+        arrays = prepared.reference(prepared.feeds, [value.name for value in floats])
         for value in floats:
             array = arrays[value.name]
             if value.producer and isinstance(array, np.ndarray) and array.dtype.kind == "f":
                 ranges[value.name] = _range(value.name, value.producer.name, array)
-    graph = subject.source.graph
+    graph = prepared.source.graph
     # An input is first held in half precision by the node that reads it.
     made = [(value.consumers[0], value) for value in graph.inputs if value.consumers]
     made += [(node, value) for node in graph.nodes for value in node.outputs]
@@ -35,7 +35,7 @@ def check_half_precision(subject: Subject, progress: Progress) -> tuple[list[Ten
         "integers": next((item for item in measured if item[2].loses_integers), None),
         "mask": next((item for item in overflows if item[1] in masks and too_large.isdisjoint(item[0].inputs)), None),
     }
-    return list(ranges.values()), [_problem(subject, kind, item[0], item[2]) for kind, item in first.items() if item]
+    return list(ranges.values()), [_problem(prepared, kind, item[0], item[2]) for kind, item in first.items() if item]
 
 
 def _range(name: str, node: str, array: Array) -> TensorRange:
@@ -65,10 +65,10 @@ def _mask_fills(overflows: list[tuple[Node, Value, TensorRange]]) -> set[Value]:
     return masks
 
 
-def _problem(subject: Subject, kind: str, node: Node, span: TensorRange) -> Problem:
+def _problem(prepared: PreparedModel, kind: str, node: Node, span: TensorRange) -> Problem:
     assert span.min is not None and span.max is not None
     peak = max(span.min, span.max, key=abs)
-    place, nodes = subject.analysis.place(node), (node.name,)
+    place, nodes = prepared.analysis.place(node), (node.name,)
     if kind == "integers":
         message = f"{span.name!r} holds whole numbers up to {peak:,.0f}; half precision rounds those past 2,048"
         advice = f"Keep these values in an integer type, {_HIGH_PRECISION}"

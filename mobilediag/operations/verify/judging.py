@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mobilediag.ir.source import SourceGraph, Value
-from mobilediag.operations.prepared import Subject
+from mobilediag.operations.prepared import PreparedModel
 from mobilediag.run_results import Comparison
 from mobilediag.runtime.child.rounding import compare_with_leeway
 from mobilediag.runtime.compare import Leeway, compare
@@ -17,20 +17,26 @@ _FLOATS = ("float16", "float32", "float64")
 
 
 def judge(
-    subject: Subject, file: str, feeds: Feeds, expected: Feeds, actual: Feeds, tolerance: float, rough: bool = False
+    prepared: PreparedModel,
+    file: str,
+    feeds: Feeds,
+    expected: Feeds,
+    actual: Feeds,
+    tolerance: float,
+    rough: bool = False,
 ) -> list[Comparison]:
-    """`file` is the subject's ONNX file or a piece of it, which gave `expected` on `feeds`.
+    """`file` is the prepared model's ONNX file or a piece of it, which gave `expected` on `feeds`.
 
     `rough` says that `actual` was computed with weights or sums of less than single precision.
     """
     outputs = {name: compare(name, array, actual.get(name), tolerance, Leeway()) for name, array in expected.items()}
     doubtful = {name: np.asarray(expected[name]) for name, output in outputs.items() if output.differing}
     if doubtful and tolerance:
-        floats = {v.name: v.dtype for v in _values(subject.source.graph) if v.dtype in _FLOATS and not v.constant}
+        floats = {v.name: v.dtype for v in _values(prepared.source.graph) if v.dtype in _FLOATS and not v.constant}
         results = {name: actual[name] for name in doubtful}
         arguments = os.path.abspath(file), floats, dict(feeds), doubtful, results, tolerance, rough
         try:
-            again = subject.engine.call(OnnxRunError, file, compare_with_leeway, *arguments)
+            again = prepared.engine.call(OnnxRunError, file, compare_with_leeway, *arguments)
         except OnnxRunError:  # noise may push an index or a size out of range
             again = [compare(name, array, actual[name], tolerance) for name, array in doubtful.items()]
         outputs |= {output.name: output for output in again}

@@ -5,7 +5,7 @@ from itertools import islice, product
 
 from mobilediag.base.progress import Progress
 from mobilediag.ir.source import Node
-from mobilediag.operations.prepared import Subject
+from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import difference_text
 from mobilediag.operations.verify.judging import judge
 from mobilediag.operations.verify.origins import origin
@@ -32,10 +32,10 @@ _PADDING_ADVICE = {
 
 
 def compare_contained(
-    subject: Subject, variant: Variant, plain: Mapping[str, Array], larger: Mapping[str, Array], tolerance: float
+    prepared: PreparedModel, variant: Variant, plain: Mapping[str, Array], larger: Mapping[str, Array], tolerance: float
 ) -> list[Comparison]:
     parts = {name: _closest(name, array, larger[name], variant, tolerance)[1] for name, array in plain.items()}
-    return judge(subject, subject.file, variant.plain, plain, parts, tolerance)
+    return judge(prepared, prepared.file, variant.plain, plain, parts, tolerance)
 
 
 def _closest(name: str, plain: Array, larger: Array, variant: Variant, tolerance: float) -> tuple[Comparison, Array]:
@@ -74,10 +74,10 @@ def _splits(small: int, large: int, variant: Variant) -> list[tuple[int, int, sl
 
 
 def leak_problem(
-    subject: Subject, variant: Variant, outputs: Sequence[Comparison], tolerance: float, progress: Progress
+    prepared: PreparedModel, variant: Variant, outputs: Sequence[Comparison], tolerance: float, progress: Progress
 ) -> Problem:
     wrong = [output for output in outputs if not output.passed]
-    node = origin(subject.source.graph, _differing(subject, variant, tolerance, progress), [o.name for o in wrong])
+    node = origin(prepared.source.graph, _differing(prepared, variant, tolerance, progress), [o.name for o in wrong])
     difference = f"{variant.case}, {difference_text(wrong[0])}"
     if variant.check == "batch":
         problem = Problem("batch-leak", f"A row's result depends on the rest of the batch: in {difference}")
@@ -87,7 +87,7 @@ def leak_problem(
         if variant.case.endswith("noise"):
             problem.advice += " Zeros do no harm here; if the app always pads with zeros, pass --pad-value 0."
     if node:
-        problem.place, problem.nodes = subject.analysis.place(node), (node.name,)
+        problem.place, problem.nodes = prepared.analysis.place(node), (node.name,)
     return problem
 
 
@@ -96,13 +96,13 @@ def _advice(node: Node | None) -> str:
     return next(known, "This node reads the padded positions, or the padded length. Apply the mask here.")
 
 
-def _differing(subject: Subject, variant: Variant, tolerance: float, progress: Progress) -> dict[str, bool]:
+def _differing(prepared: PreparedModel, variant: Variant, tolerance: float, progress: Progress) -> dict[str, bool]:
     differs: dict[str, bool] = {}
     lost: set[str] = set()  # tensors in which the plain part can't be found
-    for group in subject.computed_values():
+    for group in prepared.computed_values():
         progress(f"Following the difference up to {group[-1].name}")
         names = [value.name for value in group]
-        plain, larger = subject.reference(variant.plain, names), subject.reference(variant.larger, names)
+        plain, larger = prepared.reference(variant.plain, names), prepared.reference(variant.larger, names)
         for value in group:
             name, node = value.name, value.producer
             assert node

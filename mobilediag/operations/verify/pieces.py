@@ -11,7 +11,7 @@ from mobilediag.formats.onnx.order import names_read
 from mobilediag.formats.onnx.proto import constant_tensor, domain_of, tensor_proto, value_info
 from mobilediag.formats.onnx.provenance import forget_provenance
 from mobilediag.ir.source import Node, Value
-from mobilediag.operations.prepared import Subject, is_computed
+from mobilediag.operations.prepared import PreparedModel, is_computed
 from mobilediag.runtime.runs import Array
 from mobilediag.runtime.weights import save_with_weights
 
@@ -26,10 +26,10 @@ class Piece:
 
 
 class Cutter:
-    def __init__(self, subject: Subject, seed: int) -> None:
-        self.subject = subject
+    def __init__(self, prepared: PreparedModel, seed: int) -> None:
+        self.prepared = prepared
         self.seed = seed
-        graph, proto = subject.source.graph, subject.source.proto.graph
+        graph, proto = prepared.source.graph, prepared.source.proto.graph
         live = [node for node in graph.nodes if node.live]
         self.final = set(graph.outputs)
         # A piece is made of these. The other nodes come along where they are needed.
@@ -63,11 +63,11 @@ class Cutter:
         read = dict.fromkeys(name for node in nodes for name in self.reads[node] if name not in made)
         inputs = [name for name in read if name not in self.stored and name not in self.sparse and name not in folded]
         outputs = self._outputs(steps, set(nodes))
-        known = self.subject.feeds
+        known = self.prepared.feeds
         if any(name not in known for name in inputs) or any(not value.dtype for value in outputs):
-            known = self.subject.reference(known, [*inputs, *(value.name for value in outputs)])
+            known = self.prepared.reference(known, [*inputs, *(value.name for value in outputs)])
 
-        whole = self.subject.source.proto
+        whole = self.prepared.source.proto
         model = pb.ModelProto(ir_version=max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS))
         model.producer_name = OWN_MARK
         opsets = {domain_of(entry.domain): entry.version for entry in whole.opset_import}
@@ -90,9 +90,9 @@ class Cutter:
             elif name in self.stored or name in folded:
                 graph.initializer.append(self.stored.get(name) or tensor_proto(folded[name]))
                 graph.initializer[-1].name = name
-        file = file or self.subject.engine.scratch(".onnx", standing_for=self.subject.path)
+        file = file or self.prepared.engine.scratch(".onnx", standing_for=self.prepared.path)
         forget_provenance(model)
-        save_with_weights(model, self.subject.path, file, self.seed)
+        save_with_weights(model, self.prepared.path, file, self.seed)
         return Piece(file, {name: np.asarray(known[name]) for name in inputs})
 
     def _with_helpers(self, steps: Sequence[Node], fold_constants: bool) -> tuple[list[Node], Mapping[str, Array]]:

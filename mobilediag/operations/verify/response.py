@@ -8,7 +8,7 @@ import numpy as np
 
 from mobilediag.formats.onnx.order import names_read
 from mobilediag.ir.source import Value
-from mobilediag.operations.prepared import Subject, is_computed
+from mobilediag.operations.prepared import PreparedModel, is_computed
 from mobilediag.operations.verify.attempts import Attempt
 from mobilediag.operations.verify.divergence import Divergence
 from mobilediag.operations.verify.judging import judge
@@ -29,26 +29,26 @@ _REDRAWS = 3
 
 @dataclass
 class Response:
-    subject: Subject  # with the inputs that MNN failed on, if it did
+    prepared: PreparedModel  # with the inputs that MNN failed on, if it did
     attempt: Attempt
     unmoved: list[str] = field(default_factory=list)  # outputs that depend on the inputs, though no run showed it
     nothing_moved: bool = False
 
 
-def check_agreement(subject: Subject, divergence: Divergence, expected: Feeds) -> Response:
-    """MNN must agree on the subject's inputs, and on others until each output has clearly moved."""
-    first = divergence.attempt(subject, expected)
-    response = Response(subject, first)
+def check_agreement(prepared: PreparedModel, divergence: Divergence, expected: Feeds) -> Response:
+    """MNN must agree on the prepared model's inputs, and on others until each output has clearly moved."""
+    first = divergence.attempt(prepared, expected)
+    response = Response(prepared, first)
     if first.failed:
         return response
-    deciders, scores = _compare_deciders(subject, divergence, first)
+    deciders, scores = _compare_deciders(prepared, divergence, first)
     if first.failed:
         return response
-    everything = list(subject.feeds)
-    images = [name for name, array in subject.feeds.items() if colour_axis(array.shape) is not None]
+    everything = list(prepared.feeds)
+    images = [name for name, array in prepared.feeds.items() if colour_axis(array.shape) is not None]
     # Another input may move the outputs while the image does nothing.
     for varied in [everything, *([images] if images and images != everything else [])]:
-        moved = _vary(subject, varied, divergence, {**expected, **scores}, deciders, first)
+        moved = _vary(prepared, varied, divergence, {**expected, **scores}, deciders, first)
         if isinstance(moved, Response):
             return moved
         response.unmoved += [name for name, did in moved.items() if not did and name not in response.unmoved]
@@ -56,12 +56,14 @@ def check_agreement(subject: Subject, divergence: Divergence, expected: Feeds) -
     return response
 
 
-def _compare_deciders(subject: Subject, divergence: Divergence, attempt: Attempt) -> tuple[dict[str, str], Feeds]:
+def _compare_deciders(
+    prepared: PreparedModel, divergence: Divergence, attempt: Attempt
+) -> tuple[dict[str, str], Feeds]:
     """A class may agree by chance, and a tie hides what led to it. So add the floats behind those to the comparison.
 
     Returns their names by output, and onnxruntime's values.
     """
-    outputs, deciders = subject.source.graph.outputs, {}
+    outputs, deciders = prepared.source.graph.outputs, {}
     for output in outputs:
         value: Value | None = output
         while value and value.producer and (not value.dtype.startswith("float") or value.producer.op_type in _ROUND):
@@ -69,16 +71,16 @@ def _compare_deciders(subject: Subject, divergence: Divergence, attempt: Attempt
         if value and value.producer and is_computed(value) and value not in outputs:
             deciders[output.name] = value.name
     try:
-        wanted, got = divergence.inner_tensors(subject, list(set(deciders.values()))) if deciders else ({}, {})
+        wanted, got = divergence.inner_tensors(prepared, list(set(deciders.values()))) if deciders else ({}, {})
     except MnnRunError:
         return {}, {}
     tolerance = divergence.tolerance * (1 if divergence.rough else _BEFORE_A_STEP)
-    attempt.outputs += judge(subject, subject.file, subject.feeds, wanted, got, tolerance, divergence.rough)
+    attempt.outputs += judge(prepared, prepared.file, prepared.feeds, wanted, got, tolerance, divergence.rough)
     return {output: name for output, name in deciders.items() if name in wanted}, wanted
 
 
 def _vary(
-    subject: Subject,
+    prepared: PreparedModel,
     varied: list[str],
     divergence: Divergence,
     expected: Feeds,
@@ -86,48 +88,50 @@ def _vary(
     first: Attempt,
 ) -> dict[str, bool] | Response:
     """Whether each output that depends on `varied` moved by much more than MNN's error, or else how MNN failed."""
-    changes = dict.fromkeys(_dependent_outputs(subject, varied), 0.0)
+    changes = dict.fromkeys(_dependent_outputs(prepared, varied), 0.0)
     errors = {output.name: output.max_rel_error or 0 for output in first.outputs}
     few_picks = any(expected[name].dtype.kind != "f" and expected[name].size < _FEW_PICKS for name in changes)
     tried: set[str] = set()  # a mask or a length has no other values to try
-    for alike, described, feeds in _other_inputs(subject, varied, divergence.seed):
+    for alike, described, feeds in _other_inputs(prepared, varied, divergence.seed):
         if all(change >= _CLEAR for change in changes.values()) and not (few_picks and alike):
             break
         divergence.progress(f"Running onnxruntime on {described}")
         try:
-            outputs = subject.engine.run_onnx(subject.file, feeds, list(deciders.values()), optimise=False).outputs
+            outputs = prepared.engine.run_onnx(prepared.file, feeds, list(deciders.values()), optimise=False).outputs
         except OnnxRunError:
             continue
-        tried.update(name for name in varied if not np.array_equal(feeds[name], subject.feeds[name]))
+        tried.update(name for name in varied if not np.array_equal(feeds[name], prepared.feeds[name]))
         if not alike and any(_non_finite(outputs[name]) > _non_finite(expected[name]) for name in changes):
             continue  # outside what the model is made for
         # One flipped integer is a large change, though the floats behind it may have hardly moved.
         now = {name: _change(expected[deciders.get(name, name)], outputs[deciders.get(name, name)]) for name in changes}
         better = any(before < _CLEAR and now[name] > max(_BETTER * before, _FAINT) for name, before in changes.items())
         if (better and not alike) or (few_picks and alike):
-            other = replace(subject, feeds=feeds)
-            attempt = divergence.attempt(other, {v.name: outputs[v.name] for v in subject.source.graph.outputs})
+            other = replace(prepared, feeds=feeds)
+            attempt = divergence.attempt(other, {v.name: outputs[v.name] for v in prepared.source.graph.outputs})
             if not attempt.failed:
                 _compare_deciders(other, divergence, attempt)
             if attempt.failed:
-                subject.notices.append(f"The first inputs showed too little, so this is a run on {described}.")
+                prepared.notices.append(f"The first inputs showed too little, so this is a run on {described}.")
                 return Response(other, attempt)
         if better or alike:
             changes = {name: max(before, now[name]) for name, before in changes.items()}
     least = {name: min(_CLEAR, max(_FAINT, _ABOVE_ERROR * errors[deciders.get(name, name)])) for name in changes}
-    return {name: changes[name] >= least[name] for name in _dependent_outputs(subject, tried)}
+    return {name: changes[name] >= least[name] for name in _dependent_outputs(prepared, tried)}
 
 
-def _other_inputs(subject: Subject, varied: list[str], seed: int) -> Iterator[tuple[bool, str, dict[str, Array]]]:
-    """Whether they are like the subject's own, words for them, and the feeds."""
-    feeds, seen = subject.feeds, [subject.feeds]
+def _other_inputs(
+    prepared: PreparedModel, varied: list[str], seed: int
+) -> Iterator[tuple[bool, str, dict[str, Array]]]:
+    """Whether they are like the prepared model's own, words for them, and the feeds."""
+    feeds, seen = prepared.feeds, [prepared.feeds]
     draws: list[tuple[float, float] | None] = [*[None] * _REDRAWS, *_RANGES]
     for number, span in enumerate(draws, seed + 1):
-        fresh = seeded_inputs(subject.source, number, span=span)
+        fresh = seeded_inputs(prepared.source, number, span=span)
         other = dict(feeds)
         for name in varied:
             array = feeds[name]
-            if name not in subject.given or (span and array.dtype.kind == "f" and not is_mask(name)):
+            if name not in prepared.given or (span and array.dtype.kind == "f" and not is_mask(name)):
                 other[name] = fresh[name] if fresh[name].shape == array.shape else array
             elif array.size > _FEW_PICKS or array.dtype.kind == "f":  # a few integers may be sizes
                 other[name] = np.random.default_rng(number).permutation(array.ravel()).reshape(array.shape)
@@ -138,8 +142,8 @@ def _other_inputs(subject: Subject, varied: list[str], seed: int) -> Iterator[tu
             yield span is None, f"inputs seeded from {span[0]:g} to {span[1]:g}" if span else "other such inputs", other
 
 
-def _dependent_outputs(subject: Subject, inputs: Iterable[str]) -> list[str]:
-    graph, reached = subject.source.graph, set(inputs)
+def _dependent_outputs(prepared: PreparedModel, inputs: Iterable[str]) -> list[str]:
+    graph, reached = prepared.source.graph, set(inputs)
     for node in graph.nodes:
         if not reached.isdisjoint(names_read(node.proto)):
             reached.update(value.name for value in node.outputs if not value.constant)

@@ -105,7 +105,7 @@ class Search:
         if key in self.attempts:
             return self.attempts[key]
         self.progress(f"Narrowing down: trying {counted(len(steps), 'node')} up to {steps[-1].name}")
-        engine = self.cutter.subject.engine
+        engine = self.cutter.prepared.engine
         kept = set(engine.folder.iterdir())
         try:
             self.attempts[key] = self._judge(steps, self.cutter.cut(steps, fold_constants))
@@ -125,16 +125,16 @@ class Search:
         return error.outcome == "failed" and self.whole.error is None
 
     def _judge(self, steps: list[Node], piece: Piece) -> Attempt:
-        engine, last = self.cutter.subject.engine, steps[-1]
+        engine, last = self.cutter.prepared.engine, steps[-1]
         run = engine.run_onnx(piece.file, piece.feeds, optimise=False)
         actual = engine.run_mnn(engine.convert(piece.file), piece.feeds).outputs
-        results = {value.name for value in self.cutter.subject.source.graph.outputs}
+        results = {value.name for value in self.cutter.prepared.source.graph.outputs}
         for name, expected in run.outputs.items():
             # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.
             if name not in results and name in actual and actual[name].shape == (*expected.shape, 1):
                 actual[name] = actual[name][..., 0]
         wanted, got = _saturated(run.outputs), _saturated(actual)
-        outputs = judge(self.cutter.subject, piece.file, piece.feeds, wanted, got, self.tolerance)
+        outputs = judge(self.cutter.prepared, piece.file, piece.feeds, wanted, got, self.tolerance)
         for output in outputs:
             if (output.rounded or not output.passed) and output.name == index_output(last) and output.name in actual:
                 name = last.proto.input[0]
