@@ -27,6 +27,6 @@ def actionable(findings: Sequence[Finding]) -> list[Finding]:
 def advise(analysis: Analysis, findings: Sequence[Finding]) -> None:
     """Give each place its count after `fix`, and each finding the rewrite that `fix` would choose."""
     if wanted := actionable(findings):
-        from mobilediag.rewrites.engine.advice import give_advice
+        from mobilediag.rewrites.engine.advice import add_advice
 
-        give_advice(analysis, wanted)
+        add_advice(analysis, wanted)

@@ -2,23 +2,10 @@
 
 from mobilediag.base.phrases import listed
 from mobilediag.formats.onnx.fold import SHAPE_READERS
-from mobilediag.ir.source import Node, Value
+from mobilediag.ir.source import Node
 from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
-from mobilediag.rewrites.split_broadcast import BINARY, rounds_by_path
-from mobilediag.rewrites.split_repeat import REPEATS, spread
-
-
-def unrepeated(draft: Draft, value: Value) -> View | None:
-    """What a Tile or Expand made `value` from, if it only stretched axes of size 1."""
-    node = value.producer
-    if node is None or node.domain or node.op_type not in REPEATS or node.inputs[0] is None or value in draft.views:
-        return None
-    try:
-        source, target, output = spread(draft, node)
-    except DeclinedError:
-        return None
-    return draft.read(node.inputs[0]).reshaped(source) if target == output else None
+from mobilediag.rewrites.engine.repeats import BINARY, REPEATS, rounds_by_path, unrepeated
 
 
 def _broadcasts(reader: Node, before: list[View], after: list[View]) -> bool:
@@ -44,10 +31,10 @@ def _write(draft: Draft) -> None:
         after = [small if x.ref is value else x for x in before]
         if not _broadcasts(reader, before, after):
             raise DeclinedError("a consumer needs its result in full")
-        draft.give(draft.again(after, draft.expected()))
+        draft.set_output(draft.same_op(after, draft.expected()))
         draft.exact &= not rounds_by_path(reader)
     kinds = list(dict.fromkeys(reader.op_type for reader in readers))
-    draft.summary = f"Remove the {repeat.op_type}: {listed(kinds)} broadcast{'s' * (len(kinds) == 1)} anyway."
+    draft.summary = f"Remove the {repeat.op_type}: {listed(kinds)} broadcast{'s' if len(kinds) == 1 else ''} anyway."
 
 
 REWRITE = Rewrite("drop-repeat", "Remove the Tile or Expand, since what reads it broadcasts anyway.", REPEATS, _write)

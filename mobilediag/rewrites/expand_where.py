@@ -3,8 +3,8 @@
 from math import prod
 
 from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims, planned
-from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.split_repeat import BUDGETS, expanded, repeated_runs
+from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
+from mobilediag.rewrites.engine.repeats import expanded, repeated_runs
 
 
 def _write(draft: Draft, which: tuple[int, ...], budget: int) -> None:
@@ -14,9 +14,9 @@ def _write(draft: Draft, which: tuple[int, ...], budget: int) -> None:
         x = operands[index]
         if prod(planned(x.shape)) > 1 and repeated_runs(x.shape, target):  # MNN reads a single element rightly
             operands[index] = expanded(draft, x, target, budget)
-    if not draft.steps:
+    if not draft.ops:
         raise DeclinedError("no operand is broadcast")
-    draft.give(draft.again(operands, target))
+    draft.set_output(draft.same_op(operands, target))
     if which != (2,):
         draft.summary = "Expand the operands of the Where to the shape of its result first."
 

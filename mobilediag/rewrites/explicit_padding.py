@@ -2,26 +2,11 @@
 
 from typing import Any
 
-from mobilediag.ir.onnx_window import explicit_pads, transposed_padding, windows
+from mobilediag.ir.onnx_window import transposed_padding, windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
-from mobilediag.rewrites.split_slice import END, Cut, sliced
-
-_DISPUTED = "runtimes disagree on what its auto_pad means"
-
-
-def forward_pads(draft: Draft) -> list[int]:
-    """The `pads` of a convolution or pool. Under SAME they follow the input's size, unless every stride is 1."""
-    axes, auto_pad = windows(draft.node), draft.node.attrs.get("auto_pad", "")
-    if not auto_pad.startswith("SAME"):
-        return explicit_pads(draft.node, axes)
-    odd = (
-        axis.overhang < 0 or axis.span != axis.kernel or axis.result != -(-axis.length // axis.stride) for axis in axes
-    )
-    if draft.node.op_type != "Conv" and any(odd):
-        raise DeclinedError(_DISPUTED)
-    settled([size for size, axis in zip(draft.operand().shape[2:], axes, strict=True) if axis.stride > 1])
-    return explicit_pads(draft.node, axes)
+from mobilediag.rewrites.engine.pads import DISPUTED_AUTO_PAD, forward_pads
+from mobilediag.rewrites.engine.slices import END, Cut, sliced
 
 
 def _cropped_afterwards(draft: Draft, inputs: list[View], attrs: dict[str, Any]) -> View:
@@ -30,7 +15,8 @@ def _cropped_afterwards(draft: Draft, inputs: list[View], attrs: dict[str, Any])
     for axis, (before, after) in enumerate(zip(pads, pads[len(pads) // 2 :], strict=False), 2):
         shape[axis] = sampled(size + before + after for size in output[axis].samples)
         start, end = fixed(before, -after or END)
-        cuts += [Cut(axis, start, end, 1, output[axis])] * bool(before or after)
+        if before or after:
+            cuts.append(Cut(axis, start, end, 1, output[axis]))
     return sliced(draft, draft.add("ConvTranspose", inputs, shape, attrs | {"pads": [0] * len(pads)}), cuts)
 
 
@@ -44,13 +30,13 @@ def _write(draft: Draft, bias_apart: bool) -> None:
     elif "output_shape" in node.attrs or node.attrs.get("auto_pad", "").startswith("SAME"):
         settled(x.shape[2:] if "output_shape" in node.attrs else ())
         if "output_shape" not in node.attrs and any(axis.uncropped < axis.result for axis in windows(node)):
-            raise DeclinedError(_DISPUTED)
+            raise DeclinedError(DISPUTED_AUTO_PAD)
         attrs["pads"], attrs["output_padding"] = transposed_padding(node)
         if any(extra >= axis.stride for extra, axis in zip(attrs["output_padding"], windows(node), strict=True)):
             raise DeclinedError("its output is larger than any padding can make it")
     if bias_apart and not bias:
         raise DeclinedError("it has no bias")
-    inputs, pads = [x, weights, *bias * (not bias_apart)], attrs.get("pads", ())
+    inputs, pads = [x, weights] if bias_apart else [x, weights, *bias], attrs.get("pads", ())
     if node.op_type == "ConvTranspose" and any(
         pad >= axis.span for pad, axis in zip(pads, windows(node) * 2, strict=False)
     ):
@@ -61,12 +47,12 @@ def _write(draft: Draft, bias_apart: bool) -> None:
         result = draft.add(
             "Add", [result, bias[0].reshaped((*bias[0].shape, *[ONE] * (len(x.shape) - 2)))], result.shape
         )
-    draft.give(result)
+    draft.set_output(result)
     draft.exact = False  # other attributes can make a runtime pick another kernel
     stated = (
         "kernel_shape and the padding" if "kernel_shape" in attrs.keys() - node.attrs else "padding as explicit pads"
     )
-    draft.summary = f"Give the {stated}{', and add the bias with a node of its own' * bias_apart}."
+    draft.summary = f"Give the {stated}{', and add the bias with a node of its own' if bias_apart else ''}."
 
 
 REWRITE = Rewrite(

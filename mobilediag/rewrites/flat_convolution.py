@@ -2,10 +2,10 @@
 
 from mobilediag.ir.onnx_window import windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled
-from mobilediag.rewrites.engine.draft import Draft, Rewrite, spellable
-from mobilediag.rewrites.explicit_padding import forward_pads
-from mobilediag.rewrites.split_slice import END, Cut, sliced
-from mobilediag.rewrites.split_transpose import transposed
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
+from mobilediag.rewrites.engine.pads import forward_pads
+from mobilediag.rewrites.engine.slices import END, Cut, sliced
+from mobilediag.rewrites.engine.transposes import transposed
 
 
 def _write(draft: Draft) -> None:
@@ -19,7 +19,7 @@ def _write(draft: Draft) -> None:
         padded = (x.shape[0], sampled(size + pads[0] + pads[3] for size in depth.samples), x.shape[2])
         x = draft.add("Pad", [x], padded, pads=fixed(0, pads[0], 0, 0, pads[3], 0))
     if deep.kernel > 1 or deep.stride > 1:
-        spellable(deep.kernel)
+        check_size(deep.kernel)
         bounds = [fixed(start, start - deep.span + 1 or END) for start in range(0, deep.span, deep.dilation)]
         shifted = [sliced(draft, x, [Cut(1, start, end, deep.stride, output[2])]) for start, end in bounds]
         frames = shifted[0].shape[1]
@@ -40,7 +40,7 @@ def _write(draft: Draft) -> None:
     }
     inputs = [x.reshaped((batch * frames, *x.shape[2:])), weights.reshaped((filters, per_group * taps, *kernel)), *bias]
     result = draft.add("Conv", inputs, (batch * frames, filters, *output[3:]), attrs)
-    draft.give(transposed(draft, result.reshaped((batch, frames, *result.shape[1:])), (0, 2, 1, 3, 4), budget=8))
+    draft.set_output(transposed(draft, result.reshaped((batch, frames, *result.shape[1:])), (0, 2, 1, 3, 4), budget=8))
     draft.exact = False
 
 

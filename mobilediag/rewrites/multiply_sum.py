@@ -5,8 +5,7 @@ from itertools import takewhile
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, merged, runs
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite
 from mobilediag.rewrites.engine.products import PRODUCTS, arranged, product_of
-from mobilediag.rewrites.split_broadcast import short_of
-from mobilediag.rewrites.split_repeat import expanded
+from mobilediag.rewrites.engine.repeats import expanded, short_of
 
 
 def _write(draft: Draft) -> None:
@@ -33,7 +32,7 @@ def _write(draft: Draft) -> None:
         if labels[group[0]] in whole.summed:
             shape = (*target[:axis], ONE, *target[axis + 1 :])
             result = draft.add("ReduceSum", [result], shape, {"keepdims": 1}, axes=fixed(axis))
-    draft.give(result.reshaped(whole.shape))
+    draft.set_output(result.reshaped(whole.shape))
     draft.summary = f"Replace the {draft.node.op_type} with a Mul and a ReduceSum, which need no Loop over the batch."
 
 

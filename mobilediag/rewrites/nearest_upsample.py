@@ -4,7 +4,7 @@ import numpy as np
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.split_repeat import REPEATS, repeated_runs, spread
+from mobilediag.rewrites.engine.repeats import REPEATS, repeated_runs, spread
 
 
 def _is_exact(factor: int) -> bool:
@@ -30,7 +30,7 @@ def _write(draft: Draft) -> None:
     large = draft.add(
         "Resize", [image], (batch, channels, height * taller, width * wider), scales=fixed(1, 1, *factors)
     )
-    draft.give(large.reshaped(output))
+    draft.set_output(large.reshaped(output))
     draft.summary = f"The {draft.node.op_type} repeats each pixel: use a nearest Resize."
 
 

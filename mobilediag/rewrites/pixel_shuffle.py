@@ -2,7 +2,7 @@
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.split_transpose import permutation, simplified
+from mobilediag.rewrites.engine.transposes import permutation, simplified
 
 # Merged forms, with and without a leading axis: [n,b,b,h,w] to [n,h,b,w,b], and back.
 _SHUFFLES = ((0, 3, 1, 4, 2), (2, 0, 3, 1))
@@ -32,7 +32,7 @@ def _write(draft: Draft, whole_batch: bool) -> None:
             attrs["mode"] = "CRD"
         deep = x.reshaped((batch, channels * side * side, height, width))
         result = draft.add(op_type, [deep], (batch, channels, height * side, width * side), attrs)
-    draft.give(result.reshaped([x.shape[axis] for axis in order]))
+    draft.set_output(result.reshaped([x.shape[axis] for axis in order]))
     draft.summary = f"The Transpose shuffles pixels: use {op_type}."
 
 

@@ -2,7 +2,7 @@
 
 from mobilediag.rewrites.engine.dims import fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.split_transpose import transposed
+from mobilediag.rewrites.engine.transposes import transposed
 
 
 def _write(draft: Draft) -> None:
@@ -10,7 +10,7 @@ def _write(draft: Draft) -> None:
     batch, channels, height, width = x.shape
     blocks = x.reshaped((batch, channels, height // side, side, width // side, side))
     moved = transposed(draft, blocks, (0, 3, 5, 1, 2, 4))
-    draft.give(moved.reshaped((batch, side * side * channels, height // side, width // side)))
+    draft.set_output(moved.reshaped((batch, side * side * channels, height // side, width // side)))
 
 
 REWRITE = Rewrite(

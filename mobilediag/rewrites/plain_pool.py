@@ -7,9 +7,9 @@ import numpy as np
 
 from mobilediag.ir.onnx_window import Window, windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
-from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, literal, spellable
-from mobilediag.rewrites.explicit_padding import forward_pads
-from mobilediag.rewrites.split_slice import Cut, sliced
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, check_size, literal
+from mobilediag.rewrites.engine.pads import forward_pads
+from mobilediag.rewrites.engine.slices import Cut, sliced
 
 
 def _placed(draft: Draft) -> list[Window]:
@@ -40,7 +40,7 @@ def _dilated_maximum(draft: Draft, x: View, axes: list[Window]) -> View:
     numbers = draft.add("Where", [draft.add("Greater", [x, lowest], x.shape), x, lowest], x.shape)
     largest = _by_slices(draft, _padded(draft, numbers, axes, "constant", lowest), axes, "Max")
     for place, axis in enumerate(axes, 2):
-        spellable(0, axis.result)
+        check_size(0, axis.result)
         starts = (index * axis.stride - axis.before for index in range(axis.result))
         inside = [start if start >= 0 else start % axis.dilation for start in starts]
         if max(inside) >= axis.length or axis.before >= axis.span:
@@ -53,7 +53,7 @@ def _dilated_maximum(draft: Draft, x: View, axes: list[Window]) -> View:
 def _by_slices(draft: Draft, x: View, axes: list[Window], op_type: str) -> View:
     """One axis at a time: a shifted Slice for each position of the window."""
     for place, axis in enumerate(axes, 2):
-        spellable(axis.kernel)
+        check_size(axis.kernel)
         starts = range(0, axis.span, axis.dilation)
         bounds = [fixed(start, start + (axis.result - 1) * axis.stride + 1, axis.result) for start in starts]
         x, *others = (sliced(draft, x, [Cut(place, start, end, axis.stride, length)]) for start, end, length in bounds)
@@ -90,7 +90,7 @@ def _pooled(draft: Draft, x: View) -> View:
         )
     if averages:
         draft.exact = False
-        spellable(0, prod(axis.result for axis in axes) + sum(axis.result * axis.kernel for axis in axes))
+        check_size(0, prod(axis.result for axis in axes) + sum(axis.result * axis.kernel for axis in axes))
         counts = [np.array(_counts(axis, bool(node.attrs.get("count_include_pad")))) for axis in axes]
         factors = (1 if dilated else prod(kernel)) / reduce(np.multiply.outer, counts)
         if (factors != 1).any() or (not node.attrs.get("count_include_pad") and any(axis.after for axis in axes)):
@@ -109,8 +109,12 @@ def _write(draft: Draft) -> None:
     if folds:
         items = lead[0].at_least_one()  # a pool takes an empty batch, but needs a channel
         x = x.reshaped((lead[0] // items if items != lead[0] else ONE, items * lead[1], *x.shape[2:]))
-    result = draft.again([x], (*x.shape[:2], ONE, ONE, ONE)) if node.op_type.startswith("Global") else _pooled(draft, x)
-    draft.give(result.reshaped((*lead, *result.shape[2:])))
+    result = (
+        draft.same_op([x], (*x.shape[:2], ONE, ONE, ONE))
+        if node.op_type in ("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+        else _pooled(draft, x)
+    )
+    draft.set_output(result.reshaped((*lead, *result.shape[2:])))
     how = "Fold the batch into the channels, and pool" if folds and lead[0] != ONE else "Pool"
     draft.summary = f"{how} with explicit attributes and no padding; other nodes do the rest."
 

@@ -1,12 +1,11 @@
 """A Slice with its axes named and its starts inside them, which MNN reads as ONNX does."""
 
-from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.split_repeat import BUDGETS
-from mobilediag.rewrites.split_slice import Flip, cuts_of, sliced
+from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
+from mobilediag.rewrites.engine.slices import Flip, cuts_of, sliced
 
 
 def _write(draft: Draft, flip: Flip) -> None:
-    draft.give(sliced(draft, draft.operand(), cuts_of(draft), BUDGETS[1], flip))
+    draft.set_output(sliced(draft, draft.operand(), cuts_of(draft), BUDGETS[1], flip))
 
 
 REWRITE = Rewrite(

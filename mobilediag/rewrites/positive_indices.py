@@ -12,7 +12,11 @@ def _lengths(draft: Draft, columns: int) -> Dims:
     if node.op_type == "OneHot":
         return draft.samples.parameter(node, "", 1)
     first = node.attrs.get("batch_dims", 0)
-    return shape[first : first + columns] if node.op_type.endswith("ND") else (shape[node.attrs.get("axis", 0)],)
+    return (
+        shape[first : first + columns]
+        if node.op_type in ("GatherND", "ScatterND")
+        else (shape[node.attrs.get("axis", 0)],)
+    )
 
 
 def _write(draft: Draft) -> None:
@@ -25,7 +29,7 @@ def _write(draft: Draft) -> None:
     settled([length for length, column in zip(lengths, columns, strict=True) if column.min() < 0])
     moved = np.where(indices < 0, indices + np.array(current(lengths)), indices)
     operands[place] = literal(moved.reshape(indices.shape), value.dtype)
-    draft.give(draft.again(operands, draft.expected()))
+    draft.set_output(draft.same_op(operands, draft.expected()))
 
 
 _OP_TYPES = frozenset({"GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND", "OneHot"})

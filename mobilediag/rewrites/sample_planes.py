@@ -5,8 +5,8 @@ from math import prod
 import numpy as np
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, current, fixed, settled
-from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, literal, spellable
-from mobilediag.rewrites.split_slice import Cut, sliced
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, check_size, literal
+from mobilediag.rewrites.engine.slices import Cut, sliced
 
 _MOST_SAMPLES = 1 << 26  # of all the planes together
 
@@ -21,7 +21,7 @@ def _plane_weights(draft: Draft, z: View, depth: int) -> View:
     z = each("Add", each("Mul", z, (depth - attrs.get("align_corners", 0)) / 2), (depth - 1) / 2)
     z = each("Clip", z, 0, depth - 1) if attrs.get("padding_mode") == "border" else z
     z = each("Round", z) if attrs.get("mode") == "nearest" else z
-    spellable(0, depth)
+    check_size(0, depth)
     planes = literal(np.arange(depth).reshape(depth, 1), dtype)
     distance = draft.add("Sub", [z, planes], (*z.shape[:2], *fixed(depth), z.shape[3]))
     return each("Relu", each("Add", each("Neg", each("Abs", distance)), 1))
@@ -39,7 +39,7 @@ def _write(draft: Draft) -> None:
     flat = sliced(draft, grid, [Cut(4, zero, two, 1, two)]).reshaped((batch, planes * rows, columns, two))
     z = sliced(draft, grid, [Cut(4, two, three, 1, ONE)]).reshaped((batch, ONE, ONE, points))
     images = x.reshaped((batch, channels * depth, height, width))
-    samples = draft.again([images, flat], (batch, channels * depth, planes * rows, columns))
+    samples = draft.same_op([images, flat], (batch, channels * depth, planes * rows, columns))
     samples = samples.reshaped((batch, channels, depth, points))
     weights, nothing = _plane_weights(draft, z, *settled([depth])), literal(0, draft.node.outputs[0].dtype)
     # A weight of 0 doesn't remove an infinity in a far plane.
@@ -48,7 +48,7 @@ def _write(draft: Draft) -> None:
     )
     terms = draft.add("Mul", [near, weights], samples.shape)
     blended = draft.add("ReduceSum", [terms], (batch, channels, ONE, points), {"keepdims": 1}, axes=fixed(2))
-    draft.give(blended.reshaped((batch, channels, planes, rows, columns)))
+    draft.set_output(blended.reshaped((batch, channels, planes, rows, columns)))
     draft.exact = False
 
 

@@ -1,25 +1,8 @@
 """A broadcast along separate axes: expand the smaller side first, until what is left fits one region."""
 
-from mobilediag.ir.source import Node
-from mobilediag.rewrites.engine.dims import DeclinedError, Dims, broadcast_dims
-from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.split_repeat import BUDGETS, expanded, partly, repeated_runs
-
-BINARY = frozenset(
-    {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min", "Sum", "Mean", "And", "Or", "Xor", "BitShift"}
-    | {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}
-)
-
-
-def rounds_by_path(node: Node) -> bool:
-    """Runtimes take a shortcut for these when an operand is broadcast, and it can round differently."""
-    return node.op_type in ("MatMul", "Pow")
-
-
-def short_of(source: Dims, target: Dims, left: int) -> Dims:
-    """`target`, but for the `left` longest runs of repeats, which the op itself broadcasts."""
-    repeats = repeated_runs(source, target)
-    return partly(source, target, [axis for run in repeats[: max(len(repeats) - left, 0)] for axis in run])
+from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims
+from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
+from mobilediag.rewrites.engine.repeats import BINARY, expanded, repeated_runs, rounds_by_path, short_of
 
 
 def _write(draft: Draft, left: tuple[int, int], budget: int) -> None:
@@ -32,9 +15,9 @@ def _write(draft: Draft, left: tuple[int, int], budget: int) -> None:
         shape = short_of(x.shape, target, spared)
         grown.append(expanded(draft, x, shape, budget) if repeated_runs(x.shape, shape) else x)
     grown += [expanded(draft, x, target, budget) for x in operands[len(grown) :]]
-    if not draft.steps:
+    if not draft.ops:
         raise DeclinedError("no operand is repeated along separate axes")
-    draft.give(draft.again(grown, target))
+    draft.set_output(draft.same_op(grown, target))
     draft.exact = not rounds_by_path(draft.node)
     how = "along some of the broadcast axes first" if any(left) else "to the full shape first, a few axes at a time"
     draft.summary = f"Expand the smaller operand of the {draft.node.op_type} {how}."

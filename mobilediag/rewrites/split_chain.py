@@ -1,11 +1,12 @@
 """Several moves in a row, factored together. They fuse into one Raster, so mending one alone only exposes the next."""
 
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import RESHAPES, Draft, Rewrite
-from mobilediag.rewrites.lower_rank import write_merged
+from mobilediag.rewrites.engine.merged_forms import write_merged
 
-_MOVES = frozenset({"Slice", "Transpose", "Tile", "Expand", "Pad"})
+_MOVES = onnx_ops(OpClass.SLICE, OpClass.TRANSPOSE, OpClass.REPEAT, OpClass.PAD)
 _MOST_NODES = 8  # on each side
 
 

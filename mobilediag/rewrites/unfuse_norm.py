@@ -4,14 +4,14 @@ from mobilediag.ir.source import Node
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 
-_MOST_STEPS = 8  # from the end of the normalisation back to its variance
+_MOST_OPS = 8  # from the end of the normalisation back to its variance
 
 
 def _variance(end: Node) -> Node:
     """The nearest mean of squares that is added to something, as a variance is to epsilon."""
     level = [end]
-    for _ in range(_MOST_STEPS):
-        level = [value.producer for node in level for value in node.inputs if value and value.producer][:_MOST_STEPS]
+    for _ in range(_MOST_OPS):
+        level = [value.producer for node in level for value in node.inputs if value and value.producer][:_MOST_OPS]
         for node in level:
             squares = node.inputs[0].producer if node.op_type == "ReduceMean" and node.inputs[0] else None
             if squares and squares.op_type in ("Pow", "Mul") and node.outputs[0].consumers[0].op_type == "Add":
@@ -22,8 +22,8 @@ def _variance(end: Node) -> Node:
 def _write(draft: Draft) -> None:
     draft.node = _variance(draft.node)
     draft.covers.insert(0, draft.node)
-    variance = draft.again([draft.read(value) for value in draft.node.inputs if value], draft.expected())
-    draft.give(draft.add("Abs", [variance], variance.shape))
+    variance = draft.same_op([draft.read(value) for value in draft.node.inputs if value], draft.expected())
+    draft.set_output(draft.add("Abs", [variance], variance.shape))
 
 
 REWRITE = Rewrite(

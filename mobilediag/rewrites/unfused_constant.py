@@ -16,7 +16,7 @@ def _gemm(draft: Draft) -> str:
         bias = draft.add("Mul", [bias, literal(beta, draft.node.outputs[0].dtype)], bias.shape)
     if draft.node.opset < 11:
         raise DeclinedError(f"opset {draft.node.opset} has no Gemm without a bias")
-    draft.give(_plus(draft, draft.add("Gemm", [left, right], draft.expected(), attrs), bias))
+    draft.set_output(_plus(draft, draft.add("Gemm", [left, right], draft.expected(), attrs), bias))
     draft.exact = False
     return "Take the bias out, and subtract its negation."
 
@@ -26,11 +26,11 @@ def _arithmetic(draft: Draft) -> str:
     if len(operands) != 2 or not any(constant):
         raise DeclinedError("it has no constant operand")
     if constant[0] and set(operands[0].shape) == {ONE} and len(operands[0].shape) <= len(operands[1].shape):
-        draft.give(draft.again([operands[0].reshaped(()), operands[1]], draft.expected()))
+        draft.set_output(draft.same_op([operands[0].reshaped(()), operands[1]], draft.expected()))
         return "Give the single value no axes."
     if draft.node.op_type != "Add":
         raise DeclinedError("the converter doesn't take its constant for a bias")
-    draft.give(_plus(draft, *operands[:: 1 if constant[1] else -1]))
+    draft.set_output(_plus(draft, *operands[:: 1 if constant[1] else -1]))
     return "Subtract the negated constant, which the converter leaves alone."
 
 

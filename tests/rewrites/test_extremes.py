@@ -12,7 +12,7 @@ from mobilediag import rewrites
 from mobilediag.analysis import Analysis
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.ir.sizes import Sizes
-from mobilediag.rewrites import lower_rank, plain_ops, plain_pool, unfused_constant
+from mobilediag.rewrites.engine import merged_forms
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.edit import edited
@@ -113,25 +113,45 @@ CASES = {
         high("b = Gather <axis = 4> (a, [1,0,1])"),
         high("b, c = Split <axis = 1> (a)"),
     ],
-    "plain-ops": [
+    "reduce-with-sum": [
         *map(reduction, ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")),
         reduction("ReduceL2", "float16"),
         (X, "y = ReduceLogSumExp <axes = [0,2]> (x)", 9, 13),
+    ],
+    "drop-reduction": [
         *(
             (X, f"y = Reduce{kind} <noop_with_empty_axes = 1> (x)", 18)
             for kind in ("Sum", "Mean", "Max", "Min", "Prod")
         ),
+    ],
+    "flat-softmax": [
         *((X, f"y = {op_type} <axis = 1> (x)") for op_type in ("Softmax", "LogSoftmax")),
+    ],
+    "last-index": [
         (X, "y = ArgMax <axis = 2, select_last_index = 1> (x)", 12, 18),
         ("float[n,5,h] x", "y = ArgMin <axis = 1, keepdims = 0, select_last_index = 1> (x)", 12, 18),
+    ],
+    "explicit-epsilon": [
         (IMAGE, "y = BatchNormalization (x, w[2], w[2], w[2], w[2])"),
         (IMAGE, "y = InstanceNormalization (x, w[2], w[2])"),
+    ],
+    "negative-axis": [
         (X, "y = LayerNormalization <axis = 2> (x, w[5])", 17),
+    ],
+    "signed-remainder": [
         (f"{X}, float[5] d", "y = Mod <fmod = 1> (x, d)"),
         ("int32[n,h,1] x", "d = Cast <to = 6> ([7,-3]) y = Mod <fmod = 1> (x, d)"),
+    ],
+    "plain-shrink": [
         (X, "y = Shrink <lambd = 0.5, bias = 0.25> (x)"),
+    ],
+    "slice-parts": [
         (X, "y, z = Split <axis = 2, num_outputs = 2> (x)", 18),
+    ],
+    "plain-prelu": [
         (X, "y = PRelu (x, w[5])"),
+    ],
+    "reflect-grid": [
         (f"{IMAGE}, float[n,4,4,2] grid", 'y = GridSample <padding_mode = "reflection"> (x, grid)', 16),
     ],
 }
@@ -238,12 +258,14 @@ def test_every_rewrite_has_a_case():
     assert CASES.keys() == BY_NAME.keys()
 
 
-@pytest.mark.parametrize("module", [plain_ops, plain_pool, unfused_constant])
-def test_every_op_with_a_form_of_its_own_has_a_case(module):
-    tried = {built(inputs, nodes, 18).graph.node[-1].op_type for inputs, nodes, *_ in CASES[module.REWRITE.name]}
-    assert tried == module.REWRITE.op_types
+@pytest.mark.parametrize(
+    "name", [*list(CASES)[list(CASES).index("reduce-with-sum") :], "plain-pool", "unfused-constant"]
+)
+def test_every_op_with_a_form_of_its_own_has_a_case(name):
+    tried = {built(inputs, nodes, 18).graph.node[-1].op_type for inputs, nodes, *_ in CASES[name]}
+    assert tried == BY_NAME[name].op_types
 
 
 def test_every_form_of_lower_rank_has_a_case():
     nodes = [node for inputs, nodes, *_ in CASES["lower-rank"] for node in built(inputs, nodes, 18).graph.node]
-    assert {lower_rank._FORMS[node.op_type] for node in nodes} == set(lower_rank._FORMS.values())
+    assert {merged_forms._FORMS[node.op_type] for node in nodes} == set(merged_forms._FORMS.values())

@@ -25,12 +25,12 @@ from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import InputsArg, given_inputs
 from mobilediag.operations.scan.summary import summarise
 from mobilediag.rewrites import actionable
-from mobilediag.rewrites.engine.choose import shown_release
+from mobilediag.rewrites.engine.choose import shown_target
 from mobilediag.rewrites.engine.describe import suggestion
 from mobilediag.rewrites.engine.edit import pinned
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.planner import unsteady_values
-from mobilediag.rewrites.engine.repair import Repair, Scan, Stage
+from mobilediag.rewrites.engine.repair import Repair, Revision, Scan
 from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
@@ -118,7 +118,7 @@ def _check_weights(model: SourceModel) -> None:
     check_data_files(model.proto, model.path)
 
 
-def _made_static(proto: "pb.ModelProto", start: Stage, end: Stage, notices: list[str]) -> "pb.ModelProto":
+def _made_static(proto: "pb.ModelProto", start: Revision, end: Revision, notices: list[str]) -> "pb.ModelProto":
     """`proto` itself if it already takes nothing but these sizes."""
     graph, overridable = end.model.graph, Overridable(start.model)
     declared = {info.name: declared_type(info)[1] for info in proto.graph.input}
@@ -138,8 +138,8 @@ def _made_static(proto: "pb.ModelProto", start: Stage, end: Stage, notices: list
 
 
 def _prove(
-    result: FixResult, start: Stage, end: Stage, staged: str, given: Feeds, static: bool, seed: int, timeout: float,
-    progress: Progress,
+    result: FixResult, start: Revision, end: Revision, staged: str, given: Feeds, static: bool, seed: int,
+    timeout: float, progress: Progress,
 ) -> None:  # fmt: skip
     with Engine(timeout) as engine:
         proof = Proof(engine, start, end, staged, seed, progress)
@@ -153,7 +153,7 @@ def _prove(
         result.outcome, result.verdict = "disproved", "fail"
 
 
-def _result(start: Stage, end: Stage, notices: list[str]) -> FixResult:
+def _result(start: Revision, end: Revision, notices: list[str]) -> FixResult:
     pairs = list(zip(start.scans, end.scans, strict=True))
     first, *others = (OtherTarget(summarise(*old), summarise(*new)) for old, new in pairs)
     passes = all(scans.after.verdict == "pass" for scans in (first, *others))
@@ -168,7 +168,7 @@ def _result(start: Stage, end: Stage, notices: list[str]) -> FixResult:
         )  # fmt: skip
     for old, new in pairs:
         target = old.analysis.target
-        shown = [shown_release(item.finding, old.analysis) for item in end.applied if item.target == target]
+        shown = [shown_target(item.finding, old.analysis.target).mnn for item in end.applied if item.target == target]
         for release in dict.fromkeys((*shown, target.mnn)):
             regions, launches, buffers, on_cpu = zip(
                 _totals(old.analysis, release), _totals(new.analysis, release), strict=True
@@ -182,7 +182,7 @@ def _totals(analysis: Analysis, release: str) -> tuple[int, ...]:
     return totals.regions, totals.launches, totals.buffers, totals.on_cpu
 
 
-def _left(end: Stage) -> list[Left]:
+def _left(end: Revision) -> list[Left]:
     """What remains on several targets alike is given once."""
     distinct: dict[str, Left] = {}
     for scan in end.scans:
@@ -191,7 +191,7 @@ def _left(end: Stage) -> list[Left]:
     return list(distinct.values())
 
 
-def _left_on(scan: Scan, end: Stage) -> Iterator[Left]:
+def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
     for finding in (finding for finding in scan.findings if finding.severity != "note"):
         usual = (
             "it would take more rounds; run fix again" if actionable([finding]) else "fix has no rewrite for this rule"

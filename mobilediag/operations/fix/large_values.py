@@ -35,7 +35,7 @@ def large_value_checks(engine: Engine, applied: list[Applied], seed: int) -> Ite
     seen: set[Hashable] = set()
     for item in applied:
         draft = item.choice.draft
-        kind = tuple((step.op_type, repr(step.attrs)) for step in draft.steps if step.op_type not in MOVEMENT)
+        kind = tuple((op.op_type, repr(op.attrs)) for op in draft.ops if op.op_type not in MOVEMENT)
         key = (item.origin.op_type, draft.node.outputs[0].dtype, kind)
         if kind and key not in seen and (checks := _Trial(draft).checks(engine, seed)):
             seen.add(key)
@@ -48,7 +48,7 @@ class _Trial:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         nodes, self.inputs = set[Node](), list[Value]()
-        waiting = [*draft.results.values(), *(r for step in draft.steps for r in step.inputs if isinstance(r, Value))]
+        waiting = [*draft.results.values(), *(r for op in draft.ops for r in op.inputs if isinstance(r, Value))]
         while waiting:
             node = (value := waiting.pop()).producer
             if node and not value.constant and (node in draft.covers or draft.only_reshapes(node)):

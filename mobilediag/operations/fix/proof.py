@@ -12,7 +12,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import Check, ProofRun
 from mobilediag.ir.source import SourceModel
 from mobilediag.rewrites.engine.draft import RESHAPES
-from mobilediag.rewrites.engine.repair import Stage
+from mobilediag.rewrites.engine.repair import Revision
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.inputs import seeded_inputs
@@ -29,7 +29,9 @@ _MOST_SECOND_ELEMENTS = 1 << 30  # in any tensor; a second size past this is onl
 
 
 class Proof:
-    def __init__(self, engine: Engine, start: Stage, end: Stage, result: str, seed: int, progress: Progress) -> None:
+    def __init__(
+        self, engine: Engine, start: Revision, end: Revision, result: str, seed: int, progress: Progress
+    ) -> None:
         self.engine, self.model, self.result, self.seed, self.progress = engine, start.model, result, seed, progress
         self.notices: list[str] = []
         # onnxruntime computes half precision in single, and rounds where a tensor is moved, so any rewrite shows.
@@ -45,7 +47,7 @@ class Proof:
                         self._tolerances |= {result.name: later for result in reader.outputs}
         self._inner = list(self._rewritten_tensors(end))
 
-    def _rewritten_tensors(self, end: Stage) -> Iterator[str]:
+    def _rewritten_tensors(self, end: Revision) -> Iterator[str]:
         made = {value.name for node in end.model.graph.nodes if node.live for value in node.outputs}
         made &= {value.name for node in self.model.graph.nodes for value in node.outputs}
         results = {v.name: v for item in end.applied for v in item.choice.draft.results.values() if v.name in made}

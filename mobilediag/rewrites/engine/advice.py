@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.checks import is_about_cost, rewrites_for
 from mobilediag.results import Finding, Place, Suggestion
 from mobilediag.rewrites import find_rewrite
 from mobilediag.rewrites.engine.describe import form, suggestion
 from mobilediag.rewrites.engine.draft import Draft
-from mobilediag.rewrites.engine.planner import Planner, Verdict
+from mobilediag.rewrites.engine.planner import Planner, Proposal
 
 # For causes that no rewrite of the graph removes: what to change in the model, and how in PyTorch.
 _HINTS = {
@@ -38,29 +39,33 @@ _MOST_NAMED = 12  # nodes, for each of them
 class _Change(NamedTuple):
     """The same steps at one or more places."""
 
+    rewrite: str
     draft: Draft
     obstacle: str
     nodes: list[str]
 
 
-def give_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
-    judge = _judge(analysis)
+def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
+    propose = _proposer(analysis)
     for finding in findings:
         changes: dict[Hashable, _Change] = {}
         obstacles = []
         for place in finding.places:
-            choice, obstacle = judge(place, finding)
+            choice, obstacle = propose(place, finding)
             place.count_after_fix = choice.left if choice and not obstacle else None
             obstacles.append(obstacle)
             if choice:
-                change = _Change(choice.draft, obstacle if analysis.source else "", [])
+                change = _Change(choice.rewrite, choice.draft, obstacle if analysis.source else "", [])
                 changes.setdefault((form(choice.draft), change.obstacle), change).nodes.append(place.node)
         if changes:
             finding.suggestion = _suggested(finding, list(changes.values()))
         elif obstacles and is_about_cost(finding.rule):
             finding.suggestion = _general(finding, obstacles[0])
         elif obstacles and not finding.suggestion:
-            summary = find_rewrite(rewrites_for(finding)[0]).summary
+            rewrites = [find_rewrite(name) for name in rewrites_for(finding)]
+            summary = next(
+                (each for each in rewrites if finding.places[0].op_type in each.op_types), rewrites[0]
+            ).summary
             finding.suggestion = Suggestion(f"{summary} `mobilediag fix` leaves it: {obstacles[0]}.")
 
 
@@ -68,7 +73,7 @@ def _suggested(finding: Finding, changes: list[_Change]) -> Suggestion:
     """Steps hold one place's numbers, so unless they suit every place they say which ones they are for."""
     shown, general = changes[:_MOST_CHANGES], finding.suggestion
     advice = [suggestion(change.draft) for change in shown]
-    sentences = list(dict.fromkeys(each.summary for each in advice))
+    sentences = [_summary(name, alike) for name, alike in grouped_by(lambda change: change.rewrite, shown).items()]
     onnx, pytorch = advice[0].onnx, advice[0].pytorch
     covered = sum(len(change.nodes) for change in shown)
     if len(changes) > 1 or covered < len(finding.places):
@@ -88,6 +93,12 @@ def _suggested(finding: Finding, changes: list[_Change]) -> Suggestion:
     return Suggestion(" ".join(sentences), onnx, pytorch or hint)
 
 
+def _summary(rewrite: str, changes: list[_Change]) -> str:
+    """One sentence for a rewrite: its general one, unless every place words it alike."""
+    first, *others = {change.draft.summary for change in changes}
+    return find_rewrite(rewrite).summary if others else first
+
+
 def _title(nodes: list[str]) -> str:
     names = list(map(printable, nodes[:_MOST_NAMED]))
     if len(nodes) > _MOST_NAMED:
@@ -95,13 +106,13 @@ def _title(nodes: list[str]) -> str:
     return "# at " + "\n#    ".join(names)
 
 
-def _judge(analysis: Analysis) -> Callable[[Place, Finding], Verdict]:
+def _proposer(analysis: Analysis) -> Callable[[Place, Finding], Proposal]:
     if source := analysis.source:
         planner = Planner(analysis, source)
-        return lambda place, finding: planner.verdict(source.nodes.get(place.node), finding)
+        return lambda place, finding: planner.propose(source.nodes.get(place.node), finding)
     from mobilediag.rewrites.engine.from_mnn import MnnAdviser
 
-    return MnnAdviser(analysis).verdict
+    return MnnAdviser(analysis).propose
 
 
 def _general(finding: Finding, obstacle: str) -> Suggestion:

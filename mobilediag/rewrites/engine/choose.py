@@ -8,12 +8,12 @@ from mobilediag.checks import is_about_cost, measure_of, result_findings, rewrit
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding
-from mobilediag.rewrites import find_rewrite, lower_rank
-from mobilediag.rewrites.engine.cost import Burden, burden, no_worse, total
+from mobilediag.rewrites import find_rewrite
+from mobilediag.rewrites.engine.cost import Score, no_worse, score, total
 from mobilediag.rewrites.engine.dims import DeclinedError, planned
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite
 from mobilediag.rewrites.engine.extract import NEW, Extract, neighbourhood
-from mobilediag.rewrites.engine.opsets import OLDEST_OPSET, spell
+from mobilediag.rewrites.engine.opsets import OLDEST_OPSET, in_opset
 from mobilediag.rewrites.engine.samples import Samples
 from mobilediag.target import Target
 
@@ -32,17 +32,20 @@ class _Recipe(NamedTuple):
     left: int
 
 
-class _Outcome(NamedTuple):
+class _Trial(NamedTuple):
     faults: frozenset[tuple[str, str]]  # kind and node, of what MNN would get wrong
-    burdens: list[Burden]  # by release
-    elsewhere: list[Burden]  # by release of the other targets
+    scores: list[Score]  # by release
+    elsewhere: list[Score]  # by release of the other targets
     left: int
 
 
-def shown_release(finding: Finding, analysis: Analysis) -> str:
-    """The release whose counts a finding gives."""
-    on_target = analysis.target.mnn in finding.releases or not finding.releases
-    return analysis.target.mnn if on_target else finding.releases[0]
+def shown_target(finding: Finding, target: Target) -> Target:
+    """The target on the release whose counts a finding gives."""
+    return target if target.mnn in finding.releases or not finding.releases else target.on_release(finding.releases[0])
+
+
+def _oldest(target: Target) -> Target:
+    return target.on_release(target.judged_releases[0])
 
 
 class Chooser:
@@ -57,34 +60,35 @@ class Chooser:
         self.analysis, self.beside = analysis, beside
         self.samples = Samples(model, others)
         self._recipes: dict[Hashable, _Recipe | str] = {}
-        self._islands: dict[Node, Choice | str] = {}
+        self._by_group: dict[Node, Choice | str] = {}
 
     @staticmethod
     def rewrites(node: Node, finding: Finding) -> list[Rewrite]:
         named = map(find_rewrite, rewrites_for(finding))
         return [] if node.domain else [each for each in named if node.op_type in each.op_types or not each.op_types]
 
-    def choose(self, node: Node, finding: Finding, also_on: Iterable[str] = ()) -> Choice | str:
-        """The best rewrite, or why there is none. `also_on` names more releases to cost it on."""
+    def choose(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | str:
+        """The best rewrite, or why there is none. `also_on` names more targets to cost it on."""
         rewrites = self.rewrites(node, finding)
         if node.opset < OLDEST_OPSET:
             return f"rewrites need opset {OLDEST_OPSET} or later"
-        if node in self._islands and rewrites == [lower_rank.REWRITE]:
-            return self._islands[node]
-        seeds = lower_rank.island(self.samples, node) if rewrites == [lower_rank.REWRITE] else [node]
-        shown, judged = shown_release(finding, self.analysis), self.analysis.target.judged_releases
-        releases = tuple(dict.fromkeys((shown, self.analysis.target.mnn, judged[0], *also_on)))
-        choice = self._choose(node, seeds, finding, rewrites, releases)
-        if rewrites == [lower_rank.REWRITE]:
-            self._islands |= dict.fromkeys(seeds, choice)
+        group = rewrites[0].group if len(rewrites) == 1 else None
+        if group and node in self._by_group:
+            return self._by_group[node]
+        seeds = group(self.samples, node) if group else [node]
+        target = self.analysis.target
+        targets = tuple(dict.fromkeys((shown_target(finding, target), target, _oldest(target), *also_on)))
+        choice = self._choose(node, seeds, finding, rewrites, targets)
+        if group:
+            self._by_group |= dict.fromkeys(seeds, choice)
         return choice
 
     def _choose(
-        self, node: Node, seeds: list[Node], finding: Finding, rewrites: list[Rewrite], releases: tuple[str, ...]
+        self, node: Node, seeds: list[Node], finding: Finding, rewrites: list[Rewrite], targets: tuple[Target, ...]
     ) -> Choice | str:
         try:
             near = Extract(self.samples, neighbourhood(seeds))
-            key = (finding.kind, releases, near.nodes.index(node), near.signature())
+            key = (finding.kind, targets, near.nodes.index(node), near.signature())
             known = self._recipes.get(key)
             if isinstance(known, str):
                 return known
@@ -93,7 +97,7 @@ class Chooser:
                     return Choice(known.rewrite.name, self._draft(node, known.rewrite, known.variant), known.left)
                 except DeclinedError:
                     pass  # the layers differ beyond their extracts
-            best = self._recipes[key] = self._best(node, near.nodes, finding, rewrites, releases)
+            best = self._recipes[key] = self._best(node, near.nodes, finding, rewrites, targets)
             if isinstance(best, str):
                 return best
             return Choice(best.rewrite.name, self._draft(node, best.rewrite, best.variant), best.left)
@@ -104,9 +108,9 @@ class Chooser:
         draft = Draft(self.samples, node)
         draft.summary = rewrite.summary
         rewrite.write(draft, *variant)
-        for step in draft.steps:
-            spell(step)
-        if any(len(step.shape) > max(SAFE_RANK, len(step.owner.outputs[0].shape or ())) for step in draft.steps):
+        for op in draft.ops:
+            in_opset(op)
+        if any(len(op.shape) > max(SAFE_RANK, len(op.owner.outputs[0].shape or ())) for op in draft.ops):
             raise DeclinedError("it would need too many axes")
         return draft
 
@@ -119,29 +123,29 @@ class Chooser:
                 except DeclinedError as declined:
                     reasons.append(str(declined))
                     continue
-                form = tuple((step.op_type, planned(step.shape), repr(step.attrs)) for step in draft.steps)
+                form = tuple((op.op_type, planned(op.shape), repr(op.attrs)) for op in draft.ops)
                 if form not in seen:
                     seen.add(form)
                     yield _Recipe(rewrite, variant, 0), draft
 
     def _best(
-        self, node: Node, near: list[Node], finding: Finding, rewrites: list[Rewrite], releases: tuple[str, ...]
+        self, node: Node, near: list[Node], finding: Finding, rewrites: list[Rewrite], targets: tuple[Target, ...]
     ) -> _Recipe | str:
         reasons: list[str] = []
         candidates = list(self._candidates(node, rewrites, reasons))
         if not candidates:
             return reasons[0] if len(set(reasons)) == 1 else "none of the rewrites holds for it"
         extract = Extract(self.samples, [*near, *(covered for _, draft in candidates for covered in draft.covers)])
-        before = self._outcome(extract, None, node, finding, releases)
-        ranked: list[tuple[int, Burden, int, int, _Recipe]] = []
+        before = self._try(extract, None, node, finding, targets)
+        ranked: list[tuple[int, Score, int, int, _Recipe]] = []
         for recipe, draft in candidates:
-            after = before and self._outcome(extract, draft, node, finding, releases)
+            after = before and self._try(extract, draft, node, finding, targets)
             if before and after and _improves(finding, before, after):
                 ranked.append(
                     (
                         len(after.faults),
-                        total(after.burdens + after.elsewhere),
-                        len(draft.steps),
+                        total(after.scores + after.elsewhere),
+                        len(draft.ops),
                         len(ranked),
                         recipe._replace(left=after.left),
                     )
@@ -152,9 +156,9 @@ class Chooser:
             )
         return min(ranked)[-1]
 
-    def _outcome(
-        self, extract: Extract, draft: Draft | None, node: Node, finding: Finding, releases: tuple[str, ...]
-    ) -> _Outcome | None:
+    def _try(
+        self, extract: Extract, draft: Draft | None, node: Node, finding: Finding, targets: tuple[Target, ...]
+    ) -> _Trial | None:
         try:
             model = extract.model(draft)
         except MobilediagError:
@@ -170,23 +174,23 @@ class Chooser:
             for found in result_findings(each)
             for place in found.places
         )
-        if draft and is_about_cost(finding.rule) and not any(step.owner is node for step in draft.steps):
+        if draft and is_about_cost(finding.rule) and not any(op.owner is node for op in draft.ops):
             nodes = set()  # it is gone, and the new nodes are its consumers
-        elsewhere = [burden(o, r) for o in others for r in dict.fromkeys((o.target.judged_releases[0], o.target.mnn))]
+        elsewhere = [score(trial.on(each)) for other in self.beside for each in dict.fromkeys((_oldest(other), other))]
         measure = measure_of(finding.rule)
-        left = measure.largest(trial.on_release(releases[0]), nodes) if measure else 0
-        return _Outcome(faults, [burden(trial, r) for r in releases], elsewhere, left)
+        left = measure.largest(trial.on(targets[0]), nodes) if measure else 0
+        return _Trial(faults, [score(trial.on(each)) for each in targets], elsewhere, left)
 
 
-def _improves(finding: Finding, before: _Outcome, after: _Outcome) -> bool:
+def _improves(finding: Finding, before: _Trial, after: _Trial) -> bool:
     # Another fault that the node had before may stay, for a later round.
     tolerated = {kind for kind, _ in before.faults} - {finding.kind}
     introduced = any(node.startswith(NEW) and kind not in tolerated for kind, node in after.faults)
     if introduced or not is_about_cost(finding.rule):
         return not introduced  # a right result is worth any cost
-    gains_findings = any(new[:2] > old[:2] for old, new in zip(before.burdens, after.burdens, strict=True))
-    mends_error = total(after.burdens).errors < total(before.burdens).errors
+    gains_findings = any(new[:2] > old[:2] for old, new in zip(before.scores, after.scores, strict=True))
+    mends_error = total(after.scores).errors < total(before.scores).errors
     for old, new in zip(before.elsewhere, after.elsewhere, strict=True):
         gains_findings |= new.errors > old.errors or (new[:2] > old[:2] and not mends_error)
-    smaller = after.left < before.left or after.burdens[0][:2] < before.burdens[0][:2]
-    return smaller and not gains_findings and no_worse(total(before.burdens), total(after.burdens))
+    smaller = after.left < before.left or after.scores[0][:2] < before.scores[0][:2]
+    return smaller and not gains_findings and no_worse(total(before.scores), total(after.scores))

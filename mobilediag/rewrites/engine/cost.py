@@ -18,7 +18,7 @@ _FALLBACK = 20  # waiting for the GPU, and starting it again
 _FALLBACK_PASSES = 4  # the copies each way, and the CPU's own pass
 
 
-class Burden(NamedTuple):
+class Score(NamedTuple):
     """Compared in this order."""
 
     errors: int = 0
@@ -40,21 +40,24 @@ def _work(command: Command, cost: Cost) -> float:
     return listed + cost.launches + cost.buffers + (_FALLBACK + _FALLBACK_PASSES * passes if cost.refusal else passes)
 
 
-def burden(analysis: Analysis, release: str) -> Burden:
-    there = analysis.on_release(release)
-    severities = [level for rule in all_rules() if (measure := measure_of(rule)) for level in measure.severities(there)]
-    work = sum(_work(command, cost) for command, cost in there.costs.items())
+def score(analysis: Analysis) -> Score:
+    severities = [
+        level for rule in all_rules() if (measure := measure_of(rule)) for level in measure.severities(analysis)
+    ]
+    work = sum(_work(command, cost) for command, cost in analysis.costs.items())
     # A Raster that falls back still lists its regions.
     work += sum(
-        raster_cost(raster, there.target).launches for raster in there.plan.rasters if there.costs[raster].refusal
+        raster_cost(raster, analysis.target).launches
+        for raster in analysis.plan.rasters
+        if analysis.costs[raster].refusal
     )
-    return Burden(severities.count("error"), severities.count("warning"), work)
+    return Score(severities.count("error"), severities.count("warning"), work)
 
 
-def total(burdens: list[Burden]) -> Burden:
-    return Burden(*map(sum, zip(*burdens, strict=True)))
+def total(scores: list[Score]) -> Score:
+    return Score(*map(sum, zip(*scores, strict=True)))
 
 
-def no_worse(before: Burden, after: Burden) -> bool:
+def no_worse(before: Score, after: Score) -> bool:
     """Fewer errors are worth any cost. Otherwise neither the findings nor the cost may grow."""
     return after.errors < before.errors or (after[:2] <= before[:2] and after.cost < before.cost)

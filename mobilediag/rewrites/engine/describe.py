@@ -13,10 +13,10 @@ from mobilediag.base.phrases import printable, shape_text
 from mobilediag.ir.source import Value
 from mobilediag.results import Suggestion
 from mobilediag.rewrites.engine.dims import Dims, Size, current
-from mobilediag.rewrites.engine.draft import Draft, Ref, Step
-from mobilediag.rewrites.engine.opsets import Operand, spell
+from mobilediag.rewrites.engine.draft import Draft, DraftOp, Ref
+from mobilediag.rewrites.engine.opsets import Operand, in_opset
 
-_MOST_STEPS = 20
+_MOST_OPS = 20
 _MOST_NUMBERS = 12
 _LINE = 80
 _PLAIN_NAME = re.compile(r"(?![ty]\d*$|torch$|F$)[A-Za-z]\w{0,15}", re.ASCII)  # stands in code as it is
@@ -42,18 +42,15 @@ def suggestion(draft: Draft) -> Suggestion:
 
 def form(draft: Draft) -> Hashable:
     """Equal for two drafts whose text differs in nothing but the names of the model's tensors."""
-    numbers: dict[Value | Step, int] = {}
+    numbers: dict[Value | DraftOp, int] = {}
 
     def operand(ref: Ref | None) -> Hashable:
         if isinstance(ref, np.ndarray):
             return ref.shape, ref.tobytes()
         return ref and (numbers.setdefault(ref, len(numbers)), ref.shape)
 
-    steps = [
-        (step.op_type, operand(step), *map(operand, step.inputs), *step.lists.items(), repr(step.attrs))
-        for step in draft.steps
-    ]
-    return draft.summary, *steps
+    ops = [(op.op_type, operand(op), *map(operand, op.inputs), *op.lists.items(), repr(op.attrs)) for op in draft.ops]
+    return draft.summary, *ops
 
 
 def _short(numbers: Sequence[Any]) -> str:
@@ -63,9 +60,9 @@ def _short(numbers: Sequence[Any]) -> str:
 class _Text:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.steps = draft.steps[:_MOST_STEPS]
-        self.rest = [f"# and {len(draft.steps) - _MOST_STEPS:,} more steps"] * (len(draft.steps) > _MOST_STEPS)
-        self.sources = list(dict.fromkeys(r for step in self.steps for r in step.inputs if isinstance(r, Value)))
+        self.ops = draft.ops[:_MOST_OPS]
+        self.rest = [f"# and {len(draft.ops) - _MOST_OPS:,} more steps"] if len(draft.ops) > _MOST_OPS else []
+        self.sources = list(dict.fromkeys(r for op in self.ops for r in op.inputs if isinstance(r, Value)))
         own = {
             value: value.name
             for value in self.sources
@@ -73,10 +70,10 @@ class _Text:
         }
         letters = chain("x" if len(self.sources) == 1 else "abcdefgh", map("x{}".format, count()))
         spare = (letter for letter in letters if letter not in own.values())
-        self.names: dict[Value | Step, str] = {value: own.get(value) or next(spare) for value in self.sources}
-        inner = [step for step in self.steps if step not in draft.results]
-        self.names |= {step: f"t{number}" for number, step in enumerate(inner, 1)}
-        self.names |= {step: f"y{n}" if len(draft.results) > 1 else "y" for n, step in enumerate(draft.results, 1)}
+        self.names: dict[Value | DraftOp, str] = {value: own.get(value) or next(spare) for value in self.sources}
+        inner = [op for op in self.ops if op not in draft.results]
+        self.names |= {op: f"t{number}" for number, op in enumerate(inner, 1)}
+        self.names |= {op: f"y{n}" if len(draft.results) > 1 else "y" for n, op in enumerate(draft.results, 1)}
 
     def name(self, ref: Ref | None) -> str:
         if isinstance(ref, np.ndarray):
@@ -87,12 +84,12 @@ class _Text:
 
     def onnx(self) -> str:
         lines = []
-        for step in self.steps:
-            op_type, operands, attrs = spell(step)
+        for op in self.ops:
+            op_type, operands, attrs = in_opset(op)
             given = ", ".join(f"{k}={_short(v) if isinstance(v, Sequence) and not isinstance(v, str) else repr(v)}"
                               for k, v in attrs.items())  # fmt: skip
             head = f"{op_type}<{given}>".replace("'", '"') if given else op_type
-            lines.append(f"{self.names[step]} = {head}({', '.join(map(self._operand, operands))})")
+            lines.append(f"{self.names[op]} = {head}({', '.join(map(self._operand, operands))})")
         sources = [
             f"# {name} is {'' if name == value.name else printable(value.name) + ' '}{shape_text(value.shape)}"
             for value in self.sources
@@ -104,21 +101,21 @@ class _Text:
         return _short(current(operand)) if isinstance(operand, tuple) else self.name(operand)
 
     def pytorch(self) -> str:
-        """Empty if some step has no plain PyTorch form."""
-        uses = Counter(ref for step in self.steps for ref in step.inputs if isinstance(ref, Step))
-        uses.update(ref for step in self.steps for sizes in step.lists.values() for ref in _measured(sizes))
-        pending: dict[Step, str] = {}
+        """Empty if some op has no plain PyTorch form."""
+        uses = Counter(ref for op in self.ops for ref in op.inputs if isinstance(ref, DraftOp))
+        uses.update(ref for op in self.ops for sizes in op.lists.values() for ref in _measured(sizes))
+        pending: dict[DraftOp, str] = {}
         lines = []
-        for step in self.steps:
-            inputs = [pending.pop(r) if isinstance(r, Step) and r in pending else self.name(r) for r in step.inputs]
-            code = self._call(step, inputs)
+        for op in self.ops:
+            inputs = [pending.pop(r) if isinstance(r, DraftOp) and r in pending else self.name(r) for r in op.inputs]
+            code = self._call(op, inputs)
             if not code:
                 return ""
-            chains = uses[step] == 1 and step not in self.draft.results and step.op_type not in _OPERATORS
+            chains = uses[op] == 1 and op not in self.draft.results and op.op_type not in _OPERATORS
             if chains and len(code) < _LINE // 2 and not self.rest:
-                pending[step] = code
+                pending[op] = code
             else:
-                lines.append(f"{self.names[step]} = {code}")
+                lines.append(f"{self.names[op]} = {code}")
         shapes = ", ".join(f"{self.names[value]} is {shape_text(value.shape)}" for value in self.sources)
         old = _as_written(self.draft)
         return "\n".join([f"# {f'in place of {old}; ' if old else ''}{shapes}", *lines, *self.rest])
@@ -139,9 +136,9 @@ class _Text:
     def _sizes(self, sizes: Dims) -> str:
         return ", ".join(map(self._size, sizes))
 
-    def _call(self, step: Step, inputs: list[str]) -> str:
-        op_type, attrs, lists, x = step.op_type, step.attrs, step.lists, inputs[0]
-        if any(isinstance(ref, np.ndarray) and ref.ndim for ref in step.inputs):
+    def _call(self, op: DraftOp, inputs: list[str]) -> str:
+        op_type, attrs, lists, x = op.op_type, op.attrs, op.lists, inputs[0]
+        if any(isinstance(ref, np.ndarray) and ref.ndim for ref in op.inputs):
             return ""
         if op_type in _OPERATORS:
             return f" {_OPERATORS[op_type]} ".join(inputs)
@@ -152,9 +149,9 @@ class _Text:
         forms: dict[str, Callable[[], str]] = {
             "Identity": lambda: x,
             "Reshape": lambda: f"{x}.reshape({self._reshaped(lists['to'])})",
-            "Expand": lambda: f"{x}.expand({self._expanded(step)})",
+            "Expand": lambda: f"{x}.expand({self._expanded(op)})",
             "Transpose": lambda: f"{x}.permute({', '.join(map(str, attrs['perm']))})",
-            "Slice": lambda: self._sliced(step, x),
+            "Slice": lambda: self._sliced(op, x),
             "Concat": lambda: f"torch.cat([{', '.join(inputs)}], {attrs['axis']})",
             "Softmax": lambda: f"{x}.softmax({attrs['axis']})",
             "LogSoftmax": lambda: f"{x}.log_softmax({attrs['axis']})",
@@ -169,7 +166,7 @@ class _Text:
             stride = indices[1] - first if len(indices) > 1 else -1
             return f"{x}.index_select({attrs['axis']}, torch.arange({first}, {last + stride}, {stride}))"
         if "pads" in lists:
-            return self._padded(step, inputs)
+            return self._padded(op, inputs)
         return forms[op_type]() if op_type in forms else ""
 
     def _reshaped(self, sizes: Dims) -> str:
@@ -177,13 +174,13 @@ class _Text:
             return ", ".join("-1" if size.free else str(size.now) for size in sizes)
         return self._sizes(sizes) or "()"
 
-    def _expanded(self, step: Step) -> str:
-        pairs = zip(step.lists["to"], step.shape, strict=True)
+    def _expanded(self, op: DraftOp) -> str:
+        pairs = zip(op.lists["to"], op.shape, strict=True)
         return ", ".join(self._size(written) if written == size else "-1" for written, size in pairs)
 
-    def _sliced(self, step: Step, x: str) -> str:
-        index, flips = [":"] * len(step.shape), ""
-        for start, end, axis, stride in zip(*step.lists.values(), strict=True):
+    def _sliced(self, op: DraftOp, x: str) -> str:
+        index, flips = [":"] * len(op.shape), ""
+        for start, end, axis, stride in zip(*op.lists.values(), strict=True):
             ends = "" if abs(end.now) > _FAR else self._size(end)
             if stride.now > 0:
                 index[axis.now] = (
@@ -191,16 +188,16 @@ class _Text:
                 )
                 continue
             # PyTorch has no negative step, so the same elements are taken forwards after a flip.
-            source = step.inputs[0]
-            length = (current(source.shape) if isinstance(source, Step) else getattr(source, "shape", ()))[axis.now]
+            source = op.inputs[0]
+            length = (current(source.shape) if isinstance(source, DraftOp) else getattr(source, "shape", ()))[axis.now]
             taken = range(length)[start.now : end.now : stride.now]
             flips += f".flip({axis.now})"
             if len(taken) < length:
                 index[axis.now] = f"{length - 1 - taken.start}:{length - 1 - taken.stop}:{-stride.now}"
         return x + flips + (f"[{', '.join(index)}]" if set(index) != {":"} else "")
 
-    def _padded(self, step: Step, inputs: list[str]) -> str:
-        pads, rank, mode = step.lists["pads"], len(step.shape), step.attrs.get("mode", "constant")
+    def _padded(self, op: DraftOp, inputs: list[str]) -> str:
+        pads, rank, mode = op.lists["pads"], len(op.shape), op.attrs.get("mode", "constant")
         first = next((axis for axis in range(rank) if pads[axis].now or pads[axis + rank].now), rank - 1)
         if mode != "constant" and not 1 <= first <= 2 <= rank <= first + 3:
             return ""  # F.pad mirrors only the last one to three axes, after one or two others
@@ -210,11 +207,11 @@ class _Text:
         return f"F.pad({inputs[0]}, ({amounts}){extra})"
 
 
-def _measured(sizes: Sequence[Size]) -> list[Step]:
-    """The steps whose shapes these sizes are read from."""
+def _measured(sizes: Sequence[Size]) -> list[DraftOp]:
+    """The ops whose shapes these sizes are read from."""
     parts = [part for size in sizes for part in size.recipe[1:]]
     inner = [part for part in parts if isinstance(part, Size)]
-    return [part for part in parts if isinstance(part, Step)] + (_measured(inner) if inner else [])
+    return [part for part in parts if isinstance(part, DraftOp)] + (_measured(inner) if inner else [])
 
 
 def _as_written(draft: Draft) -> str:

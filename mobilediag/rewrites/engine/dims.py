@@ -115,3 +115,7 @@ def isolating(sizes: Dims, axes: Sequence[int]) -> tuple[list[list[int]], list[i
     present = [axis for axis, size in enumerate(sizes) if size != ONE or axis in axes]
     groups = runs(present, lambda axis: axis if axis in axes else None)
     return groups, [groups.index([axis]) for axis in axes]
+
+
+def around_axis(shape: Dims, axis: int, *middle: Size) -> Dims:
+    return product(shape[:axis]), *middle, product(shape[axis + 1 :])

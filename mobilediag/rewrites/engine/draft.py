@@ -1,39 +1,42 @@
-"""A rewrite as abstract steps. ONNX nodes, ONNX text and PyTorch text are all made from these."""
+"""A rewrite as abstract ops. ONNX nodes, ONNX text and PyTorch text are all made from these."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mobilediag.formats.onnx.core import ELEMENT_TYPES
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import DeclinedError, Dims, Size, current, fixed
 from mobilediag.rewrites.engine.samples import Samples
 
-RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"})
+RESHAPES = onnx_ops(OpClass.RESHAPE)
 SAFE_RANK = 8  # every release holds this many axes
-_MOST_STEPS, _MOST_LISTED = 256, 1 << 20
+BUDGETS = (1, 8, 48)  # regions that one op may make; a few more can save a pass over memory
+_MOST_OPS, _MOST_LISTED = 256, 1 << 20
 _MOST_RESHAPES = 4  # how far a rewrite looks through reshapes for the shape it wants
 
 
 @dataclass(eq=False)
-class Step:
+class DraftOp:
     op_type: str
     inputs: tuple[Ref | None, ...]
     shape: Dims
-    owner: Node  # the step goes where this node stands
+    owner: Node  # the op goes where this node stands
     lists: Mapping[str, Dims] = field(default_factory=dict)  # inputs or attributes, as the opset wants them
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
 
-Ref = Value | Step | NDArray[Any]  # a tensor of the model, a step's result, or a new constant
+Ref = Value | DraftOp | NDArray[Any]  # a tensor of the model, an op's result, or a new constant
 
 
 class View(NamedTuple):
-    """A tensor under some shape. It costs a Reshape only if a step reads it under a shape that it doesn't have."""
+    """A tensor under some shape. It costs a Reshape only if an op reads it under a shape that it doesn't have."""
 
     ref: Ref
     stored: Dims
@@ -48,24 +51,24 @@ def literal(contents: Any, dtype: str) -> View:
     return View(array, fixed(*array.shape), fixed(*array.shape))
 
 
-def spellable(steps: int, elements: int = 0) -> None:
-    """Decline before writing out a step for each position of a kernel, or a constant, past any sensible size."""
-    if steps > _MOST_STEPS or elements > _MOST_LISTED:
+def check_size(ops: int, elements: int = 0) -> None:
+    """Decline before writing out an op for each position of a kernel, or a constant, past any sensible size."""
+    if ops > _MOST_OPS or elements > _MOST_LISTED:
         raise DeclinedError("it is too large to spell out")
 
 
 class Draft:
-    """New steps that give some of the model's tensors. Nodes that nothing reads afterwards are removed."""
+    """New ops that give some of the model's tensors. Nodes that nothing reads afterwards are removed."""
 
     def __init__(self, samples: Samples, node: Node) -> None:
         self.samples = samples
         self.node = node  # the one being rewritten
-        self.steps: list[Step] = []
-        self.results: dict[Step, Value] = {}
+        self.ops: list[DraftOp] = []
+        self.results: dict[DraftOp, Value] = {}
         self.covers = [node]  # the nodes that it replaces or reads through
         self.summary = ""
         self.exact = True  # it only moves data
-        self.views: dict[Value, View] = {}  # tensors that are read from a step and no longer from the model
+        self.views: dict[Value, View] = {}  # tensors that are read from an op and no longer from the model
         self._reshapes: dict[tuple[int, Dims], Ref] = {}
 
     def read(self, value: Value) -> View:
@@ -85,8 +88,18 @@ class Draft:
     def operands(self) -> list[View]:
         return [self.operand(index) for index in range(len(self.node.inputs))]
 
+    def axis(self, default: int = 0) -> int:
+        """The node's `axis`, counted from the start."""
+        return int(self.node.attrs.get("axis", default)) % len(self.operand().shape)
+
+    def float_type(self) -> str:
+        """The type of the node's output. Declines any but a float."""
+        if (dtype := self.node.outputs[0].dtype) not in ("float16", "float32", "float64"):
+            raise DeclinedError(f"plainer ops would round its {dtype} values differently")
+        return dtype
+
     def expected(self, index: int = 0) -> Dims:
-        """The node's output shape. Its free sizes can only be read from the step that is given this shape."""
+        """The node's output shape. Its free sizes can only be read from the op that is given this shape."""
         return tuple(Size(size.samples) for size in self.samples.shape(self.node.outputs[index]))
 
     def add(
@@ -98,19 +111,39 @@ class Draft:
         **lists: Dims,
     ) -> View:
         refs = tuple(view and self._real(view) for view in inputs)
-        step = Step(op_type, refs, (), self.node, lists, attrs or {})
-        step.shape = tuple(
-            Size(size.samples, ("axis", step, axis)) if size.free and not size.recipe else size
+        op = DraftOp(op_type, refs, (), self.node, lists, attrs or {})
+        op.shape = tuple(
+            Size(size.samples, ("axis", op, axis)) if size.free and not size.recipe else size
             for axis, size in enumerate(shape)
         )
-        self.steps.append(step)
-        return View(step, step.shape, step.shape)
+        self.ops.append(op)
+        return View(op, op.shape, op.shape)
 
-    def again(self, inputs: Sequence[View | None], shape: Sequence[Size]) -> View:
+    def same_op(self, inputs: Sequence[View | None], shape: Sequence[Size]) -> View:
         """The node's own op, on other inputs."""
         return self.add(self.node.op_type, inputs, shape, self.node.attrs)
 
-    def give(self, view: View, index: int = 0, here: bool = False) -> None:
+    def with_attrs(self, **attrs: Any) -> View:
+        """The node itself, with these attributes set."""
+        if len(self.node.outputs) > 1:
+            raise DeclinedError("it gives its statistics too")
+        inputs = [self.read(value) if value else None for value in self.node.inputs]
+        return self.add(self.node.op_type, inputs, self.expected(), self.node.attrs | attrs)
+
+    def apply(self, op_type: str, x: View, *others: View) -> View:
+        """An elementwise op whose result has the shape of `x`."""
+        return self.add(op_type, [x, *others], x.shape)
+
+    def cast(self, x: View, dtype: str) -> View:
+        return self.add("Cast", [x], x.shape, {"to": ELEMENT_TYPES[dtype]})
+
+    def finite(self, x: View, dtype: str) -> View:
+        """With the largest number in place of an infinity."""
+        if self.node.opset < 11:
+            return self.apply("Clip", x)  # these are its default bounds
+        return self.apply("Clip", x, literal(np.finfo(dtype).min, dtype), literal(np.finfo(dtype).max, dtype))
+
+    def set_output(self, view: View, index: int = 0, here: bool = False) -> None:
         """Make `view` the node's output or, unless `here`, that of a later reshape, which spares one."""
         value = self.node.outputs[index]
         if view.stored != view.shape and not here:
@@ -122,9 +155,9 @@ class Draft:
                 if sum(size.free for size in shape) < 2 and len(shape) <= SAFE_RANK:  # a -1 can stand for the one
                     value, view = later, view.reshaped([Size(size.samples) for size in shape])
         ref = self._real(view)
-        if not isinstance(ref, Step) or ref in self.results:
-            ref = Step("Identity", (ref,), view.shape, self.node)
-            self.steps.append(ref)
+        if not isinstance(ref, DraftOp) or ref in self.results:
+            ref = DraftOp("Identity", (ref,), view.shape, self.node)
+            self.ops.append(ref)
         self.results[ref] = value
         self.covers += filter(None, [self.node, value.producer])
 
@@ -176,6 +209,7 @@ class Rewrite(NamedTuple):
 
     name: str
     summary: str  # the remedy in a sentence; a draft may give one that is more particular
-    op_types: frozenset[str]  # empty for any
+    op_types: Set[str]  # empty for any
     write: Callable[..., None]
     variants: Sequence[tuple[Any, ...]] = ((),)
+    group: Callable[[Samples, Node], list[Node]] | None = None  # the nodes that it replaces as one, if several

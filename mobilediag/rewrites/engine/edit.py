@@ -46,7 +46,7 @@ def edited(model: SourceModel, drafts: Iterable[Draft]) -> tuple["pb.ModelProto"
             origins |= {node.output[0]: owner for node in nodes}
         replaced.update(id(value.producer.proto) for value in draft.results.values() if value.producer)
     old = list(graph.node)
-    new = [n for node in old for n in (*added.get(id(node), ()), *[node] * (id(node) not in replaced))]
+    new = [each for node in old for each in (*added.get(id(node), ()), node) if id(each) not in replaced]
     kept, unused = _swept(old, new, graph)
 
     result = pb.ModelProto()

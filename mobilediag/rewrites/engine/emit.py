@@ -10,8 +10,8 @@ from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import tensor_proto
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import ONE, Dims, Size, current
-from mobilediag.rewrites.engine.draft import Draft, Ref, Step
-from mobilediag.rewrites.engine.opsets import ALLOWZERO, Operand, spell
+from mobilediag.rewrites.engine.draft import Draft, DraftOp, Ref
+from mobilediag.rewrites.engine.opsets import ALLOWZERO, Operand, in_opset
 
 _KIND = pb.AttributeProto
 
@@ -28,13 +28,17 @@ def attribute(name: str, value: Any) -> "pb.AttributeProto":
     return _KIND(name=name, type=_KIND.INTS, ints=value)
 
 
-def _misreads_zero(draft: Draft, step: Step) -> bool:
+def _misreads_zero(draft: Draft, op: DraftOp) -> bool:
     """Before `allowzero`, a 0 in a Reshape's shape stands for the input's size on that axis."""
-    source, wanted = step.inputs[0], step.lists["to"]
-    if step.owner.opset >= ALLOWZERO or sum(size.free for size in wanted) < 2:
+    source, wanted = op.inputs[0], op.lists["to"]
+    if op.owner.opset >= ALLOWZERO or sum(size.free for size in wanted) < 2:
         return False
     given = (
-        source.shape if isinstance(source, Step) else draft.samples.shape(source) if isinstance(source, Value) else ()
+        source.shape
+        if isinstance(source, DraftOp)
+        else draft.samples.shape(source)
+        if isinstance(source, Value)
+        else ()
     )
     return any(
         new == 0 != old
@@ -55,16 +59,16 @@ class Emitter:
         self.nodes: dict[Node, list[pb.NodeProto]] = {}  # by the node where they go
         self._name_of, self._fresh, self._frozen = name_of, fresh, frozen
         self._names: dict[object, str] = {}
-        for step in draft.steps:
-            self._owner = step.owner
-            op_type, operands, attrs = spell(step)
-            result = draft.results.get(step)
+        for op in draft.ops:
+            self._owner = op.owner
+            op_type, operands, attrs = in_opset(op)
+            result = draft.results.get(op)
             inputs = [self._operand(operand) for operand in operands]
-            if op_type == "Reshape" and not frozen and _misreads_zero(draft, step):
-                inputs[0] = self._empty_like(inputs[0], inputs[1], len(step.shape))
-            self._names[step] = self._node(op_type, inputs, attrs, name_of(result) if result else "")
+            if op_type == "Reshape" and not frozen and _misreads_zero(draft, op):
+                inputs[0] = self._empty_like(inputs[0], inputs[1], len(op.shape))
+            self._names[op] = self._node(op_type, inputs, attrs, name_of(result) if result else "")
             if result and result.producer and result is result.producer.outputs[0] and not frozen:
-                self.nodes[step.owner][-1].name = result.producer.proto.name
+                self.nodes[op.owner][-1].name = result.producer.proto.name
 
     def _node(self, op_type: str, inputs: Sequence[str], attrs: dict[str, Any] | None = None, output: str = "") -> str:
         name, origin = self._fresh(f"{self._owner.name}_fix_{op_type}"), self._owner.proto
@@ -98,7 +102,7 @@ class Emitter:
             # A Constant node, since before IR version 4 an initializer would have to be an input too.
             key = (ref.dtype, ref.shape, ref.tobytes())
             return self._once(key, lambda: self._node("Constant", [], {"value": tensor_proto(ref)}))
-        return self._names[ref] if isinstance(ref, Step) else self._name_of(ref)
+        return self._names[ref] if isinstance(ref, DraftOp) else self._name_of(ref)
 
     def _numbers(self, *numbers: int) -> str:
         return self._tensor(np.array(numbers, np.int64))

@@ -9,13 +9,16 @@ from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.formats.onnx.proto import tensor_proto, value_info
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.rewrites.engine.draft import RESHAPES, Draft
 from mobilediag.rewrites.engine.emit import Emitter
 from mobilediag.rewrites.engine.samples import Samples
 
 # Regions fuse through these, so what lies beyond them can change a count.
-MOVEMENT = RESHAPES | {"Transpose", "Tile", "Expand", "Slice", "Pad", "Concat", "Split", "DepthToSpace", "SpaceToDepth"}
+MOVEMENT = RESHAPES | onnx_ops(
+    OpClass.TRANSPOSE, OpClass.BLOCK_SHUFFLE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT, OpClass.PAD, OpClass.CONCAT
+)
 _MOST_NODES = 12
 _MOST_EDGES = 32
 _MOST_INTEGERS = 64  # constants that may steer an op are copied; weights never are

@@ -14,7 +14,7 @@ from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.slices import slice_bounds
 from mobilediag.results import Finding, Place
 from mobilediag.rewrites.engine.emit import attribute
-from mobilediag.rewrites.engine.planner import Planner, Verdict
+from mobilediag.rewrites.engine.planner import Planner, Proposal
 
 _ADVICE_ONLY = "only an ONNX model can be rewritten"
 _BINARY = {
@@ -65,19 +65,19 @@ class MnnAdviser:
             for tensor in op.inputs:
                 self.readers[tensor].append(op)
 
-    def verdict(self, place: Place, finding: Finding) -> Verdict:
+    def propose(self, place: Place, finding: Finding) -> Proposal:
         op = self.ops.get(place.node)
         if op is None or place is not finding.places[0] or not _translated(op):
-            return Verdict(None, _ADVICE_ONLY)
+            return Proposal(None, _ADVICE_ONLY)
         repeats = [self.producers[tensor] for tensor in op.inputs[:2] if tensor in self.producers]
         before = [other for other in repeats if other.type in ("Tile", "BroadcastTo")]
         after = self.readers[op.outputs[0]] if op.type in ("Tile", "BroadcastTo") else []
         try:
             model = read_onnx(self.analysis.model.path, proto=self._model([*before, op, *after[:8]]))
         except MobilediagError:
-            return Verdict(None, _ADVICE_ONLY)
-        choice, obstacle = Planner(self.analysis, model, static=True).verdict(model.nodes[place.node], finding)
-        return Verdict(choice, obstacle or _ADVICE_ONLY)
+            return Proposal(None, _ADVICE_ONLY)
+        choice, obstacle = Planner(self.analysis, model, static=True).propose(model.nodes[place.node], finding)
+        return Proposal(choice, obstacle or _ADVICE_ONLY)
 
     def _model(self, near: list[Op]) -> "pb.ModelProto":
         proto = pb.ModelProto(ir_version=8, opset_import=[pb.OperatorSetIdProto(version=17)])

@@ -1,4 +1,4 @@
-"""How each opset spells a step: the op's name, and which of its lists are attributes and which inputs."""
+"""How each opset writes an op: the op's name, and which of its lists are attributes and which inputs."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mobilediag.rewrites.engine.dims import DeclinedError, Dims, current, settled
-from mobilediag.rewrites.engine.draft import Ref, Step
+from mobilediag.rewrites.engine.draft import DraftOp, Ref
 
 OLDEST_OPSET = 9
 # The opset from which an op takes its lists as inputs. Those not named always did.
@@ -17,35 +17,35 @@ ALLOWZERO = 14
 Operand = Ref | Dims | None
 
 
-class Spelled(NamedTuple):
+class OpsetForm(NamedTuple):
     op_type: str
     operands: list[Operand]
     attrs: dict[str, Any]
 
 
-def spell(step: Step) -> Spelled:
-    opset, attrs, lists = step.owner.opset, dict(step.attrs), dict(step.lists)
+def in_opset(op: DraftOp) -> OpsetForm:
+    opset, attrs, lists = op.owner.opset, dict(op.attrs), dict(op.lists)
     if "scales" in lists:
-        return _nearest(step, np.array(current(lists["scales"]), np.float32))
-    if opset < _AS_INPUTS.get(step.op_type, 0):
+        return _nearest(op, np.array(current(lists["scales"]), np.float32))
+    if opset < _AS_INPUTS.get(op.op_type, 0):
         if any(stride.now != 1 for stride in lists.pop("steps", ())):
             raise DeclinedError(f"opset {opset} has no Slice with steps")
-        return Spelled(step.op_type, [*step.inputs], attrs | {name: settled(sizes) for name, sizes in lists.items()})
-    if step.op_type == "Reshape":
+        return OpsetForm(op.op_type, [*op.inputs], attrs | {name: settled(sizes) for name, sizes in lists.items()})
+    if op.op_type == "Reshape":
         free = sum(size.free for size in lists["to"])
         if free == 1:
-            return Spelled(
-                "Reshape", [*step.inputs, np.array([-1 if s.free else s.now for s in lists["to"]], np.int64)], {}
+            return OpsetForm(
+                "Reshape", [*op.inputs, np.array([-1 if s.free else s.now for s in lists["to"]], np.int64)], {}
             )
         if free and opset >= ALLOWZERO:
             attrs["allowzero"] = 1  # a free size may be 0, as in an empty cache
-    return Spelled(step.op_type, [*step.inputs[:1], *lists.values(), *step.inputs[1:]], attrs)
+    return OpsetForm(op.op_type, [*op.inputs[:1], *lists.values(), *op.inputs[1:]], attrs)
 
 
-def _nearest(step: Step, scales: NDArray[Any]) -> Spelled:
-    opset, attrs = step.owner.opset, {"mode": "nearest"}
+def _nearest(op: DraftOp, scales: NDArray[Any]) -> OpsetForm:
+    opset, attrs = op.owner.opset, {"mode": "nearest"}
     if opset < 11:
-        return Spelled("Upsample" if opset < 10 else "Resize", [*step.inputs, scales], attrs)
+        return OpsetForm("Upsample" if opset < 10 else "Resize", [*op.inputs, scales], attrs)
     region = np.zeros(0, np.float32) if opset < 13 else None
     attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return Spelled("Resize", [*step.inputs, region, scales], attrs)
+    return OpsetForm("Resize", [*op.inputs, region, scales], attrs)

@@ -33,5 +33,5 @@ class Overridable:
 
     def frozen_by(self, draft: Draft) -> frozenset[str]:
         """Those whose contents the draft holds as numbers, since it no longer reads them."""
-        read = (ref for step in draft.steps for ref in step.inputs if isinstance(ref, Value))
+        read = (ref for op in draft.ops for ref in op.inputs if isinstance(ref, Value))
         return self._behind(value for node in draft.covers for value in node.inputs) - self._behind(read)

@@ -19,7 +19,7 @@ UNSTEADY = "its shape depends on data or on a branch"
 IN_BODY = "it is inside an If, Loop or Scan, where the proof can't be sure to run it"
 
 
-class Verdict(NamedTuple):
+class Proposal(NamedTuple):
     choice: Choice | None  # worth suggesting, even where there is an obstacle
     obstacle: str = ""  # why `fix` leaves the place
 
@@ -71,17 +71,17 @@ class Planner:
         name = "" if self.static else min(self._overridable.frozen_by(draft), default="") or max(shaping, default="")
         return name and f"the rewrite holds only at the stored value of the input {name!r}, so it needs --static"
 
-    def verdict(self, node: Node | None, finding: Finding, also_on: Iterable[str] = ()) -> Verdict:
+    def propose(self, node: Node | None, finding: Finding, also_on: Iterable[Target] = ()) -> Proposal:
         if node is None:
-            return Verdict(None, "no single node causes it")
+            return Proposal(None, "no single node causes it")
         if not Chooser.rewrites(node, finding):
-            return Verdict(None, f"there is no rewrite for this {node.op_type}")
+            return Proposal(None, f"there is no rewrite for this {node.op_type}")
         obstacle = IN_BODY if node not in self._top else UNSTEADY if node.outputs[0] in self._unsteady else ""
         chooser = self._at_these_sizes if obstacle else self._at_any_size
         choice = chooser.choose(node, finding, also_on)
         if isinstance(choice, Choice):
-            return Verdict(choice, obstacle or self._freezes(choice.draft))
+            return Proposal(choice, obstacle or self._freezes(choice.draft))
         if chooser is not self._at_these_sizes:
             pinned = self._at_these_sizes.choose(node, finding, also_on)
-            return Verdict(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Verdict(None, pinned)
-        return Verdict(None, choice)
+            return Proposal(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Proposal(None, pinned)
+        return Proposal(None, choice)

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 from itertools import product as combinations
 from typing import NamedTuple
 
-from mobilediag.rewrites.drop_repeat import unrepeated
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, product
 from mobilediag.rewrites.engine.draft import Draft, View
-from mobilediag.rewrites.split_transpose import transposed
+from mobilediag.rewrites.engine.repeats import unrepeated
+from mobilediag.rewrites.engine.transposes import transposed
 
 PRODUCTS = frozenset({"MatMul", "Einsum"})
 Labels = list[Hashable]
@@ -45,7 +45,7 @@ def _term(text: str, rank: int) -> Labels:
 def _labels(draft: Draft, ranks: list[int]) -> tuple[Labels, Labels, Labels]:
     if draft.node.op_type == "MatMul":
         terms = ["...mk" if ranks[0] > 1 else "k", "...kn" if ranks[1] > 1 else "k"]
-        terms.append("..." + "m" * (ranks[0] > 1) + "n" * (ranks[1] > 1))
+        terms.append("..." + ("m" if ranks[0] > 1 else "") + ("n" if ranks[1] > 1 else ""))
     else:
         terms = re.split(",|->", draft.node.attrs["equation"].replace(" ", ""))
     if len(ranks) != 2 or len(terms) != 3:
@@ -90,3 +90,20 @@ def product_of(draft: Draft) -> Product:
             shape = tuple(sizes.get(label, ONE) for label in output)
             return Product(left, right, [label for label in output if label in sizes], summed, sizes, shape)
     raise DeclinedError("it sums over an axis of one operand only")
+
+
+def folded(draft: Draft, swap: bool = False) -> View:
+    """`swap` puts the right operand first, which spares a Transpose of the result when that is the large one."""
+    whole = product_of(draft)
+    first, second = (whole.right, whole.left) if swap else (whole.left, whole.right)
+    batch = [label for label in whole.output if label in first.labels and label in second.labels]
+    rows = [label for label in whole.output if label not in second.labels]
+    columns = [label for label in whole.output if label not in first.labels]
+    lead = [size for size in [whole.size(batch)] if size != ONE]
+    height, depth, width = whole.size(rows), whole.size(whole.summed), whole.size(columns)
+    left = arranged(draft, first, batch + rows + whole.summed).reshaped((*lead, height, depth))
+    right = arranged(draft, second, batch + whole.summed + columns).reshaped((*lead, depth, width))
+    labels = batch + rows + columns
+    result = draft.add("MatMul", [left, right], (*lead, height, width))
+    result = result.reshaped([whole.sizes[label] for label in labels])
+    return arranged(draft, Factor(result, labels), whole.output).reshaped(whole.shape)

@@ -17,16 +17,14 @@ from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding, Place
 from mobilediag.rewrites import actionable
-from mobilediag.rewrites.engine.choose import Choice, shown_release
-from mobilediag.rewrites.engine.cost import burden
+from mobilediag.rewrites.engine.choose import Choice, shown_target
+from mobilediag.rewrites.engine.cost import score
 from mobilediag.rewrites.engine.edit import edited
 from mobilediag.rewrites.engine.planner import Planner
 from mobilediag.target import Target
 
 _MOST_SCANS = 40  # a model usually takes one to three; the rest are for finding a rewrite that backfires
 _BACKFIRES = "its rewrite makes the model as a whole no better"
-
-Releases = set[tuple[Target, str]]
 
 
 class Applied(NamedTuple):
@@ -51,12 +49,12 @@ class Scan(NamedTuple):
         return self.places(lambda finding: finding.severity == "error")
 
     @property
-    def releases_hit(self) -> Releases:
-        return {(self.analysis.target, shown_release(finding, self.analysis)) for finding in actionable(self.findings)}
+    def targets_hit(self) -> set[Target]:
+        return {shown_target(finding, self.analysis.target) for finding in actionable(self.findings)}
 
 
 @dataclass
-class Stage:
+class Revision:
     """The model after some rounds."""
 
     model: SourceModel
@@ -70,8 +68,7 @@ class Stage:
     def analysis(self) -> Analysis:
         return self.scans[0].analysis
 
-    def standing(self, releases: Releases) -> tuple[float, ...]:
-        analyses = {scan.analysis.target: scan.analysis for scan in self.scans}
+    def standing(self, costed: set[Target]) -> tuple[float, ...]:
         return (
             sum(
                 scan.places(lambda finding: not is_about_cost(finding.rule) and finding.severity != "note")
@@ -79,12 +76,12 @@ class Stage:
             ),
             sum(scan.errors for scan in self.scans),
             sum(scan.places(lambda finding: finding.severity == "warning") for scan in self.scans),
-            fsum(burden(analyses[target], release).cost for target, release in releases),
+            fsum(score(self.analysis.on(target)).cost for target in costed),
         )
 
-    def improves_on(self, before: "Stage", releases: Releases) -> bool:
+    def improves_on(self, before: "Revision", costed: set[Target]) -> bool:
         """One target's gain never pays for another's new error, unless it is a right result in place of a wrong one."""
-        now, then = self.standing(releases), before.standing(releases)
+        now, then = self.standing(costed), before.standing(costed)
         harmed = any(new.errors > old.errors for old, new in zip(before.scans, self.scans, strict=True))
         return now < then and (now[0] < then[0] or not harmed)
 
@@ -98,79 +95,81 @@ class Scanner:
     targets: tuple[Target, ...]
     thresholds: Thresholds
 
-    def scan(self, proto: "pb.ModelProto", model: SourceModel | None = None) -> Stage:
+    def scan(self, proto: "pb.ModelProto", model: SourceModel | None = None) -> Revision:
         """`model` is `proto` as already read."""
         read = partial(read_onnx, self.path, proto=proto)
         model = model or read(self.sizes)
         analyses = map(Analysis(model, self.targets[0], read, self.thresholds).on, self.targets)
-        return Stage(model, [Scan(analysis, run_checks(analysis)) for analysis in analyses])
+        return Revision(model, [Scan(analysis, run_checks(analysis)) for analysis in analyses])
 
 
 class Repair:
-    def __init__(self, scanner: Scanner, start: Stage, static: bool, progress: Progress) -> None:
+    def __init__(self, scanner: Scanner, start: Revision, static: bool, progress: Progress) -> None:
         self.scanner, self.start, self.static, self.progress = scanner, start, static, progress
         self._scans = 0
-        self._releases = {(target, target.mnn) for target in scanner.targets}  # and those on which a finding showed
+        self._costed = set(scanner.targets)  # and those of their releases on which a finding showed
         self._backfired: set[tuple[Target, str]] = set()
 
-    def run(self) -> Stage:
-        stage: Stage = self.start
-        while (proposals := list(self._proposals(stage))) and self._scans < _MOST_SCANS:
-            stage = self._round(stage, proposals)
-        return stage
+    def run(self) -> Revision:
+        revision: Revision = self.start
+        while (proposals := list(self._proposals(revision))) and self._scans < _MOST_SCANS:
+            revision = self._round(revision, proposals)
+        return revision
 
-    def _proposals(self, stage: Stage) -> Iterator[Applied]:
+    def _proposals(self, revision: Revision) -> Iterator[Applied]:
         """Two rewrites that touch one node don't go into one round: the second is chosen again in the next."""
         taken = set[Node]()
-        for scan in stage.scans:
+        for scan in revision.scans:
             target = scan.analysis.target
-            planner = Planner(scan.analysis, stage.model, self.static, [t for t in self.scanner.targets if t != target])
-            self._releases |= scan.releases_hit
-            releases = sorted(release for judged, release in self._releases if judged == target)
+            planner = Planner(
+                scan.analysis, revision.model, self.static, [t for t in self.scanner.targets if t != target]
+            )
+            self._costed |= scan.targets_hit
+            costed = [each for each in map(target.on_release, target.judged_releases) if each in self._costed]
             for finding, place in ((each, place) for each in actionable(scan.findings) for place in each.places):
-                node = stage.model.nodes.get(place.node)
+                node = revision.model.nodes.get(place.node)
                 if node in taken:
                     continue
-                choice, obstacle = planner.verdict(node, finding, releases)
+                choice, obstacle = planner.propose(node, finding, costed)
                 obstacle = _BACKFIRES if (target, place.node) in self._backfired else obstacle
                 if obstacle:
-                    stage.obstacles[finding.kind, place.node] = obstacle
+                    revision.obstacles[finding.kind, place.node] = obstacle
                 elif node and choice and taken.isdisjoint(choice.draft.covers):
                     taken.update(choice.draft.covers)
-                    yield Applied(finding, place, choice, self._origin(stage, node), target)
+                    yield Applied(finding, place, choice, self._origin(revision, node), target)
 
-    def _origin(self, stage: Stage, node: Node) -> Node:
-        return stage.origins.get(node.outputs[0].name) or self.start.model.nodes.get(node.name, node)
+    def _origin(self, revision: Revision, node: Node) -> Node:
+        return revision.origins.get(node.outputs[0].name) or self.start.model.nodes.get(node.name, node)
 
-    def _round(self, stage: Stage, proposals: list[Applied]) -> Stage:
-        """The next stage, or the same one after learning what to propose differently."""
+    def _round(self, revision: Revision, proposals: list[Applied]) -> Revision:
+        """The next revision, or the same one after learning what to propose differently."""
         batches = [proposals]
         while batches and self._scans < _MOST_SCANS:
             batch = batches.pop()
             self._scans += 1
-            self.progress(f"Scanning the model with {counted(len(stage.applied) + len(batch), 'rewrite')}")
-            after = self._applied(stage, batch)
-            if after and after.improves_on(stage, self._releases):
+            self.progress(f"Scanning the model with {counted(len(revision.applied) + len(batch), 'rewrite')}")
+            after = self._applied(revision, batch)
+            if after and after.improves_on(revision, self._costed):
                 return after
-            hit = {release for scan in after.scans for release in scan.releases_hit} if after else set()
-            if not hit <= self._releases:
-                self._releases |= hit
+            hit = {target for scan in after.scans for target in scan.targets_hit} if after else set()
+            if not hit <= self._costed:
+                self._costed |= hit
                 break
             if len(batch) == 1:
                 self._backfired.add((batch[0].target, batch[0].place.node))
             else:
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
-        return stage
+        return revision
 
-    def _applied(self, stage: Stage, batch: list[Applied]) -> Stage | None:
+    def _applied(self, revision: Revision, batch: list[Applied]) -> Revision | None:
         drafts = [item.choice.draft for item in batch]
-        proto, owners = edited(stage.model, drafts)
+        proto, owners = edited(revision.model, drafts)
         try:
             after = self.scanner.scan(proto)
         except MobilediagError:
             return None
-        after.origins = stage.origins | {name: self._origin(stage, node) for name, node in owners.items()}
-        after.applied = stage.applied + batch
-        owners_of_rounded = (step.owner for draft in drafts if not draft.exact for step in draft.steps)
-        after.rounded = stage.rounded | {self._origin(stage, node) for node in owners_of_rounded}
+        after.origins = revision.origins | {name: self._origin(revision, node) for name, node in owners.items()}
+        after.applied = revision.applied + batch
+        owners_of_rounded = (op.owner for draft in drafts if not draft.exact for op in draft.ops)
+        after.rounded = revision.rounded | {self._origin(revision, node) for node in owners_of_rounded}
         return after

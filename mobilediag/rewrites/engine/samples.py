@@ -27,7 +27,9 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
     alone = [_first(analysis.with_size(axis, change(axis.size)) for change in _ALONE) for axis in axes]
     # An axis that can't move alone may be tied to others, or be fixed by the weights, as a channel count is.
     movable = [set(axis.places) for axis, moved in zip(axes, alone, strict=True) if moved]
-    groups = [{place for axis in axes for place in axis.places}] + [Places().union(*movable)] * (not all(alone))
+    groups = [{place for axis in axes for place in axis.places}]
+    if not all(alone):
+        groups.append(Places().union(*movable))
     near, large, small = (
         _first(_moved(analysis, places, change) for places in groups for change in row)
         for row in (_NEAR, _LARGE, _SMALL)

@@ -11,7 +11,7 @@ import pytest
 
 import mobilediag
 from mobilediag.operations.fix.proof import difference
-from mobilediag.rewrites import plain_ops, split_repeat
+from mobilediag.rewrites import reduce_with_sum, split_repeat
 from mobilediag.rewrites.engine import choose
 from testkit.fix_trials import feeds_for, fixed, keeps_outputs
 from testkit.support import MODELS, SAMPLES, parse, run_cli
@@ -81,7 +81,7 @@ def test_a_weightless_graph_gets_a_plan_and_no_file(tmp_path):
 def test_a_wrong_rewrite_is_caught_and_nothing_is_written(tmp_path, monkeypatch):
     def negated(draft):
         result = split_repeat.repeated(draft)
-        draft.give(draft.add("Neg", [result], result.shape))
+        draft.set_output(draft.add("Neg", [result], result.shape))
 
     monkeypatch.setattr(choose, "find_rewrite", lambda _: split_repeat.REWRITE._replace(write=negated, variants=[()]))
     (tmp_path / "fixed.onnx").write_text("earlier")
@@ -221,11 +221,11 @@ def test_a_folder_gets_the_models_name_and_a_link_is_written_through(tmp_path):
 @pytest.mark.parametrize("stable", [True, False])
 def test_arithmetic_that_overflows_is_caught_behind_small_values(tmp_path, monkeypatch, stable):
     def overflowing(draft, x, axes, _):
-        total = plain_ops.reduced(draft, "ReduceSum", draft.add("Exp", [x], x.shape), axes)
+        total = reduce_with_sum.reduced(draft, "ReduceSum", draft.add("Exp", [x], x.shape), axes)
         return draft.add("Log", [total], total.shape)
 
     if not stable:
-        monkeypatch.setattr(plain_ops, "_log_sum_exp", overflowing)
+        monkeypatch.setattr(reduce_with_sum, "_log_sum_exp", overflowing)
     text = "g (float[6,5] x) => (float[6,1] y) <int64[1] a = {1}> { t = Tanh (x)  y = ReduceLogSumExp (t, a) }"
     result, *_ = fixed(parse(text, 18), tmp_path, proof=True)
     assert all(check.passed for check in result.proof[0].checks)

@@ -11,7 +11,7 @@ from mobilediag.ir.source import Node, Value
 from mobilediag.results import Suggestion
 
 _NEVER_NEGATIVE = ("Abs", "Relu", "Exp", "Sqrt", "Sigmoid", "Softmax", "Softplus")
-_ignored = partial(Fault, rule="ignored-attribute", remedy="plain-ops", ran_on=ON_ARM)
+_ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
 _unsupported = partial(
     Fault, rule="unsupported-op", effect=NO_SESSION, source=IMPORTER + "BinaryOpOnnx.cpp", ran_on=ON_ARM
 )
@@ -60,6 +60,7 @@ def _takes_signed_remainder(node: Node) -> Detail:
 
 FLOAT_MOD = _ignored(
     kind="float-mod",
+    remedy="signed-remainder",
     message="MNN ignores the fmod of Mod.",
     trigger=OnNode("Mod", _takes_signed_remainder),
     severity="warning",
@@ -80,7 +81,12 @@ def _slope_off_channels(node: Node, looks_like_channels: bool) -> Detail:
     ) == looks_like_channels and f"applied along axis 1, not {shape_text(axes)}"
 
 
-_prelu = partial(_ignored, message="MNN ignores the slope's shape of PRelu.", source=ONNX_PASS + "OnnxPrelu.cpp")
+_prelu = partial(
+    _ignored,
+    remedy="plain-prelu",
+    message="MNN ignores the slope's shape of PRelu.",
+    source=ONNX_PASS + "OnnxPrelu.cpp",
+)
 
 PRELU_AXIS = _prelu(
     kind="prelu-axis",
@@ -99,6 +105,7 @@ PRELU_ANY_AXIS = _prelu(
 
 SHRINK = _ignored(
     kind="shrink",
+    remedy="plain-shrink",
     message="MNN computes Shrink wrongly.",
     trigger=OnNode("Shrink", lambda _: "for negative values"),
     source="source/math/Vec.hpp",

@@ -108,7 +108,7 @@ LAST_INDEX = _ignored(
         ("ArgMax", "ArgMin"), lambda n: bool(n.attrs.get("select_last_index")) and "ties give the first index"
     ),
     severity="warning",
-    remedy="plain-ops",
+    remedy="last-index",
     source=IMPORTER + "ArgMaxOnnx.cpp",
     example="g (float[4,16] x) => (y) { s = Sign (x) y = ArgMax <axis = 1, select_last_index = 1> (s) }",
     near_miss={", select_last_index = 1": ""},
@@ -166,7 +166,7 @@ UNEVEN_SPLIT = _ignored(
     kind="uneven-split",
     message="MNN ignores the uneven parts of Split.",
     trigger=OnNode("Split", _splits_unevenly),
-    remedy="plain-ops",
+    remedy="slice-parts",
     source=SHAPES + "ShapeSlice.cpp",
     example="g (float[7,4] x) => (a, b) { a, b = Split <num_outputs = 2> (x) }",
     near_miss={"[7,4]": "[8,4]"},

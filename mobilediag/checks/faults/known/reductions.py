@@ -13,9 +13,11 @@ from mobilediag.ir.source import Node
 _COMPOSITE = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
 _PLAIN = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 _SMALL_VARIANCE = 1e-3  # below this, ONNX's default epsilon changes the result by more than 0.5%
-_ignored = partial(Fault, rule="ignored-attribute", remedy="plain-ops", ran_on=ON_ARM)
-_composite = partial(_ignored, source=ONNX_PASS + "OnnxReduceL2.cpp")
-_softmax = partial(_ignored, message="MNN ignores the flattening, before opset 13, of {op}.", opset=11)
+_ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
+_composite = partial(_ignored, remedy="reduce-with-sum", source=ONNX_PASS + "OnnxReduceL2.cpp")
+_softmax = partial(
+    _ignored, remedy="flat-softmax", message="MNN ignores the flattening, before opset 13, of {op}.", opset=11
+)
 _norm = partial(_ignored, source=ONNX_PASS + "OnnxBatchNormMerge.cpp")
 
 
@@ -26,6 +28,7 @@ def _should_reduce_nothing(node: Node) -> Detail:
 
 REDUCE_NOOP = _ignored(
     kind="reduce-noop",
+    remedy=("drop-reduction", "reduce-with-sum"),
     message="MNN ignores the noop_with_empty_axes of {op}.",
     trigger=OnNode(_COMPOSITE + _PLAIN, _should_reduce_nothing),
     source=IMPORTER + "ReduceOnnx.cpp",
@@ -60,6 +63,7 @@ REDUCE_KEEPDIMS = _composite(
 
 LOG_SOFTMAX_DEFAULT = _ignored(
     kind="log-softmax-default",
+    remedy="flat-softmax",
     message="MNN's converter reads past the attributes of a LogSoftmax that has no axis.",
     trigger=OnNode("LogSoftmax", lambda node: "axis" not in node.attrs and "no axis attribute"),
     effect=MAY_CRASH,
@@ -108,7 +112,9 @@ def _counts_axis_from_start(node: Node, first: bool) -> Detail:
     return axis >= 0 and (axis == 0) == first and len(node.outputs) == 1 and f"axis {axis}"
 
 
-_layer_norm = partial(_norm, message="MNN ignores the axis of LayerNormalization.", since="3.0.4")
+_layer_norm = partial(
+    _norm, remedy="negative-axis", message="MNN ignores the axis of LayerNormalization.", since="3.0.4"
+)
 
 NORM_FIRST_AXIS = _layer_norm(
     kind="norm-first-axis",
@@ -136,6 +142,7 @@ def _needs_default_epsilon(node: Node) -> Detail:
 
 DEFAULT_EPSILON = _norm(
     kind="default-epsilon",
+    remedy="explicit-epsilon",
     message="MNN ignores the default epsilon of {op}.",
     trigger=OnNode(("BatchNormalization", "InstanceNormalization"), _needs_default_epsilon),
     severity="warning",
