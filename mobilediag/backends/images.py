@@ -9,6 +9,7 @@ from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel
 from mobilediag.ir.sizes import Shape
+from mobilediag.ir.window import Convolution
 
 USUAL_IMAGE_LIMIT = 16384
 
@@ -40,8 +41,7 @@ def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
     if not isinstance(command, Kernel):
         return
     if command.type == "Convolution":
-        common = command.params.get("common", {})
-        window = common.get("kernelY", 1), common.get("kernelX", 1)
+        window = Convolution.of(command.params.get("common", {})).kernel
         inputs, outputs = extent(command.inputs[0]).channel, extent(command.outputs[0]).channel
         width, height, weights = _packs(inputs) * PACK, _packs(outputs), (outputs, inputs, *window)
         if traits.images == "every-tensor":

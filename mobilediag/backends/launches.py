@@ -6,6 +6,7 @@ from mobilediag.backends.packing import PACK, extent, is_packed
 from mobilediag.backends.runs import count_runs
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.plan import Kernel, Loop, Raster
+from mobilediag.ir.window import Convolution
 
 _THREE_STAGES = 3  # rearrange the input, compute, rearrange the result
 
@@ -71,14 +72,14 @@ def kernel_launches(kernel: Kernel, traits: BackendTraits) -> int:
 
 
 def _convolution_launches(kernel: Kernel, methods: frozenset[str]) -> int:
-    common = kernel.params.get("common", {})
     source, result = kernel.inputs[0].shape or (), kernel.outputs[0].shape or ()
     if not methods or len(source) < 3 or len(result) < 3 or len(kernel.inputs) > 1:
         return 1
-    dense = all(common.get(key, 1) == 1 for key in ("strideX", "strideY", "dilateX", "dilateY"))
+    convolution = Convolution.of(kernel.params.get("common", {}))
+    dense = all(window.stride == window.dilation == 1 for window in convolution.windows)
     batch, inputs, height, width = (*source, 1)[:4]
     outputs, pixels = result[1], prod(result[2:])
-    window = common.get("kernelY", 1), common.get("kernelX", 1)
+    window = convolution.kernel
     if "unfolded-windows" in methods:
         return 1 if dense and window == (1, 1) and source[2:] == result[2:] else _THREE_STAGES
     if not dense:

@@ -23,6 +23,9 @@ class Rule:
     evidence: Literal["run", "source"] = "source"  # of the findings that come from no fault's record, as the next
     rewrites: Sequence[str] = ()
     thresholds: Mapping[str, int] = field(default_factory=dict)
+    config_table: str = ""  # a table of the configuration that stands for `thresholds.<name>`
+    acceptable: bool = True  # whether an ignore or a baseline can accept its findings
+    compares_operands: bool = False  # its places have no count, so a baseline compares their constants and shapes
     example: Mapping[str, Any] = field(default_factory=dict)  # the options under which the page's example fires
 
 

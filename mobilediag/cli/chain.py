@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import mobilediag
+from mobilediag.base import defaults
 from mobilediag.cli import options, running
 
 
@@ -18,17 +19,17 @@ def command(
     output: Annotated[
         str | None, typer.Option("-o", "--output", metavar="FILE.onnx", help="Write both ONNX models as one.")
     ] = None,
-    backend: running.Backend = "cpu",
+    backend: running.Backend = defaults.TIMED_BACKEND,
     shape: options.Shapes = None,
     dim: options.Dims = None,
     inputs: options.Inputs = None,
-    seed: running.Seed = 0,
+    seed: running.Seed = defaults.SEED,
     threads: running.Threads = None,
-    warmup: running.Warmup = 3,
-    runs: running.Runs = 20,
+    warmup: running.Warmup = defaults.WARMUP,
+    runs: running.Runs = defaults.RUNS,
     output_format: running.OutputFormat = running.Format.text,
     html: options.Html = None,
-    timeout: options.Timeout = 300,
+    timeout: options.Timeout = defaults.TIMEOUT,
 ) -> None:
     """Check and time the hand-over from one model to the next."""
     html = running.guarded_html(html, models=[first, second], reads=[inputs], others=[output])

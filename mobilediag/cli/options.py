@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, TextIO
 
@@ -12,14 +12,28 @@ import typer
 from mobilediag.base.phrases import printable
 from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
+from mobilediag.target import ALL_BACKENDS, BACKENDS, MEMORY_MODES, PRECISIONS
+from mobilediag.target.releases import known
 
-Backend = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="metal (the default), opencl-image (or opencl), opencl-buffer or vulkan."),
-]
+
+def _choices(names: Iterable[str]) -> str:
+    default, *others = names
+    return f"{default} (the default), {', '.join(others)}."
+
+
+_BACKEND_NAMES = [" or ".join([name, *ALL_BACKENDS[name].aliases]) for name in BACKENDS]
+Backend = Annotated[str | None, typer.Option(metavar="NAME", help=_choices(_BACKEND_NAMES))]
 Release = Annotated[
     str | None,
-    typer.Option("--mnn", metavar="RELEASE", help="The MNN release that the app links, from 2.8.2 on. Default: any."),
+    typer.Option(
+        "--mnn", metavar="RELEASE", help=f"The MNN release that the app links, from {known()[0]} on. Default: any."
+    ),
+]
+Precision = Annotated[str | None, typer.Option(metavar="MODE", help=f"MNN's precision mode: {_choices(PRECISIONS)}")]
+Memory = Annotated[str | None, typer.Option(metavar="MODE", help=f"MNN's memory mode: {_choices(MEMORY_MODES)}")]
+Converter = Annotated[
+    str | None,
+    typer.Option(metavar="OPTIONS", help='The options of MNN\'s converter, as in "--fp16 --weightQuantBits 8".'),
 ]
 Shapes = Annotated[
     list[str] | None,

@@ -5,23 +5,24 @@ from typing import Annotated
 import typer
 
 import mobilediag
+from mobilediag.base import defaults
 from mobilediag.cli import options, running
 
 
 def command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A .onnx or .mnn file.")],
-    backend: running.Backend = "cpu",
+    backend: running.Backend = defaults.TIMED_BACKEND,
     shape: options.Shapes = None,
     dim: options.Dims = None,
     inputs: options.Inputs = None,
-    seed: running.Seed = 0,
+    seed: running.Seed = defaults.SEED,
     threads: running.Threads = None,
-    precision: Annotated[str, typer.Option(metavar="NAME", help="MNN's mode: normal, high or low.")] = "normal",
-    warmup: running.Warmup = 3,
-    runs: running.Runs = 20,
+    precision: options.Precision = None,
+    warmup: running.Warmup = defaults.WARMUP,
+    runs: running.Runs = defaults.RUNS,
     output_format: running.OutputFormat = running.Format.text,
     html: options.Html = None,
-    timeout: options.Timeout = 300,
+    timeout: options.Timeout = defaults.TIMEOUT,
 ) -> None:
     """Time a model on the installed MNN, phase by phase and op by op."""
     html = running.guarded_html(html, models=[model], reads=[inputs])

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import mobilediag
+from mobilediag.base import defaults
 from mobilediag.base.files import write_text
 from mobilediag.base.phrases import printable
 from mobilediag.cli import options
@@ -33,11 +34,6 @@ class FailOn(StrEnum):
     never = "never"
 
 
-def _file_option(help_text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=help_text)
-    return option
-
-
 def command(
     models: Annotated[
         list[str] | None,
@@ -45,22 +41,32 @@ def command(
     ] = None,
     backend: options.Backend = None,
     mnn: options.Release = None,
+    precision: options.Precision = None,
+    memory: options.Memory = None,
+    converter: options.Converter = None,
     shape: options.Shapes = None,
     dim: options.Dims = None,
     image_limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The device's largest image side, for opencl-image.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="The device's largest image side, if it holds tensors as images."),
     ] = None,
     output_format: Annotated[Format, typer.Option("--format", help="What to write to standard output.")] = Format.text,
     html: options.Html = None,
-    sarif: Annotated[str | None, _file_option("Also write SARIF.")] = None,
-    markdown: Annotated[str | None, _file_option("Also write Markdown.")] = None,
+    sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Also write SARIF.")] = None,
+    markdown: Annotated[str | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
     matrix: Annotated[bool, typer.Option("--matrix", help="Also show the cost on every backend and release.")] = False,
     measure: Annotated[bool, typer.Option("--measure", help="Also convert and trace with the installed MNN.")] = False,
     inputs: options.Inputs = None,
-    timeout: options.Timeout = 600,
-    baseline: Annotated[str | None, _file_option("Fail only on what is new or grew since this baseline.")] = None,
-    write_baseline: Annotated[str | None, _file_option("Accept today's findings into this baseline.")] = None,
-    fail_on: Annotated[FailOn | None, typer.Option(help="The mildest severity that fails. Default: error.")] = None,
+    timeout: options.Timeout = defaults.TIMEOUT,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Fail only on what is new or grew since this baseline.")
+    ] = None,
+    write_baseline: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Accept today's findings into this baseline.")
+    ] = None,
+    fail_on: Annotated[
+        FailOn | None, typer.Option(help=f"The mildest severity that fails. Default: {defaults.FAIL_ON}.")
+    ] = None,
     config: options.Config = None,
     no_config: options.NoConfig = False,
     jobs: Annotated[
@@ -72,7 +78,8 @@ def command(
     files = {kind: path for kind in given if (path := report_path(kind, given[kind]))}
     with options.progress_display() as progress:
         run = mobilediag.scan_many(
-            models or (), backend=backend, mnn=mnn, shapes=shape, dims=dim,
+            models or (), backend=backend, mnn=mnn, precision=precision, memory=memory, converter=converter,
+            shapes=shape, dims=dim,
             thresholds={"image-limit": {"max_size": image_limit}} if image_limit else None,
             config=not no_config if config is None else config, fail_on=fail_on.value if fail_on else None,
             baseline=baseline, write_baseline=write_baseline, measure=measure,

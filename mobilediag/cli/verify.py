@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import mobilediag
+from mobilediag.base import defaults
 from mobilediag.cli import options, running
 
 
@@ -14,8 +15,10 @@ def command(
     shape: options.Shapes = None,
     dim: options.Dims = None,
     inputs: options.Inputs = None,
-    seed: running.Seed = 0,
-    tolerance: Annotated[float, typer.Option(metavar="ERROR", help="The largest relative error that passes.")] = 0.01,
+    seed: running.Seed = defaults.SEED,
+    tolerance: Annotated[
+        float, typer.Option(metavar="ERROR", help="The largest relative error that passes.")
+    ] = defaults.TOLERANCE,
     repro: Annotated[
         str | None, typer.Option(metavar="DIR", help="Write the smallest failing graph here, with its inputs.")
     ] = None,
@@ -29,13 +32,13 @@ def command(
         list[str] | None,
         typer.Option(metavar="INPUT", help="A mask or lengths for --pad. 1 marks real data; write INPUT:0 if 0 does."),
     ] = None,
-    pad_by: Annotated[int, typer.Option(metavar="N", help="How many positions --pad adds.")] = 16,
+    pad_by: Annotated[int, typer.Option(metavar="N", help="How many positions --pad adds.")] = defaults.PAD_BY,
     pad_value: Annotated[
         float | None, typer.Option(metavar="VALUE", help="What the padding holds. Default: zeros, then noise.")
     ] = None,
     output_format: running.OutputFormat = running.Format.text,
     html: options.Html = None,
-    timeout: options.Timeout = 300,
+    timeout: options.Timeout = defaults.TIMEOUT,
 ) -> None:
     """Check that MNN computes what onnxruntime does, and name the node where it doesn't."""
     html = running.guarded_html(html, models=[model, converted], reads=[inputs], others=[repro])

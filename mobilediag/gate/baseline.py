@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from mobilediag.base.phrases import listed
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.gate.baseline_file import Baseline, Entry, EntryKey, Record, inputs_of, records
 from mobilediag.gate.pairing import paired, unnumbered
 from mobilediag.results import SEVERITIES, Change, Comparison, ModelResult
 from mobilediag.target import releases
 
 _FEW_LAUNCHES = 100  # below this, a node's launches move with its neighbours' layouts and harm nothing
-_UNANALYSED = "unanalysed-ops"
 _REPEATERS = ("Tile", "Expand", "BroadcastTo")  # smaller operands make less work; of a Slice, nobody can say
 _NUMBER = re.compile(r"\d+")
 _KINDS = ("new", "grew", "shrank", "gone")
@@ -58,7 +58,7 @@ def _an(severity: str) -> str:
 def _entry(result: ModelResult, baseline: Baseline, renamed: Mapping[EntryKey, EntryKey]) -> Entry | None:
     key = baseline.key_of(result)
     if key not in baseline.entries:
-        if others := [f"{other.backend} with MNN {other.mnn}" for other in baseline.entries if other.path == key.path]:
+        if others := [other.target_text for other in baseline.entries if other.path == key.path]:
             result.notices.append(f"The baseline holds this model only for {listed(others)}, so it accepts nothing.")
             return None
         if key not in renamed:
@@ -98,7 +98,7 @@ def renamings(results: Sequence[ModelResult], baseline: Baseline) -> dict[EntryK
 
 def _unmeasured_change(old: Record, new: Record) -> str:
     """How an op without a count changed. That may have raised its cost, unless it only got smaller."""
-    if new.rule != _UNANALYSED:
+    if not all_rules()[new.rule].compares_operands:
         return ""
     if old.operands not in ("", new.operands) and not (new.op in _REPEATERS and _within(new.operands, old.operands)):
         return f"or changed, from {old.operands} to {new.operands or 'no constants'}"

@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 
 from mobilediag.base.files import locked, write_text
 from mobilediag.base.phrases import shape_text
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.errors import MobilediagError
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
 from mobilediag.results import SEVERITIES, Finding, ModelResult, Place
+from mobilediag.target import modes_text
 
-VERSION = 2  # version 1 is the same without `kind` and `operands`
+VERSION = 2  # version 1 is the same without `kind`, `operands` and an entry's modes
 _MARK = "mobilediag-baseline"
 
 
@@ -44,6 +46,15 @@ class EntryKey(NamedTuple):
     path: str  # relative to the baseline, or to `~`, with forward slashes
     backend: str
     mnn: str  # "any" where none was named
+    # The target's modes, each empty and left out of the file where it is the default.
+    precision: str = ""
+    memory: str = ""
+    converter: str = ""
+
+    @property
+    def target_text(self) -> str:
+        modes = _filled({name: getattr(self, name) for name in self._field_defaults})
+        return f"{self.backend} with MNN {self.mnn}{modes_text(modes)}"
 
 
 class Entry(NamedTuple):
@@ -66,7 +77,8 @@ class Baseline:
     def key_of(self, result: ModelResult) -> EntryKey:
         """The key that this model's entry has, on whichever system it was written, or else the one it would get."""
         target, names = result.target, self._names(result.path)
-        keys = [EntryKey(name, target.backend, target.mnn if target.pinned else "any") for name in names]
+        mnn = target.mnn if target.pinned else "any"
+        keys = [EntryKey(name, target.backend, mnn, **target.changed_modes) for name in names]
         if stored := next((key for key in keys if key in self.entries), None):
             return stored
         for key in self.entries:
@@ -103,7 +115,7 @@ class Baseline:
 
     def write(self) -> None:
         models = [
-            {**key._asdict(), **entry._asdict(), "accepted": list(map(_filled_fields, entry.accepted))}
+            {**_filled(key._asdict()), **entry._asdict(), "accepted": [_filled(vars(each)) for each in entry.accepted]}
             for key, entry in sorted(self.entries.items())
         ]
         write_text(self.path, json.dumps({_MARK: VERSION, "models": models}, indent=2, ensure_ascii=False) + "\n")
@@ -124,10 +136,12 @@ def inputs_of(result: ModelResult) -> dict[str, str]:
 
 
 def records(result: ModelResult) -> Iterator[tuple[Finding, Place | None, Record]]:
-    """All that a baseline can accept. A budget is a limit of its own."""
+    """All that a baseline can accept."""
     for finding in result.findings:
+        if not all_rules()[finding.rule].acceptable:
+            continue
         hit = "" if finding.releases == result.target.judged_releases else " ".join(finding.releases)
-        if finding.rule != "budget" and not finding.places:
+        if not finding.places:
             yield finding, None, Record(
                 finding.rule, finding.kind, message=finding.message, severity=finding.severity, releases=hit
             )  # fmt: skip
@@ -139,8 +153,8 @@ def records(result: ModelResult) -> Iterator[tuple[Finding, Place | None, Record
             )  # fmt: skip
 
 
-def _filled_fields(record: Record) -> dict[str, object]:
-    return {name: value for name, value in vars(record).items() if value}
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def read_baseline(path: str) -> Baseline:
@@ -172,8 +186,8 @@ def _baseline(path: str, document: Any) -> Baseline:
         typed(keyed(document, (_MARK, "models"), "", ["models"])["models"], list, "models")
     ):
         where = f"model {number + 1}"
-        model = keyed(stored, keys, where, required=keys)
-        key = EntryKey(*(typed(model[name], str, f"{name} in {where}") for name in EntryKey._fields))
+        model = keyed(stored, keys, where, required=[name for name in keys if name not in EntryKey._field_defaults])
+        key = EntryKey(*(typed(model.get(name, ""), str, f"{name} in {where}") for name in EntryKey._fields))
         key = key._replace(path=_portable(key.path))
         if key in baseline.entries:
             raise MobilediagError(f"{key.path} has two entries for one target")

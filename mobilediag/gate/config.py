@@ -3,21 +3,21 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
+from mobilediag.base import defaults
 from mobilediag.base.checkout import project_folders
 from mobilediag.base.files import PathArg
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
 from mobilediag.results import FailOn
-from mobilediag.target import parse_target
+from mobilediag.target import TargetOptions
 
 MODEL_SUFFIXES = (".onnx", ".mnn")
-TargetOptions = tuple[str, str | None]  # backend and release, as `scan` takes them
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ class Settings:
     """What can be set for all models and for some."""
 
     sizes: Sizes = field(default_factory=Sizes)
-    thresholds: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # budgets are those of `budget`
+    thresholds: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by rule
     targets: tuple[TargetOptions, ...] = ()
+    modes: TargetOptions = field(default_factory=dict)  # precision, memory and converter, for every target
     models: ModelPattern | None = None  # None for all
 
 
@@ -62,10 +63,10 @@ class Settings:
 class Ignore:
     rule: str
     reason: str
-    nodes: tuple[str, ...] = ()  # empty for all, as the next three
+    kind: str = ""  # empty for all, as the next three
+    nodes: tuple[str, ...] = ()
     models: tuple[ModelPattern, ...] = ()
-    backend: str = ""
-    mnn: str = ""
+    target: Mapping[str, object] = field(default_factory=dict)  # the fields that a Target must have
     up_to: int | None = None
 
 
@@ -74,36 +75,19 @@ class Config:
     path: str = ""
     settings: tuple[Settings, ...] = ()  # a later one overrides an earlier
     ignores: tuple[Ignore, ...] = ()
-    fail_on: FailOn = "error"
+    fail_on: FailOn = defaults.FAIL_ON
     baseline: str | None = None
+
+    @property
+    def model_patterns(self) -> list[ModelPattern]:
+        return [settings.models for settings in self.settings if settings.models]
 
     def settings_for(self, path: str) -> list[Settings]:
         return [settings for settings in self.settings if not settings.models or settings.models.covers(path)]
 
 
-def last_targets(settings: Sequence[Settings]) -> list[TargetOptions]:
-    return next((list(each.targets) for each in reversed(settings) if each.targets), [])
-
-
-def chosen_targets(settings: Sequence[Settings], backend: str | None, mnn: str | None) -> list[TargetOptions]:
-    """The configured targets as the options override them. A backend keeps the release that it is configured with."""
-    targets = last_targets(settings) or [("metal", None)]
-    if backend is not None:
-        name = parse_target(backend)[0].backend
-        targets = [target for target in targets if target[0] == name] or [(name, release) for _, release in targets]
-    targets = [(name, release if mnn is None else mnn) for name, release in targets]
-    return list({parse_target(*target)[0]: target for target in targets}.values())
-
-
-def merged_thresholds(settings: Iterable[Settings]) -> dict[str, dict[str, int]]:
-    merged: dict[str, dict[str, int]] = {}
-    for rule, values in (item for each in settings for item in each.thresholds.items()):
-        merged.setdefault(rule, {}).update(values)
-    return merged
-
-
 def resembles_our_name(word: str) -> bool:
-    """True of `mobilediag`, and of slips such as `Mobile-Diag` and `mobildiag`."""
+    """True of `mobilediag`, and of typos such as `Mobile-Diag` and `mobildiag`."""
     return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
 
 

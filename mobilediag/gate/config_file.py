@@ -6,19 +6,23 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast, get_args
 
-from mobilediag.base.rule_pages import all_rules, find_rule
+from mobilediag.base import defaults
+from mobilediag.base.rule_pages import all_rules, known_name
+from mobilediag.checks.faults import all_faults
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, TargetOptions, resembles_our_name
+from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, resembles_our_name
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
 from mobilediag.ir.sizes import Sizes, parse_sizes
 from mobilediag.results import FailOn
-from mobilediag.target import parse_target, releases
+from mobilediag.target import TargetOptions, parse_target
 
-_TARGET_KEYS = ("backend", "mnn")
-_MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "thresholds", "budgets")
+_MODE_KEYS = ("precision", "memory", "converter")
+_TARGET_KEYS = ("backend", "mnn", *_MODE_KEYS)
+_LIMIT_TABLES = {rule.config_table: rule.name for rule in all_rules().values() if rule.config_table}
+_MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "thresholds", *_LIMIT_TABLES)
 _KEYS = (*_MODEL_KEYS, "fail-on", "baseline", "models", "ignore")
-_IGNORE_KEYS = ("rule", "reason", "nodes", "models", "up-to", *_TARGET_KEYS)
-_DEEPEST_SLIP = 3  # as in [tool.poetry.mobilediag]
+_IGNORE_KEYS = ("rule", "kind", "reason", "nodes", "models", "up-to", *_TARGET_KEYS)
+_DEEPEST_MISNAMED = 3  # as in [tool.poetry.mobilediag]
 
 
 def read_config(path: str) -> Config | None:
@@ -28,9 +32,9 @@ def read_config(path: str) -> Config | None:
 
 def _config(path: str, document: dict[str, Any]) -> Config | None:
     tools, folder, shared = document.get("tool"), os.path.dirname(path), os.path.basename(path) == "pyproject.toml"
-    if slip := next(_misnamed_tables(document), None):
+    if misnamed := next(_misnamed_tables(document), None):
         remedy = "name it [tool.mobilediag]" if shared else "this file's keys need no table around them"
-        raise MobilediagError(f"the table [{slip}] would not be read; {remedy}")
+        raise MobilediagError(f"the table [{misnamed}] would not be read; {remedy}")
     if isinstance(tools, dict) and "mobilediag" in tools:
         if not shared and (strays := [key for key in document if key in _KEYS]):
             raise MobilediagError(f"{strays[0]} stands outside [tool.mobilediag], where the other keys are")
@@ -55,7 +59,7 @@ def _config(path: str, document: dict[str, Any]) -> Config | None:
         path,
         tuple(settings),
         tuple(_ignore(entry, f"ignore {number}", folder) for number, entry in enumerate(entries, 1)),
-        cast(FailOn, chosen(table.get("fail-on", "error"), get_args(FailOn), "value", "fail-on")),
+        cast(FailOn, chosen(table.get("fail-on", defaults.FAIL_ON), get_args(FailOn), "value", "fail-on")),
         os.path.join(folder, _portable(typed(table["baseline"], str, "baseline"))) if "baseline" in table else None,
     )
 
@@ -70,7 +74,7 @@ def _misnamed_tables(table: dict[str, Any], above: tuple[str, ...] = ()) -> Iter
         if any(map(resembles_our_name, key.split("."))):
             if ".".join(above).lower() in ("", "tool", "tools") or not inner.keys().isdisjoint(_KEYS):
                 yield ".".join(names)
-        elif len(names) < _DEEPEST_SLIP:
+        elif len(names) < _DEEPEST_MISNAMED:
             yield from _misnamed_tables(inner, names)
 
 
@@ -87,9 +91,12 @@ def _settings(table: dict[str, Any], prefix: str, models: ModelPattern | None) -
     thresholds = {}
     for rule, values in keyed(table.get("thresholds", {}), all_rules(), f"{prefix}thresholds").items():
         thresholds[rule] = _limits(values, rule, f"{prefix}thresholds.{rule}")
-    if "budgets" in table:
-        thresholds["budget"] = _limits(table["budgets"], "budget", f"{prefix}budgets")
-    return Settings(_sizes(table, prefix), thresholds, _targets(table, prefix), models)
+    for key, rule in _LIMIT_TABLES.items():
+        if key in table:
+            thresholds[rule] = _limits(table[key], rule, prefix + key)
+    target = _target(table, prefix)
+    modes = {key: target.pop(key) for key in _MODE_KEYS if key in target}
+    return Settings(_sizes(table, prefix), thresholds, _targets(table, target, prefix), modes, models)
 
 
 def _limits(values: object, rule: str, where: str) -> dict[str, int]:
@@ -116,10 +123,9 @@ def _sizes(table: dict[str, Any], prefix: str) -> Sizes:
     return parse_sizes(shapes, {name: typed(size, int, f"{prefix}dims.{name}") for name, size in dims.items()})
 
 
-def _targets(table: dict[str, Any], prefix: str) -> tuple[TargetOptions, ...]:
-    single = {key: table[key] for key in _TARGET_KEYS if key in table}
+def _targets(table: dict[str, Any], single: TargetOptions, prefix: str) -> tuple[TargetOptions, ...]:
     if "targets" not in table:
-        return (_target(single, prefix),) if single else ()
+        return (single,) if single else ()
     where = f"{prefix}targets"
     if single:
         raise MobilediagError(f"{prefix}{next(iter(single))} and {where} exclude each other")
@@ -132,9 +138,12 @@ def _targets(table: dict[str, Any], prefix: str) -> tuple[TargetOptions, ...]:
 
 
 def _target(table: dict[str, Any], prefix: str) -> TargetOptions:
-    backend = typed(table.get("backend", "metal"), str, f"{prefix}backend")
-    mnn = typed(table["mnn"], str, f"{prefix}mnn") if "mnn" in table else None
-    return parse_target(backend, mnn)[0].backend, mnn
+    target = {key: table[key] for key in _TARGET_KEYS if key in table}
+    for key, value in target.items():
+        for text in value if key == "converter" and isinstance(value, list) else [value]:
+            typed(text, str, prefix + key)
+    parse_target(**target)  # so that the error names this file
+    return target
 
 
 def _strings(value: object, where: str) -> list[str]:
@@ -145,20 +154,36 @@ def _strings(value: object, where: str) -> list[str]:
 
 
 def _ignore(entry: object, where: str, folder: str) -> Ignore:
-    table = keyed(entry, _IGNORE_KEYS, where, required=("rule", "reason"))
-    rule = find_rule(typed(table["rule"], str, f"the rule of {where}")).name
-    if rule == "budget":
-        raise MobilediagError(f"{where} names the rule budget; raise the budget instead")
+    table = keyed(entry, _IGNORE_KEYS, where, required=["reason"])
+    rule, kind = _rule_and_kind(table, where)
+    if not all_rules()[rule].acceptable:
+        raise MobilediagError(f"{where} names the rule {rule}; raise the {rule} instead")
     if not (reason := " ".join(typed(table["reason"], str, f"the reason of {where}").split())):
         raise MobilediagError(f"{where} needs a reason")
     nodes, models = (_strings(table[key], f"{key} in {where}") if key in table else [] for key in ("nodes", "models"))
-    backend, mnn = _target(table, f"{where}: ")
+    named = _target(table, f"{where}: ")
+    target, _ = parse_target(**named)
+    fields = [*named, "pinned"] if "mnn" in named else named
     return Ignore(
         rule,
         reason,
+        kind,
         tuple(nodes),
         tuple(_pattern(pattern, folder) for pattern in models),
-        backend if "backend" in table else "",
-        releases.resolve(mnn)[0] if mnn else "",
+        {name: getattr(target, name) for name in fields},
         _count(table["up-to"], f"up-to in {where}") if "up-to" in table else None,
     )
+
+
+def _rule_and_kind(table: dict[str, Any], where: str) -> tuple[str, str]:
+    """`rule` may name a kind, as `explain` does. A finding that comes from no fault has its rule as its kind."""
+    rule_of = {name: name for name in all_rules()} | {kind: fault.rule for kind, fault in all_faults().items()}
+    rule, kind = (
+        known_name(typed(table[key], str, f"the {key} of {where}"), rule_of, key) if key in table else ""
+        for key in ("rule", "kind")
+    )
+    if not rule and not kind:
+        raise MobilediagError(f"{where} needs the key 'rule' or 'kind'")
+    if rule and kind and rule not in (kind, rule_of[kind]):
+        raise MobilediagError(f"the kind {kind} in {where} belongs to the rule {rule_of[kind]}, not to {rule}")
+    return rule_of[kind or rule], kind or ("" if rule in all_rules() else rule)

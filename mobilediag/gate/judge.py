@@ -3,13 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import listed
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.gate.config import Ignore
 from mobilediag.results import SEVERITIES, Change, FailOn, Finding, ModelResult, Place, Suggestion
 
-Fate = tuple[Literal["", "baseline", "ignore"], str]  # who accepts a place, and the reason
+
+class Acceptance(NamedTuple):
+    by: Literal["", "baseline", "ignore"] = ""  # empty where nothing accepts the place
+    reason: str = ""
 
 
 class Ignores:
@@ -21,19 +27,17 @@ class Ignores:
         self._matched: set[tuple[Ignore, str]] = set()
 
     def in_force(self, result: ModelResult) -> list[Ignore]:
-        target = result.target
         ignores = [
             ignore
             for ignore in self._ignores
-            if ignore.backend in ("", target.backend)
-            and ignore.mnn in ("", target.mnn if target.pinned else "")
+            if all(getattr(result.target, name) == value for name, value in ignore.target.items())
             and (not ignore.models or any(pattern.covers(result.path) for pattern in ignore.models))
         ]
         self._tried.update(ignores)
         return ignores
 
-    def matches(self, ignore: Ignore, rule: str, place: Place | None) -> bool:
-        if ignore.rule != rule:
+    def matches(self, ignore: Ignore, finding: Finding, place: Place | None) -> bool:
+        if ignore.rule != finding.rule or ignore.kind not in ("", finding.kind):
             return False
         names = (place.node, place.module or place.node) if place else ("",)
         hits = [pattern for pattern in ignore.nodes or ["*"] if any(_fits(name, pattern) for name in names)]
@@ -43,12 +47,13 @@ class Ignores:
     def unused(self) -> Iterator[str]:
         """An ignore for models or targets that were not scanned this time may still be needed."""
         for ignore in self._ignores:
+            name = ignore.kind or ignore.rule
             if missing := [pattern.text for pattern in ignore.models if not pattern.matches]:
-                yield f"The ignore of {ignore.rule} matched nothing: no file is {listed(missing)}."
+                yield f"The ignore of {name} matched nothing: no file is {listed(missing)}."
             idle = [pattern for pattern in ignore.nodes or ["*"] if (ignore, pattern) not in self._matched]
             if idle and ignore in self._tried:
                 where = f" at {listed(idle)}" if ignore.nodes else ""
-                yield f"The ignore of {ignore.rule}{where} matched nothing in this scan (its reason: {ignore.reason})."
+                yield f"The ignore of {name}{where} matched nothing in this scan (its reason: {ignore.reason})."
 
 
 def _fits(name: str, pattern: str) -> bool:
@@ -60,26 +65,24 @@ def judge(result: ModelResult, ignores: Ignores, refused: Mapping[int, Change] |
     """`refused` is what `baseline.compare` returned, or None without a baseline."""
     in_force = ignores.in_force(result)
 
-    def fate(finding: Finding, place: Place | None) -> Fate:
+    def acceptance(finding: Finding, place: Place | None) -> Acceptance:
         change = refused.get(id(place or finding)) if refused else None
         remark = "" if not change else "new" if change.kind == "new" else f"grew {change.detail}"
-        for ignore in [ignore for ignore in in_force if ignores.matches(ignore, finding.rule, place)]:
+        for ignore in [ignore for ignore in in_force if ignores.matches(ignore, finding, place)]:
             if place and ignore.up_to is not None and place.count > ignore.up_to:
                 remark = f"grew past the {ignore.up_to:,} that its ignore allows"
             elif not change or change.kind == "new":
-                return "ignore", ignore.reason
-        if refused is not None and not change and finding.rule != "budget":
-            return "baseline", ""
+                return Acceptance("ignore", ignore.reason)
+        if refused is not None and not change and all_rules()[finding.rule].acceptable:
+            return Acceptance("baseline")
         if place:
             place.change = remark
-        return "", ""
+        return Acceptance()
 
     parts = []
     for finding in result.findings:
-        by_fate: dict[Fate, list[Place]] = {} if finding.places else {fate(finding, None): []}
-        for place in finding.places:
-            by_fate.setdefault(fate(finding, place), []).append(place)
-        parts += [_part(finding, places, verdict) for verdict, places in by_fate.items()]
+        groups = grouped_by(partial(acceptance, finding), finding.places) or {acceptance(finding, None): []}
+        parts += [_part(finding, places, accepted) for accepted, places in groups.items()]
     result.findings = [part for part in parts if not part.accepted_by]
     result.accepted = [part for part in parts if part.accepted_by]
     failing = () if fail_on == "never" else SEVERITIES[: SEVERITIES.index(fail_on) + 1]
@@ -87,8 +90,8 @@ def judge(result: ModelResult, ignores: Ignores, refused: Mapping[int, Change] |
     result.fail_on = fail_on
 
 
-def _part(finding: Finding, places: list[Place], fate: Fate) -> Finding:
-    part = replace(finding, places=places, accepted_by=fate[0], reason=fate[1])
+def _part(finding: Finding, places: list[Place], acceptance: Acceptance) -> Finding:
+    part = replace(finding, places=places, accepted_by=acceptance.by, reason=acceptance.reason)
     if places and (worst := finding.places[0]).inputs != places[0].inputs:
         # A finding's details are those of its worst place, which is now in another part.
         part.cost = finding.cost and f"At {worst.node}, the worst of its kind: {finding.cost}"

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 
 from mobilediag.analysis import Analysis, Model, Thresholds
 from mobilediag.base.files import PathArg
-from mobilediag.base.phrases import listed
-from mobilediag.base.rule_pages import find_rule
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.ir.sizes import SizeError, Sizes
@@ -36,15 +34,7 @@ def read_model(path: PathArg, sizes: Sizes, observed: Observed | None = None) ->
 def analyse(
     path: PathArg, target: Target, sizes: Sizes, thresholds: Thresholds | None = None, observed: Observed | None = None
 ) -> Analysis:
-    overrides = {find_rule(rule).name: values for rule, values in (thresholds or {}).items()}
-    for rule, values in overrides.items():
-        known = list(find_rule(rule).thresholds)
-        for name, value in values.items():
-            if name not in known:
-                raise MobilediagError(f"{rule} has no threshold {name!r}; it has {listed(known) or 'none'}")
-            if not isinstance(value, int) or value < 1:
-                raise MobilediagError(f"the threshold {name} of {rule} must be a whole number from 1")
-    return Analysis(read_model(path, sizes, observed), target, partial(read_model, path), overrides)
+    return Analysis(read_model(path, sizes, observed), target, partial(read_model, path), thresholds or {})
 
 
 @contextmanager

@@ -94,7 +94,7 @@ def _inputs(
 
 
 def _check_kind(output: str, is_text: bool, is_baseline: bool) -> None:
-    """A slip of the hand, as in `--html *.onnx`, may name a file that this run doesn't read."""
+    """A mistake, as in `--html *.onnx`, may name a file that this run doesn't read."""
     names, start = (output.lower(), os.path.realpath(output).lower()), _start(output)
     if is_text and (any(name.endswith(_NEVER_TEXT) for name in names) or any(byte < 9 for byte in start)):
         raise _refusal("it has a model's name, or holds no text", output)

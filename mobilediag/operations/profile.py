@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.files import PathArg
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.plan import Command, Loop, Raster
@@ -28,6 +29,7 @@ from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.inputs import save_inputs
 from mobilediag.runtime.runs import TracedCommand
+from mobilediag.target import parse_target
 
 _MOST_COMMAND_RUNS = 10
 
@@ -41,7 +43,7 @@ def profile(
     inputs: InputsArg = None,
     seed: int = 0,
     threads: int | None = None,
-    precision: str = "normal",
+    precision: str | None = None,
     warmup: int = 3,
     runs: int = 20,
     timeout: float = DEFAULT_TIMEOUT,
@@ -52,6 +54,7 @@ def profile(
     `inputs` is a .npz or .npy file or a mapping of arrays. Raises MobilediagError if the model doesn't convert or
     run, or if the installed MNN lacks the backend.
     """
+    precision = parse_target(precision=precision)[0].precision
     check_repeats(warmup, runs)
     given = given_inputs(inputs)
     with Engine(timeout) as engine:
@@ -143,11 +146,8 @@ def _nodes(analysis: Analysis, commands: Sequence[TracedCommand]) -> list[tuple[
 
 
 def _shares(commands: Sequence[CommandTime], key: Callable[[CommandTime], str]) -> list[Share]:
-    groups = defaultdict(list)
-    for command in commands:
-        groups[key(command)].append(command)
     shares = [
         Share(name, len(group), sum(command.ms for command in group), sum(command.share for command in group))
-        for name, group in groups.items()
+        for name, group in grouped_by(key, commands).items()
     ]
     return sorted(shares, key=lambda share: -share.ms)

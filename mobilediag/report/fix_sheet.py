@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.fix_results import Check, FixResult, OtherTarget, ProofRun, Rewritten
 from mobilediag.report import wording
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, name, number
-from mobilediag.target import BACKENDS
+from mobilediag.target import BACKENDS, modes_text
 
 _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
 
@@ -16,7 +17,7 @@ def sheet(result: FixResult) -> Sheet:
     for left in result.left:
         facts: Facts = [("at", listed(left.nodes, 4))] if left.nodes else []
         if result.other_targets:
-            facts.append(("on", listed([f"{target.label} {target.mnn}" for target in left.targets])))
+            facts.append(("on", listed([f"{on.label} {on.mnn}{modes_text(on.changed_modes)}" for on in left.targets])))
         page.cards.append(Card(left.severity, left.rule, left.message, [*facts, ("left", f"because {left.reason}")]))
     if result.rewrites:
         page.tables += [_rewrites(result.rewrites), _costs(result)]
@@ -118,12 +119,13 @@ def _checks(checks: list[Check]) -> Table:
 
 def _steps(rewrites: list[Rewritten]) -> Iterator[tuple[str, str]]:
     """Repeated layers get the same steps, which are shown once."""
-    alike: dict[object, list[Rewritten]] = {}
-    for item in rewrites:
-        steps = [line for line in item.steps.onnx.splitlines() if not line.startswith("#")]
-        alike.setdefault((item.steps.summary, item.steps.pytorch, *steps), []).append(item)
-    groups = list(alike.values())
-    more = [f"# and {len(groups) - _MOST_SHOWN:,} more, in --format json"] * (len(groups) > _MOST_SHOWN)
+
+    def wording_of(item: Rewritten) -> object:
+        lines = [line for line in item.steps.onnx.splitlines() if not line.startswith("#")]
+        return item.steps.summary, item.steps.pytorch, *lines
+
+    groups = list(grouped_by(wording_of, rewrites).values())
+    more = [f"# and {len(groups) - _MOST_SHOWN:,} more, in --format json"] if len(groups) > _MOST_SHOWN else []
     onnx, pytorch = [], []
     for first, *others in groups[:_MOST_SHOWN]:
         title = f"# {printable(first.node)}{f' and {len(others):,} like it' if others else ''}"

@@ -12,10 +12,10 @@ from mobilediag.report.html_page import render_page
 from mobilediag.results import Finding, MatrixCell, ModelResult, ScanRun
 from mobilediag.target import BACKENDS, releases
 
-_STEPS = 3
+_MOST_RECOMMENDATIONS = 3
 
 
-class Step(NamedTuple):
+class Recommendation(NamedTuple):
     """One thing to do first."""
 
     title: str
@@ -46,7 +46,7 @@ class ModelPage(NamedTuple):
     prefix: str  # of its anchors
     headline: str
     findings: list[tuple[str, Finding]]  # each with its anchor
-    steps: list[Step]
+    recommendations: list[Recommendation]
     commands: list[CommandRow]
     matrix: list[MatrixRow]
 
@@ -63,8 +63,10 @@ def _page(result: ModelResult, prefix: str) -> ModelPage:
     for finding in result.findings:
         numbers[finding.rule] += 1
         findings.append((f"{prefix}{finding.rule}-{numbers[finding.rule]}", finding))
-    steps = _steps(result, findings)
-    return ModelPage(result, prefix, _headline(result), findings, steps, _commands(result), _matrix(result.matrix))
+    recommendations = _recommendations(result, findings)
+    return ModelPage(
+        result, prefix, _headline(result), findings, recommendations, _commands(result), _matrix(result.matrix)
+    )
 
 
 def _headline(result: ModelResult) -> str:
@@ -86,15 +88,15 @@ def _headline(result: ModelResult) -> str:
     return f"No problem found for {result.target.label}."
 
 
-def _steps(result: ModelResult, findings: Sequence[tuple[str, Finding]]) -> list[Step]:
+def _recommendations(result: ModelResult, findings: Sequence[tuple[str, Finding]]) -> list[Recommendation]:
     """The worst finding of each rule, then what would make the verdict surer."""
-    steps: dict[str, Step] = {}
+    recommendations: dict[str, Recommendation] = {}
     for anchor, finding in findings:
-        if finding.rule in steps or (finding.severity == "note" and result.fail_on != "note"):
+        if finding.rule in recommendations or (finding.severity == "note" and result.fail_on != "note"):
             continue
         command = ""
         if finding.fixable and result.fix_command:
-            shown = any(step.command for step in steps.values())
+            shown = any(earlier.command for earlier in recommendations.values())
             command = "" if shown else result.fix_command
             action = "The same command repairs it." if shown else "Run this to write a repaired copy of the model."
         else:
@@ -102,19 +104,21 @@ def _steps(result: ModelResult, findings: Sequence[tuple[str, Finding]]) -> list
         if finding.upgrade:
             action = f"Upgrade MNN to {finding.upgrade} or later. Or {action[0].lower()}{action[1:]}"
         why = " ".join(re.split(r"(?<=\.) ", text)[0] for text in (finding.message, finding.cost))
-        steps[finding.rule] = Step(wording.title(finding), action, finding.severity, anchor, command, why)
+        recommendations[finding.rule] = Recommendation(
+            wording.title(finding), action, finding.severity, anchor, command, why
+        )
     further = []
     if wording.assumed(result):
         further.append(
-            Step("Scan at your app's input sizes", "Some sizes are guesses. Set them with --dim or --shape.")
+            Recommendation("Scan at your app's input sizes", "Some sizes are guesses. Set them with --dim or --shape.")
         )
     if not result.target.pinned and any(f.releases and result.target.mnn not in f.releases for f in result.findings):
         further.append(
-            Step(
+            Recommendation(
                 "Find out which MNN your app links", "Only some releases are hit. Scan with --mnn to judge just yours."
             )
         )
-    return [*steps.values(), *further][:_STEPS]
+    return [*recommendations.values(), *further][:_MOST_RECOMMENDATIONS]
 
 
 def _commands(result: ModelResult) -> list[CommandRow]:

@@ -12,7 +12,7 @@ SCHEMA = 1
 
 def _fields(value: object) -> dict[str, Any]:
     if isinstance(value, Target):
-        return {"backend": value.backend, "mnn": value.mnn}
+        return {name: field for name, field in vars(value).items() if name != "pinned"}
     if not is_dataclass(value):
         raise TypeError(f"{type(value).__name__} has no JSON form")
     fields = {

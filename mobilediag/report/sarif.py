@@ -65,6 +65,7 @@ def _physical(file: str, line: int | None = None) -> Json:
 
 def _result(result: ModelResult, finding: Finding, site: Site, repository: Repository) -> Json:
     model, target = repository.relative(result.path), result.target
+    scope = target.backend, target.pinned and target.mnn, *target.changed_modes.items()
     location = _physical(site.file, site.line)
     if nodes := list(dict.fromkeys(place.node for place in site.places)):
         location["logicalLocations"] = [{"name": node, "kind": "node"} for node in nodes[:_MOST_NODES]]
@@ -77,8 +78,8 @@ def _result(result: ModelResult, finding: Finding, site: Site, repository: Repos
         "level": finding.severity,
         "message": _message(lines),
         "locations": [location],
-        "partialFingerprints": ascii((model, target.backend, target.pinned and target.mnn, finding.rule, place)),
-        "properties": {"model": model, "backend": target.backend, "mnn": target.mnn},
+        "partialFingerprints": ascii((model, *scope, finding.rule, place)),
+        "properties": {"model": model, "backend": target.backend, "mnn": target.mnn, **target.changed_modes},
     }
     if site.line:
         entry["relatedLocations"] = [{"id": 0, **_physical(model), "message": {"text": "The exported model."}}]

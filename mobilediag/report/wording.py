@@ -16,7 +16,7 @@ from mobilediag.results import (
     SourceLine,
     Totals,
 )
-from mobilediag.target import Target, releases
+from mobilediag.target import Target, modes_text, releases
 
 
 def title(finding: Finding) -> str:
@@ -26,11 +26,12 @@ def title(finding: Finding) -> str:
 
 def target_text(target: Target) -> str:
     scope = "" if target.pinned else f" (regions judged on {releases.describe(target.judged_releases)})"
-    return f"{target.label}, MNN {target.mnn}{scope}"
+    return f"{target.label}, MNN {target.mnn}{scope}{modes_text(target.changed_modes)}"
 
 
 def short_target(target: Target) -> str:
-    return f"{target.label}, " + (f"MNN {target.mnn}" if target.pinned else "any MNN release")
+    release = f"MNN {target.mnn}" if target.pinned else "any MNN release"
+    return f"{target.label}, {release}{modes_text(target.changed_modes)}"
 
 
 def tally(result: ModelResult) -> str:
@@ -152,7 +153,7 @@ def after_fix(finding: Finding) -> str:
         effect = f"{old} {finding.unit} -> {new}"
     if len(fixed) < len(finding.places):
         return f"{effect} at {len(fixed):,} of {len(finding.places):,} places"
-    return effect + (f" at all {len(fixed):,} places" if len(fixed) > 2 else " at both places" * (len(fixed) - 1))
+    return effect + {1: "", 2: " at both places"}.get(len(fixed), f" at all {len(fixed):,} places")
 
 
 def signature(place: Place) -> str:

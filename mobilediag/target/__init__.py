@@ -1,7 +1,7 @@
 """What a model is judged for: the backend, the release, and the settings of the app and of the converter."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,11 +9,29 @@ from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
 from mobilediag.target import releases
 
-_BACKEND_TABLE: Mapping[str, Mapping[str, Any]] = releases.table("known")["backends"]
-_ALIASES = {alias: name for name, facts in _BACKEND_TABLE.items() for alias in facts.get("aliases", ())}
+ConverterArg = str | Sequence[str] | None
+TargetOptions = dict[str, Any]  # those arguments of `parse_target` that were given
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An entry of `backends` in rules/releases/known.toml."""
+
+    label: str
+    api: str  # its name in MNN's Python API, and after MNN_FORWARD_ in C++
+    forward_type: int  # the value of that constant
+    half: Mapping[str, Sequence[str]]  # by release, the precisions at which it stores floats in half precision
+    gpu_mode: int | None = None  # the flags that a GPU takes in place of a thread count
+    aliases: Sequence[str] = ()
+    to_buffers: str = "if it has such a mode"  # how an app makes it hold tensors in buffers, not in images
+    has_table: bool = True  # of its own under rules/releases/, without which a model can be run on it but not scanned
+
+
+ALL_BACKENDS = {name: Backend(**facts) for name, facts in releases.table("known")["backends"].items()}
+_ALIASES = {alias: name for name, backend in ALL_BACKENDS.items() for alias in backend.aliases}
 
 # In each of these the default comes first.
-BACKENDS: dict[str, str] = {name: facts["label"] for name, facts in _BACKEND_TABLE.items()}
+BACKENDS = {name: backend.label for name, backend in ALL_BACKENDS.items() if backend.has_table}
 PRECISIONS = ("normal", "high", "low")
 MEMORY_MODES = ("normal", "low")
 
@@ -29,7 +47,13 @@ class Target:
 
     @property
     def label(self) -> str:
-        return BACKENDS[self.backend]
+        return ALL_BACKENDS[self.backend].label
+
+    @property
+    def changed_modes(self) -> dict[str, str]:
+        """The precision, memory mode and converter options as their options take them, but for the defaults."""
+        modes = {"precision": self.precision, "memory": self.memory, "converter": shlex.join(self.converter)}
+        return {name: text for name, text in modes.items() if getattr(self, name) != getattr(Target, name)}
 
     @property
     def judged_releases(self) -> tuple[str, ...]:
@@ -37,7 +61,7 @@ class Target:
 
     @property
     def stores_half(self) -> bool:
-        return self.precision in releases.at(_BACKEND_TABLE[self.backend]["half"], self.mnn)
+        return self.precision in releases.at(ALL_BACKENDS[self.backend].half, self.mnn)
 
     def on_release(self, release: str) -> "Target":
         return self if release == self.mnn else replace(self, mnn=release)
@@ -48,12 +72,14 @@ def parse_target(
     mnn: str | None = None,
     precision: str | None = None,
     memory: str | None = None,
-    converter: str | Iterable[str] | None = None,
+    converter: ConverterArg = None,
+    *,
+    backends: Collection[str] = BACKENDS,
 ) -> tuple[Target, list[str]]:
     """The target for options as typed, with any notices about how they were taken. None stands for the default."""
     release, notice = (releases.newest(), None) if mnn is None else releases.resolve(mnn)
     target = Target(
-        _choice(backend, list(BACKENDS), "backend", _ALIASES),
+        _choice(backend, list(backends), "backend", _ALIASES),
         release,
         mnn is not None,
         _choice(precision, PRECISIONS, "precision"),
@@ -63,6 +89,11 @@ def parse_target(
     return target, [notice] if notice else []
 
 
+def modes_text(modes: Mapping[str, str]) -> str:
+    """`, precision high, converter --fp16`, to follow a backend and a release."""
+    return "".join(f", {name} {text}" for name, text in modes.items())
+
+
 def _choice(typed: str | None, choices: Sequence[str], what: str, aliases: Mapping[str, str] = {}) -> str:
     name = choices[0] if typed is None else typed.strip().lower().replace("_", "-")
     if (name := aliases.get(name, name)) not in choices:
@@ -70,7 +101,7 @@ def _choice(typed: str | None, choices: Sequence[str], what: str, aliases: Mappi
     return name
 
 
-def _words(options: str | Iterable[str] | None) -> tuple[str, ...]:
+def _words(options: ConverterArg) -> tuple[str, ...]:
     try:
         return tuple(shlex.split(options) if isinstance(options, str) else options or ())
     except ValueError as error:

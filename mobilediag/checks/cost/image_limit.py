@@ -1,4 +1,4 @@
-"""Tensors too large for the 2-D images in which OpenCL's image mode and Vulkan hold them."""
+"""Tensors too large for the 2-D images in which some backends hold them."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.cost.islands import first_of_each_node, islands, refusing_releases, traffic_text
 from mobilediag.results import Finding, Suggestion
+from mobilediag.target import ALL_BACKENDS
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
@@ -20,7 +21,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             analysis.place(first.op, count=max(image.width, image.height), detail=detail, mnn_name=first.name)
         )
     hit, upgrade = refusing_releases(analysis, list(images))
-    buffers = "MNN_GPU_MEMORY_BUFFER" if analysis.target.backend != "vulkan" else "a build with -DMNN_VULKAN_IMAGE=OFF"
+    buffers = ALL_BACKENDS[analysis.target.backend].to_buffers
     yield Finding(
         "image-limit",
         "warning",

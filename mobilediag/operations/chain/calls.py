@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mobilediag.run_results import Link
-
-_BACKENDS = {"cpu": "CPU", "metal": "METAL", "opencl-image": "OPENCL", "opencl-buffer": "OPENCL", "vulkan": "VULKAN"}
+from mobilediag.target import ALL_BACKENDS
 
 
 def _quoted(names: Sequence[str]) -> str:
@@ -33,7 +32,7 @@ def hand_over_code(
     cpp = f"""\
 using namespace MNN::Express;
 MNN::ScheduleConfig config;
-config.type = MNN_FORWARD_{_BACKENDS[backend]};
+config.type = MNN_FORWARD_{ALL_BACKENDS[backend].api};
 std::shared_ptr<Executor::RuntimeManager> runtime(Executor::RuntimeManager::createRuntimeManager(config));
 std::shared_ptr<Module> first(Module::load({{{names[0][0]}}}, {{{names[0][1]}}}, {first}, runtime));
 std::shared_ptr<Module> second(Module::load({{{names[1][0]}}}, {{{names[1][1]}}}, {second}, runtime));
@@ -43,7 +42,7 @@ auto outputs = second->onForward({{{operands(inputs[1], 1, "_Convert({}, {})")}}
 """
     python = f"""\
 import MNN
-runtime = MNN.nn.create_runtime_manager(({{"backend": "{_BACKENDS[backend]}"}},))
+runtime = MNN.nn.create_runtime_manager(({{"backend": "{ALL_BACKENDS[backend].api}"}},))
 first = MNN.nn.load_module_from_file({first}, [{names[0][0]}], [{names[0][1]}], runtime_manager=runtime)
 second = MNN.nn.load_module_from_file({second}, [{names[1][0]}], [{names[1][1]}], runtime_manager=runtime)
 # For each run. `inputs` maps names to MNN.expr variables. Don't call read() on `between`.

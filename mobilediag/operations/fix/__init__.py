@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis, Thresholds
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, destination, publish, staging
 from mobilediag.base.phrases import listed, shape_text
 from mobilediag.base.progress import Progress, silent
@@ -13,14 +14,14 @@ from mobilediag.fix_results import FixResult, Left, OtherTarget, ReleaseCost, Re
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import inline_functions
 from mobilediag.formats.onnx.shapes import declared_type
-from mobilediag.gate.config import load_config
-from mobilediag.ir.sizes import DimsArg, ShapesArg, parse_sizes
+from mobilediag.ir.sizes import DimsArg, ShapesArg
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.configured import configured
 from mobilediag.operations.fix.large_values import large_value_checks
 from mobilediag.operations.fix.proof import Proof
 from mobilediag.operations.fix.writing import write_model
 from mobilediag.operations.loading import collector_paused, is_mnn
+from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import InputsArg, given_inputs
 from mobilediag.operations.scan.summary import summarise
@@ -35,6 +36,7 @@ from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
 from mobilediag.runtime.weights import check_data_files, data_files, missing_data_files
+from mobilediag.target import ConverterArg
 
 
 @collector_paused()
@@ -44,6 +46,9 @@ def fix(
     *,
     backend: str | None = None,
     mnn: str | None = None,
+    precision: str | None = None,
+    memory: str | None = None,
+    converter: ConverterArg = None,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     thresholds: Thresholds | None = None,
@@ -52,8 +57,8 @@ def fix(
     dry_run: bool = False,
     proof: bool = True,
     inputs: InputsArg = None,
-    seed: int = 0,
-    timeout: float = 600,
+    seed: int = defaults.SEED,
+    timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> FixResult:
     """Rewrite an ONNX model for the target, and write it to `output` once it is proved to give the same results.
@@ -67,9 +72,20 @@ def fix(
         raise MobilediagError("only an ONNX model can be rewritten; give the file that this was converted from", path)
     if output is None and not dry_run:
         raise MobilediagError("say where to write the result with -o OUT.onnx, or only show the plan with --dry-run")
-    project, given = load_config(config), given_inputs(inputs)
+    options = parse_options(
+        config,
+        shapes,
+        dims,
+        thresholds,
+        backend=backend,
+        mnn=mnn,
+        precision=precision,
+        memory=memory,
+        converter=converter,
+    )
+    given = given_inputs(inputs)
     progress("Scanning the model")
-    scanner, analysis, notices = configured(path, project, backend, mnn, parse_sizes(shapes, dims), given, thresholds)
+    scanner, analysis, notices = configured(path, options, given)
     assert analysis.source
     original = analysis.source
     has_data = bool(data_files(original.proto, path))
@@ -77,7 +93,7 @@ def fix(
         output = destination(output, os.path.basename(path))
         if is_mnn(output):
             raise MobilediagError("the result is an ONNX model, so don't name it .mnn", output)
-        guard_outputs(models=[path], reads=[inputs], config=project, model=output, with_data=has_data)
+        guard_outputs(models=[path], reads=[inputs], config=options.project, model=output, with_data=has_data)
     if not dry_run:
         _check_weights(original)
     if original.proto.functions:

@@ -1,39 +1,32 @@
 """The model as the options and the project's configuration describe it, so that `fix` sees what `scan` saw."""
 
-from mobilediag.analysis import Analysis, Thresholds
+from dataclasses import replace
+
+from mobilediag.analysis import Analysis
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Settings, chosen_targets, merged_thresholds
 from mobilediag.ir.sizes import SizeError, Sizes
 from mobilediag.operations.loading import analyse, sized_by
-from mobilediag.operations.scan.job import Layer, with_layered_sizes
+from mobilediag.operations.options import Options
 from mobilediag.rewrites.engine.repair import Scanner
 from mobilediag.runtime.runs import Feeds
-from mobilediag.target import parse_target
 
 
-def configured(
-    path: str, project: Config, backend: str | None, mnn: str | None, sizes: Sizes, given: Feeds,
-    thresholds: Thresholds | None,
-) -> tuple[Scanner, Analysis, list[str]]:  # fmt: skip
+def configured(path: str, options: Options, given: Feeds) -> tuple[Scanner, Analysis, list[str]]:
     """A scanner for every target, the model's analysis on the first, and notices."""
-    settings = project.settings_for(path)
-    parsed = [parse_target(*options) for options in chosen_targets(settings, backend, mnn)]
-    targets = tuple(target for target, _ in parsed)
-    notices = list(dict.fromkeys(notice for _, said in parsed for notice in said))
-    if project.path:
-        notices.append(f"Settings were read from {project.path}.")
-    limits = merged_thresholds([*settings, Settings(thresholds=thresholds or {})])
+    with sized_by(given, options.sizes) as asked:
+        model = replace(options, sizes=asked).for_model(path)
+        targets = tuple(model.targets)
 
-    def scanned(bound: Sizes) -> tuple[Scanner, Analysis]:
-        analysis = analyse(path, targets[0], bound, limits)
-        return Scanner(path, bound, targets, analysis.overrides), analysis
+        def scanned(sizes: Sizes) -> tuple[Scanner, Analysis]:
+            return Scanner(path, sizes, targets, model.thresholds), analyse(path, targets[0], sizes, model.thresholds)
 
-    with sized_by(given, sizes) as asked:
         try:
-            layers = [*map(Layer.of, settings), Layer(asked, shared=False)]
-            (scanner, analysis), _ = with_layered_sizes(path, layers, scanned)
+            (scanner, analysis), _ = model.at_sizes(scanned)
         except SizeError as error:
             if error.name in (*asked.shapes, *asked.dims):
                 raise
-            raise MobilediagError(f"{project.path} {error.problem}", path) from None
+            raise MobilediagError(f"{options.project.path} {error.problem}", path) from None
+    notices = list(dict.fromkeys(notice for said in model.targets.values() for notice in said))
+    if options.project.path:
+        notices.append(f"Settings were read from {options.project.path}.")
     return scanner, analysis, notices

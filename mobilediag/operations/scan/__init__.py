@@ -1,52 +1,85 @@
 """`scan`: predict how MNN lowers one model, and judge it."""
 
-from typing import Literal
+import os
+from typing import Literal, NamedTuple
 
 from mobilediag.analysis import Thresholds
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg
 from mobilediag.base.progress import Progress, silent
 from mobilediag.checks import run_checks
-from mobilediag.ir.sizes import DimsArg, ShapesArg, parse_sizes
+from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.operations.loading import analyse, collector_paused
+from mobilediag.operations.options import ModelOptions, parse_options
 from mobilediag.operations.scan.matrix import cost_matrix
 from mobilediag.operations.scan.summary import summarise
 from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
-from mobilediag.target import parse_target
+from mobilediag.target import ConverterArg, Target
 
 MatrixArg = bool | Literal["if-quick"]
 QUICK_MATRIX_NODES = 10_000  # the matrix lowers a model for many releases, which takes several scans
 
 
+class Extras(NamedTuple):
+    """The arguments of `scan` that ask for more than the prediction on one target."""
+
+    matrix: MatrixArg
+    measure: bool
+    inputs: PathArg | None
+    timeout: float
+
+
 def scan(
     path: PathArg,
     *,
-    backend: str = "metal",
+    backend: str | None = None,
     mnn: str | None = None,
+    precision: str | None = None,
+    memory: str | None = None,
+    converter: ConverterArg = None,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     thresholds: Thresholds | None = None,
     matrix: MatrixArg = False,
     measure: bool = False,
     inputs: PathArg | None = None,
-    timeout: float = 600,
+    timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> ModelResult:
     """Scan a .onnx or .mnn file. Raises MobilediagError if the file or an option is at fault.
 
     Without `mnn` the target is the newest known release, and `region-explosion` is judged on every release.
+    `converter` holds the options of MNN's converter, as one string or as its words.
     `matrix` adds the cost on every backend and release; "if-quick" leaves it out for a very large model. `measure`
     also converts and traces with the installed MNN, for at most `timeout` seconds a step. `inputs` names a .npz file
     that settles the shapes that depend on data.
     """
-    target, notices = parse_target(backend, mnn)
-    sizes, observed = parse_sizes(shapes, dims), None
-    if inputs is not None:
-        from mobilediag.operations.scan.measure import observe
+    options = parse_options(
+        False,
+        shapes,
+        dims,
+        thresholds,
+        backend=backend,
+        mnn=mnn,
+        precision=precision,
+        memory=memory,
+        converter=converter,
+    )
+    model = options.for_model(os.fspath(path))
+    (target,) = model.targets
+    return scan_target(model, target, Extras(matrix, measure, inputs, timeout), progress, options.sizes)
 
-        sizes, observed = observe(path, sizes, inputs, timeout=timeout, progress=progress)
+
+def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: Progress, sizes: Sizes) -> ModelResult:
+    matrix, measure, inputs, timeout = extras
+    notices, observed = list(model.targets[target]), None
+    if inputs is not None:
+        from mobilediag.operations.scan.observe import observe
+
+        sizes, observed = observe(model.path, sizes, inputs, timeout=timeout, progress=progress)
     with collector_paused():
-        analysis = analyse(path, target, sizes, thresholds, observed)
+        analysis = analyse(model.path, target, sizes, model.thresholds, observed)
     measurement = None
     failures: list[Finding] = []
     if measure:

@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from mobilediag.analysis import Thresholds
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, destination
 from mobilediag.base.phrases import counted, listed
 from mobilediag.base.progress import Progress, silent
-from mobilediag.base.rule_pages import find_rule
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Settings, chosen_targets, load_config, merged_thresholds
+from mobilediag.gate.config import Config
 from mobilediag.gate.judge import Ignores, judge
-from mobilediag.ir.sizes import DimsArg, ShapesArg, parse_sizes
-from mobilediag.operations.model_files import find_models
+from mobilediag.ir.sizes import DimsArg, ShapesArg
+from mobilediag.operations.options import SizeName, parse_options
 from mobilediag.operations.outputs import guard_outputs
-from mobilediag.operations.scan import MatrixArg
-from mobilediag.operations.scan.job import Job, Layer, Outcome, SizeName
+from mobilediag.operations.scan import Extras, MatrixArg
+from mobilediag.operations.scan.job import Job, JobResult
 from mobilediag.results import FailOn, ScanRun
+from mobilediag.target import ConverterArg
 
 if TYPE_CHECKING:
     from mobilediag.gate.baseline_file import Baseline
@@ -28,6 +29,9 @@ def scan_many(
     *,
     backend: str | None = None,
     mnn: str | None = None,
+    precision: str | None = None,
+    memory: str | None = None,
+    converter: ConverterArg = None,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     thresholds: Thresholds | None = None,
@@ -38,7 +42,7 @@ def scan_many(
     matrix: MatrixArg = False,
     measure: bool = False,
     inputs: PathArg | None = None,
-    timeout: float = 600,
+    timeout: float = defaults.TIMEOUT,
     jobs: int = 1,
     outputs: Iterable[PathArg | None] = (),
     progress: Progress = silent,
@@ -56,42 +60,35 @@ def scan_many(
         raise MobilediagError(f"unknown value {fail_on!r} of fail_on; the choices are {listed(get_args(FailOn))}")
     if write_baseline is not None:
         write_baseline = destination(write_baseline, "mobilediag-baseline.json")
-    project = load_config(config)
-    given = Settings(parse_sizes(shapes, dims), {find_rule(rule).name: v for rule, v in (thresholds or {}).items()})
-    models = find_models(([paths] if isinstance(paths, str | os.PathLike) else list(paths)) or _named_models(project))
+    options = parse_options(
+        config,
+        shapes,
+        dims,
+        thresholds,
+        backend=backend,
+        mnn=mnn,
+        precision=precision,
+        memory=memory,
+        converter=converter,
+    )
+    project, models = options.project, options.for_models(paths)
     compared = None if write_baseline is not None else project.baseline if baseline is None else baseline
-    guard_outputs(models=models, reads=[compared, inputs], config=project, reports=outputs, baseline=write_baseline)
+    files = [model.path for model in models]
+    guard_outputs(models=files, reads=[compared, inputs], config=project, reports=outputs, baseline=write_baseline)
     accepted = _open_baseline(compared, write_baseline)
 
-    options = {"matrix": matrix, "measure": measure, "inputs": inputs, "timeout": timeout}
-    work = []
-    for path, problem in models.items():
-        settings = project.settings_for(path)
-        layers = list(map(Layer.of, settings))
-        layers.append(Layer(given.sizes, shared=len(models) > 1))
-        arguments = {**options, "thresholds": merged_thresholds([*settings, given])}
-        work += [Job(path, *target, layers, arguments, problem) for target in chosen_targets(settings, backend, mnn)]
-    outcomes = _run(work, jobs, progress)
+    extras = Extras(matrix, measure, inputs, timeout)
+    work = [Job(model, target, extras) for model in models for target in model.targets]
+    finished = _run(work, jobs, progress)
 
-    run = ScanRun([outcome.result for outcome in outcomes])
-    run.notices += _unused_sizes(work, outcomes, project)
-    run.notices += [f"No file is {text}, which {project.path} names." for text in _missing_models(project)]
+    run = ScanRun([scanned.result for scanned in finished])
+    run.notices += _unused_sizes(work, finished, project)
+    missing = [pattern.text for pattern in project.model_patterns if not pattern.matches]
+    run.notices += [f"No file is {text}, which {project.path} names." for text in missing]
     if accepted and write_baseline is not None:
         accepted = _rewrite(accepted, run)
     _judge(run, project, accepted, fail_on or project.fail_on)
     return run
-
-
-def _missing_models(project: Config) -> list[str]:
-    return [settings.models.text for settings in project.settings if settings.models and not settings.models.matches]
-
-
-def _named_models(project: Config) -> list[str]:
-    patterns = [settings.models for settings in project.settings if settings.models]
-    if not patterns:
-        raise MobilediagError("name a model or a folder to scan, as in `mobilediag scan model.onnx`")
-    folder = os.path.dirname(project.path)
-    return [path for pattern in patterns for path in pattern.matches or [os.path.join(folder, pattern.text)]]
 
 
 def _open_baseline(compared: PathArg | None, written: PathArg | None) -> "Baseline | None":
@@ -102,29 +99,31 @@ def _open_baseline(compared: PathArg | None, written: PathArg | None) -> "Baseli
     return (read_baseline if written is None else read_or_start_baseline)(os.fspath(path))
 
 
-def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[Outcome]:
+def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[JobResult]:
     if len(work) == 1:
         return [work[0].run(progress)]
     if processes > 1:
         from mobilediag.operations.scan.workers import run_in_parallel
 
         return run_in_parallel(work, processes, progress)
-    outcomes = []
+    finished = []
     for done, job in enumerate(work):
-        progress(f"Scanned {done} of {len(work)}; at {job.path}")
-        outcomes.append(job.run())
-    return outcomes
+        progress(f"Scanned {done} of {len(work)}; at {job.model.path}")
+        finished.append(job.run())
+    return finished
 
 
-def _unused_sizes(work: Sequence[Job], outcomes: Sequence[Outcome], project: Config) -> Iterator[str]:
+def _unused_sizes(work: Sequence[Job], finished: Sequence[JobResult], project: Config) -> Iterator[str]:
     """A name that no model has is a typing mistake, unless it is for a model that was not scanned."""
     offered: dict[SizeName, bool] = {}
-    for job, outcome in zip(work, outcomes, strict=True):
-        for key in (key for layer in job.layers for key in layer.names if outcome.result.verdict != "error"):
-            offered[key] = offered.get(key, False) or key not in outcome.lacking
-    complete = all(outcome.result.verdict != "error" for outcome in outcomes)
+    for job, scanned in zip(work, finished, strict=True):
+        for key in (
+            key for source in job.model.size_sources for key in source.names if scanned.result.verdict != "error"
+        ):
+            offered[key] = offered.get(key, False) or key not in scanned.lacking
+    complete = all(scanned.result.verdict != "error" for scanned in finished)
     for option, name in (key for key, used in offered.items() if not used):
-        typed = (option, name) in work[0].layers[-1].names
+        typed = (option, name) in work[0].model.size_sources[-1].names
         if typed and complete:
             problem = f"names {name!r}, which none of the models has" if name else "needs an input's name"
             raise MobilediagError(f"{option} {problem}")

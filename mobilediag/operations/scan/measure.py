@@ -3,13 +3,12 @@
 from mobilediag.analysis import Analysis
 from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import counted
-from mobilediag.base.progress import Progress, silent
+from mobilediag.base.progress import Progress
 from mobilediag.checks.support import engine_failure
 from mobilediag.ir.plan import Plan
 from mobilediag.operations.scan.alignment import Pair, align, corrected
-from mobilediag.operations.scan.observe import observe
 from mobilediag.results import Finding, MeasuredRaster, Measurement
-from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
+from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, MnnRunError, NeedsModuleError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
@@ -17,16 +16,9 @@ from mobilediag.runtime.runs import TracedCommand
 from mobilediag.runtime.weights import with_weights
 from mobilediag.target import releases
 
-__all__ = ["measure", "observe"]
-
 
 def measure(
-    analysis: Analysis,
-    notices: list[str],
-    *,
-    inputs: PathArg | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
-    progress: Progress = silent,
+    analysis: Analysis, notices: list[str], *, inputs: PathArg | None, timeout: float, progress: Progress
 ) -> tuple[Measurement, list[Finding]]:
     """Sets `analysis.measured` and adds to `notices`. The findings say why nothing was measured, if so."""
     with Engine(timeout) as engine:

@@ -13,7 +13,7 @@ from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.loading import Observed, read_model, sized_by
 from mobilediag.runtime.child import mnn_observe
-from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
+from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
@@ -22,7 +22,7 @@ from mobilediag.runtime.weights import missing_data_files
 
 
 def observe(
-    path: PathArg, sizes: Sizes, inputs: PathArg, *, timeout: float = DEFAULT_TIMEOUT, progress: Progress = silent
+    path: PathArg, sizes: Sizes, inputs: PathArg, *, timeout: float, progress: Progress = silent
 ) -> tuple[Sizes, Observed]:
     """The input sizes that an input file implies, and the tensors that the reader needs from a run on it."""
     given = load_inputs(inputs)

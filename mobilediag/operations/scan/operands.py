@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from math import prod
 
 from mobilediag.formats.onnx.fold import SHAPE_READERS
-from mobilediag.ir.graph import Op, Tensor
+from mobilediag.ir.nodes import AnyNode, AnyValue, attributes, type_of
 from mobilediag.ir.source import Node, Value
 
 _MOST_VALUES = 16  # the pads of eight axes; anything longer is data
-_MOST_STEPS = 32  # of shape arithmetic behind one node
+_MOST_NODES = 32  # of shape arithmetic behind one node
 _SCALED = frozenset({"Resize", "Upsample", "Interp", "Range"})  # elsewhere a float is a weight, which training changes
 
 
-def operands_of(step: Node | Op) -> str:
-    """`[1,1,10,10] axis=2`: its constant sizes, with those inside the arithmetic that feeds it, and its settings."""
-    settings = step.attrs if isinstance(step, Node) else step.params
-    words = [_numbers(data) for data in _constants(step)]
-    for name, value in sorted(settings.items()):
+def operands_of(node: AnyNode) -> str:
+    """`[1,1,10,10] axis=2`: its constant sizes, with those inside the arithmetic that feeds it, and its attributes."""
+    words = [_numbers(data) for data in _constants(node)]
+    for name, value in sorted(attributes(node).items()):
         if isinstance(value, int):
             words.append(f"{name}={value:d}")
         elif isinstance(value, list | tuple) and 0 < len(value) <= _MOST_VALUES and isinstance(value[0], int):
@@ -28,21 +27,26 @@ def _numbers(values: list[float]) -> str:
     return f"[{','.join(f'{value:g}' if isinstance(value, float) else str(value) for value in values)}]"
 
 
-def _constants(step: Node | Op) -> Iterator[list[float]]:
-    whole = "int64" if isinstance(step, Node) else "int32"
-    scaled = (step.op_type if isinstance(step, Node) else step.type) in _SCALED
-    steps = [step]
-    for current in steps:
-        link: Value | Tensor | None
-        for link in current.inputs:
-            if link is None or not (scaled or link.dtype == whole):
+def _constants(node: AnyNode) -> Iterator[list[float]]:
+    size_dtype = "int64" if isinstance(node, Node) else "int32"
+    scaled = type_of(node) in _SCALED
+    nodes = [node]
+    for current in nodes:
+        operand: AnyValue | None
+        for operand in current.inputs:
+            if operand is None or not (scaled or operand.dtype == size_dtype):
                 continue
-            if link.shape is None or prod(link.shape) > _MOST_VALUES:
-                if link.constant or link.dtype != whole:
+            if operand.shape is None or prod(operand.shape) > _MOST_VALUES:
+                if operand.constant or operand.dtype != size_dtype:
                     continue
-            elif link.constant and (data := link.data) is not None:
+            elif operand.constant and (data := operand.data) is not None:
                 yield data.ravel().tolist()
                 continue
-            maker = link.producer if isinstance(link, Value) else None
-            if maker and maker.op_type not in SHAPE_READERS and maker not in steps and len(steps) < _MOST_STEPS:
-                steps.append(maker)
+            producer = operand.producer if isinstance(operand, Value) else None
+            if (
+                producer
+                and producer.op_type not in SHAPE_READERS
+                and producer not in nodes
+                and len(nodes) < _MOST_NODES
+            ):
+                nodes.append(producer)

@@ -17,13 +17,13 @@ from mobilediag.base.progress import Progress
 from mobilediag.formats.onnx.partial_import import allow_partial_onnx
 
 if TYPE_CHECKING:  # a spawned worker imports the scan only with its first job
-    from mobilediag.operations.scan.job import Job, Outcome
+    from mobilediag.operations.scan.job import Job, JobResult
 
 _GRACE_SECONDS = 5  # for a worker to end its own child and remove its temporary files
 
 
-def run_in_parallel(jobs: Sequence[Job], processes: int, progress: Progress) -> list[Outcome]:
-    outcomes: dict[int, Outcome] = {}
+def run_in_parallel(jobs: Sequence[Job], processes: int, progress: Progress) -> list[JobResult]:
+    results: dict[int, JobResult] = {}
     waiting = deque(range(len(jobs)))
     workers: dict[Connection, BaseProcess] = {}
     idle: list[Connection] = []
@@ -32,33 +32,34 @@ def run_in_parallel(jobs: Sequence[Job], processes: int, progress: Progress) -> 
     try:
         while waiting or held:
             while waiting and len(held) < processes:
-                line = idle.pop() if idle else _start(workers)
-                held[line] = waiting.popleft()
+                pipe = idle.pop() if idle else _start(workers)
+                held[pipe] = waiting.popleft()
                 with suppress(OSError):  # its death shows when we read
-                    line.send(jobs[held[line]])
+                    pipe.send(jobs[held[pipe]])
             # Only now, since a progress display has a thread, which a fork must not catch at work.
-            progress(f"Scanned {len(outcomes)} of {len(jobs)}; at {listed([jobs[i].path for i in held.values()], 2)}")
+            paths = [jobs[index].model.path for index in held.values()]
+            progress(f"Scanned {len(results)} of {len(jobs)}; at {listed(paths, 2)}")
             ready = wait(list(held))
-            for line in [line for line in held if line in ready]:
-                index = held.pop(line)
+            for pipe in [pipe for pipe in held if pipe in ready]:
+                index = held.pop(pipe)
                 try:
-                    outcomes[index] = line.recv()
-                    idle.append(line)
+                    results[index] = pipe.recv()
+                    idle.append(pipe)
                 except (EOFError, OSError):
-                    workers[line].join()
-                    status = workers[line].exitcode
-                    outcomes[index] = jobs[index].failure(f"the scan's process died with status {status}")
-        return [outcomes[index] for index in range(len(jobs))]
+                    workers[pipe].join()
+                    status = workers[pipe].exitcode
+                    results[index] = jobs[index].failure(f"the scan's process died with status {status}")
+        return [results[index] for index in range(len(jobs))]
     finally:
         # Starting a process fixes the method, after which the caller could no longer choose one.
         multiprocessing.set_start_method(method, force=True)
         for worker in workers.values():
             worker.terminate()
-        for line, worker in workers.items():
+        for pipe, worker in workers.items():
             worker.join(_GRACE_SECONDS)
             worker.kill()
             worker.join()
-            line.close()
+            pipe.close()
 
 
 def _start(workers: dict[Connection, BaseProcess]) -> Connection:
@@ -70,7 +71,7 @@ def _start(workers: dict[Connection, BaseProcess]) -> Connection:
     return ours
 
 
-def _serve(line: Connection, parents_ends: Sequence[Connection]) -> None:
+def _serve(pipe: Connection, parents_ends: Sequence[Connection]) -> None:
     # Ctrl-C and a hang-up reach the whole process group. Acting only on the parent's word, a worker stops just once.
     for name in ("SIGINT", "SIGBREAK" if sys.platform == "win32" else "SIGHUP"):
         signal.signal(getattr(signal, name), lambda *_: None)
@@ -80,7 +81,7 @@ def _serve(line: Connection, parents_ends: Sequence[Connection]) -> None:
         end.close()  # or the worker would wait for ever on a parent that was killed
     with suppress(EOFError, OSError):
         while True:
-            line.send(line.recv().run())
+            pipe.send(pipe.recv().run())
 
 
 def _stop(*_: object) -> None:

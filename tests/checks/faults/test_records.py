@@ -28,7 +28,7 @@ def saved(folder, text, opset):
 
 
 def options(target):
-    return {"backend": target.backend, "mnn": target.mnn}
+    return {"backend": target.backend, "mnn": target.mnn, "precision": target.precision}
 
 
 def faults_in(path, target):

@@ -96,8 +96,10 @@ def test_no_output_replaces_a_model_or_an_input(scan, option, output):
 )
 @pytest.mark.skipif(sys.platform != "linux" or sys.version_info >= (3, 14), reason="only forked workers see the patch")
 def test_a_crash_on_one_model_stops_no_other(scan, monkeypatch, mishap, cause):
-    real = scan_job.scan
-    monkeypatch.setattr(scan_job, "scan", lambda path, **options: mishap() if "b" in path else real(path, **options))
+    real = scan_job.scan_target
+    monkeypatch.setattr(
+        scan_job, "scan_target", lambda model, *rest: mishap() if "b" in model.path else real(model, *rest)
+    )
     run = mobilediag.scan_many([tiles(f"{name}.onnx", {"/a/Tile": 10}) for name in "abcd"], jobs=2)
     assert [model.verdict for model in run.models] == ["fail", "error", "fail", "fail"]
     assert cause in run.models[1].error

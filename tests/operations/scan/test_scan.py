@@ -35,7 +35,13 @@ def test_json_follows_the_contract():
     document = json.loads(run.stdout)
     (model,) = document["models"]
     assert (document["schema"], model["verdict"]) == (1, "fail")
-    assert model["target"] == {"backend": "metal", "mnn": "2.8.2"}
+    assert model["target"] == {
+        "backend": "metal",
+        "mnn": "2.8.2",
+        "precision": "normal",
+        "memory": "normal",
+        "converter": [],
+    }
     assert (model["totals"]["regions"], model["totals"]["rasters"]) == (1_597_452, 12)
     assert [row["nodes"][0] for row in model["rasters"] if row["regions"] == 532_480] == ["/Tile", "/Tile_1", "/Tile_2"]
     assert (532_480, 1, ["/MatMul"]) in [(row["iterations"], row["commands"], row["nodes"]) for row in model["loops"]]

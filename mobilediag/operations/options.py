@@ -1,0 +1,132 @@
+"""Options and the project's configuration, resolved into models with their targets, sizes and thresholds."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from mobilediag.analysis import Thresholds
+from mobilediag.base.files import PathArg
+from mobilediag.base.phrases import listed
+from mobilediag.base.rule_pages import find_rule
+from mobilediag.errors import MobilediagError
+from mobilediag.gate.config import Config, Settings, load_config
+from mobilediag.ir.sizes import DimsArg, ShapesArg, SizeError, Sizes, parse_sizes, resized
+from mobilediag.operations.loading import read_model
+from mobilediag.operations.model_files import find_models
+from mobilediag.target import ConverterArg, Target, TargetOptions, parse_target
+
+T = TypeVar("T")
+SizeName = tuple[str, str]  # "--shape" or "--dim", and the name of the input or axis
+
+
+class SizeSource(NamedTuple):
+    """The sizes from the options, or from one table of the configuration."""
+
+    sizes: Sizes
+    shared: bool  # meant for several models, so this one need not have every name
+
+    @property
+    def names(self) -> list[SizeName]:
+        return [*(("--shape", name) for name in self.sizes.shapes), *(("--dim", name) for name in self.sizes.dims)]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """All that was asked for one model."""
+
+    path: str
+    targets: dict[Target, list[str]]  # each with the notices about how it was taken
+    size_sources: Sequence[SizeSource]  # a later one overrides an earlier; the last is the command's own
+    thresholds: Thresholds
+    problem: str = ""  # why there is no file at `path`
+
+    def at_sizes(self, read: Callable[[Sizes], T]) -> tuple[T, frozenset[SizeName]]:
+        """What `read` gives at the sizes of all sources together, and the shared names that the model doesn't have."""
+        sources = self.size_sources
+        shapes = {name: shape for source in sources for name, shape in source.sizes.shapes.items()}
+        dims = {name: size for source in sources for name, size in source.sizes.dims.items()}
+        priorities = {name: index for index, source in enumerate(sources) for name in source.names}
+        latest_shape = max((priorities["--shape", name] for name in shapes), default=0)
+        lacking: set[SizeName] = set()
+        # Sizes are bound before a graph is read, so a refused name costs little.
+        while True:
+            try:
+                return read(Sizes(shapes, dims)), frozenset(lacking)
+            except SizeError as error:
+                name, priority = error.name, priorities.pop((error.option, error.name), None)
+                if priority is None:
+                    raise
+                if error.kind == "absent" and sources[priority].shared:
+                    (shapes if error.option == "--shape" else dims).pop(name)
+                    lacking.add((error.option, name))
+                elif error.kind == "clash" and priority < latest_shape:
+                    del dims[name]
+                elif error.kind == "clash" and priority > latest_shape:
+                    axis = next(axis for axis in read_model(self.path, Sizes(shapes)).free_axes if axis.name == name)
+                    shapes = dict(resized(shapes, axis, dims[name]).shapes)
+                else:
+                    raise
+
+
+@dataclass(frozen=True)
+class Options:
+    """A command's own options, which override those of `project`."""
+
+    project: Config
+    sizes: Sizes
+    thresholds: Thresholds
+    target: TargetOptions
+
+    def for_models(self, paths: PathArg | Iterable[PathArg]) -> list[ModelOptions]:
+        """Of files, folders and patterns; without any, of the models that the configuration names."""
+        named = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        models = find_models(named or self._configured_models())
+        return [self.for_model(path, problem, shared=len(models) > 1) for path, problem in models.items()]
+
+    def for_model(self, path: str, problem: str = "", shared: bool = False) -> ModelOptions:
+        settings = self.project.settings_for(path)
+        sources = [SizeSource(each.sizes, not (each.models and each.models.names_one_file)) for each in settings]
+        thresholds: dict[str, dict[str, int]] = {}
+        for by_rule in (*(each.thresholds for each in settings), self.thresholds):
+            for rule, values in by_rule.items():
+                thresholds.setdefault(rule, {}).update(values)
+        targets = dict(parse_target(**target) for target in self._targets(settings))
+        return ModelOptions(path, targets, [*sources, SizeSource(self.sizes, shared)], thresholds, problem)
+
+    def _targets(self, settings: Sequence[Settings]) -> list[TargetOptions]:
+        targets: list[TargetOptions] = [{}]
+        modes: TargetOptions = {}
+        for each in settings:
+            modes = modes | each.modes
+            targets = [modes | own for own in each.targets] or [target | each.modes for target in targets]
+        if "backend" in self.target:  # a backend keeps what it is configured with
+            backend = parse_target(**self.target)[0].backend
+            targets = [target for target in targets if parse_target(**target)[0].backend == backend] or targets
+        return [target | self.target for target in targets]
+
+    def _configured_models(self) -> list[str]:
+        if not (patterns := self.project.model_patterns):
+            raise MobilediagError("name a model or a folder to scan, as in `mobilediag scan model.onnx`")
+        folder = os.path.dirname(self.project.path)
+        return [path for pattern in patterns for path in pattern.matches or [os.path.join(folder, pattern.text)]]
+
+
+def parse_options(
+    config: PathArg | bool, shapes: ShapesArg, dims: DimsArg, thresholds: Thresholds | None, **target: ConverterArg
+) -> Options:
+    """`target` holds the arguments of `parse_target`, with None for those that were not given."""
+    given = {name: value for name, value in target.items() if value is not None}
+    return Options(load_config(config), parse_sizes(shapes, dims), _checked(thresholds or {}), given)
+
+
+def _checked(thresholds: Thresholds) -> Thresholds:
+    by_rule = {find_rule(rule).name: values for rule, values in thresholds.items()}
+    for rule, values in by_rule.items():
+        known = list(find_rule(rule).thresholds)
+        for name, value in values.items():
+            if name not in known:
+                raise MobilediagError(f"{rule} has no threshold {name!r}; it has {listed(known) or 'none'}")
+            if not isinstance(value, int) or value < 1:
+                raise MobilediagError(f"the threshold {name} of {rule} must be a whole number from 1")
+    return by_rule
