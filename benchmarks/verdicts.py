@@ -14,10 +14,10 @@ import numpy as np
 import onnx
 
 import mobilediag
+from mobilediag.base.defaults import TOLERANCE
 from mobilediag.base.progress import silent
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.prepared import prepare
-from mobilediag.operations.verify import DEFAULT_TOLERANCE
 from mobilediag.operations.verify.divergence import Divergence
 from mobilediag.operations.verify.response import check_agreement
 from mobilediag.runtime.engine import Engine
@@ -36,7 +36,7 @@ def verdict(engine: Engine, path: str, converted: str, whole: bool) -> str:
             return "refused"
     prepared = prepare(engine, path, Sizes(), {}, 0)
     expected = engine.run_onnx(path, prepared.feeds, optimise=False).outputs
-    response = check_agreement(prepared, Divergence(converted, DEFAULT_TOLERANCE, 0, None, silent), expected)
+    response = check_agreement(prepared, Divergence(converted, TOLERANCE, 0, None, silent), expected)
     return "fail" if response.attempt.failed else "refused" if response.nothing_moved else "pass"
 
 

@@ -7,7 +7,6 @@ import typer
 import mobilediag
 from mobilediag.base import defaults
 from mobilediag.cli import options, running
-from mobilediag.gate.config import load_config
 
 
 def command(
@@ -37,6 +36,8 @@ def command(
 
     Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
+    from mobilediag.gate.config_file import load_config
+
     settings = not no_config if config is None else config
     html = running.guarded_html(html, models=[model], reads=[inputs], config=load_config(settings), others=[output])
     with options.progress_display() as progress:

@@ -1,18 +1,13 @@
-"""A project's configuration, and where it is found."""
+"""A project's configuration."""
 
 import glob
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
 from mobilediag.base import defaults
-from mobilediag.base.checkout import project_folders
-from mobilediag.base.files import PathArg
-from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
 from mobilediag.results import FailOn
 from mobilediag.target import TargetOptions
@@ -84,36 +79,3 @@ class Config:
 
     def settings_for(self, path: str) -> list[Settings]:
         return [settings for settings in self.settings if not settings.models or settings.models.covers(path)]
-
-
-def resembles_our_name(word: str) -> bool:
-    """True of `mobilediag`, and of typos such as `Mobile-Diag` and `mobildiag`."""
-    return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
-
-
-def load_config(config: PathArg | bool) -> Config:
-    """The named file, the nearest one if True, or none if False."""
-    paths = [os.fspath(config)] if not isinstance(config, bool) else _candidates() if config else []
-    for path in paths:
-        from mobilediag.gate.config_file import read_config
-
-        if found := read_config(path):
-            return found
-        if config is not True:
-            raise MobilediagError("has no [tool.mobilediag] table", path)
-    return Config()
-
-
-def _candidates() -> Iterator[str]:
-    for folder in project_folders():
-        own, shared = (os.path.relpath(folder / name) for name in ("mobilediag.toml", "pyproject.toml"))
-        if os.path.lexists(own):
-            yield own
-        # Another tool's settings are not ours to find fault with.
-        elif os.path.isfile(shared) and os.access(shared, os.R_OK) and _mentions_us(shared):
-            yield shared
-
-
-def _mentions_us(path: str) -> bool:
-    words = re.findall(r"\bm[\w-]{7,12}", Path(path).read_text(encoding="utf-8", errors="replace"), re.IGNORECASE)
-    return any(map(resembles_our_name, set(words)))

@@ -10,7 +10,8 @@ from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import listed
 from mobilediag.base.rule_pages import find_rule
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Settings, load_config
+from mobilediag.gate.config import Config, Settings
+from mobilediag.gate.config_file import load_config
 from mobilediag.ir.sizes import DimsArg, ShapesArg, SizeError, Sizes, parse_sizes, resized
 from mobilediag.operations.loading import read_model
 from mobilediag.operations.model_files import find_models

@@ -20,9 +20,9 @@ from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import EngineError
 from mobilediag.runtime.inputs import load_inputs, named_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
-from mobilediag.runtime.runs import PRECISIONS, Array, Device, Feeds
+from mobilediag.runtime.runs import Array, Device, Feeds
 from mobilediag.runtime.weights import missing_data_files, save_with_weights
-from mobilediag.target import BACKENDS, Target, parse_target, releases
+from mobilediag.target import ALL_BACKENDS, Target, parse_target, releases
 
 InputsArg = PathArg | Feeds | None
 
@@ -95,7 +95,7 @@ def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int
     """The arrays in `given` set their inputs' shapes; the other inputs are seeded."""
     path = os.fspath(path)
     with sized_by(given, sizes) as merged:
-        analysis = analyse(path, Target("metal", releases.resolve(engine.version)[0]), merged)
+        analysis = analyse(path, Target(mnn=releases.resolve(engine.version)[0]), merged)
     if not analysis.source:
         require_weights(path)
     feeds = seeded_inputs(analysis.model, seed, given)
@@ -119,17 +119,15 @@ def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:
     return error
 
 
-def choose_device(engine: Engine, backend: str, threads: int | None, precision: str) -> Device:
+def choose_device(engine: Engine, backend: str, threads: int | None, precision: str | None = None) -> Device:
     """Refuses a GPU backend that the installed MNN lacks, since MNN would fall back to the CPU without a word."""
-    name = "cpu" if backend.strip().lower() == "cpu" else parse_target(backend)[0].backend
-    if precision not in PRECISIONS:
-        raise MobilediagError(f"unknown precision {precision!r}; the choices are {listed(list(PRECISIONS))}")
+    target, _ = parse_target(backend, precision=precision, backends=ALL_BACKENDS)
     if threads is not None and not 1 <= threads <= _MOST_THREADS:
         raise MobilediagError(f"--threads must be from 1 to {_MOST_THREADS}")
-    device = Device(name, threads or min(_MNN_DEFAULT_THREADS, os.cpu_count() or 1), precision)
-    if name != "cpu" and not engine.call(EngineError, None, mnn_calls.has_backend, device):
+    device = Device(target, threads or min(_MNN_DEFAULT_THREADS, os.cpu_count() or 1))
+    if target.backend != "cpu" and not engine.call(EngineError, None, mnn_calls.has_backend, device):
         raise MobilediagError(
-            f"the installed MNN {engine.version} has no {BACKENDS[name]} backend here, and would run on the CPU "
+            f"the installed MNN {engine.version} has no {target.label} backend here, and would run on the CPU "
             "instead; build MNN's Python package with that backend, or leave out --backend"
         )
     return device

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from mobilediag.analysis import Analysis
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.progress import Progress, silent
@@ -25,11 +26,10 @@ from mobilediag.operations.scan.alignment import align
 from mobilediag.operations.scan.observe import observe
 from mobilediag.run_results import CommandTime, ProfileResult, Share
 from mobilediag.runtime.child import timing_calls
-from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
+from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.inputs import save_inputs
 from mobilediag.runtime.runs import TracedCommand
-from mobilediag.target import parse_target
 
 _MOST_COMMAND_RUNS = 10
 
@@ -37,16 +37,16 @@ _MOST_COMMAND_RUNS = 10
 def profile(
     path: PathArg,
     *,
-    backend: str = "cpu",
+    backend: str = defaults.TIMED_BACKEND,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     inputs: InputsArg = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     precision: str | None = None,
-    warmup: int = 3,
-    runs: int = 20,
-    timeout: float = DEFAULT_TIMEOUT,
+    warmup: int = defaults.WARMUP,
+    runs: int = defaults.RUNS,
+    timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> ProfileResult:
     """Time a .onnx or .mnn file on the installed MNN, phase by phase and command by command.
@@ -54,7 +54,6 @@ def profile(
     `inputs` is a .npz or .npy file or a mapping of arrays. Raises MobilediagError if the model doesn't convert or
     run, or if the installed MNN lacks the backend.
     """
-    precision = parse_target(precision=precision)[0].precision
     check_repeats(warmup, runs)
     given = given_inputs(inputs)
     with Engine(timeout) as engine:
@@ -70,8 +69,9 @@ def profile(
         except MnnRunError as error:
             raise with_inputs_hint(error, seeded=len(given) < len(feeds)) from None
         result = ProfileResult(
-            prepared.path, engine.version, device.backend, mnn.api, device.threads, precision, warmup, runs,
-            prepared.inputs, prepared.analysis.model.free_axes, prepared.notices, mnn.startup_ms, mnn.steady,
+            prepared.path, engine.version, device.target.backend, mnn.api, device.threads, device.target.precision,
+            warmup, runs, prepared.inputs, prepared.analysis.model.free_axes, prepared.notices,
+            mnn.startup_ms, mnn.steady,
         )  # fmt: skip
         progress("Timing each command")
         try:

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, replacing
 from mobilediag.base.phrases import printable
 from mobilediag.errors import MobilediagError
@@ -23,7 +24,6 @@ from mobilediag.runtime.runs import Feeds, Port, Run, TracedCommand
 
 T = TypeVar("T")
 
-DEFAULT_TIMEOUT = 300.0
 _LONGEST_TIMEOUT = 1e6
 _SPARE_BYTES = 1 << 14
 _SUBJECTS = {ConvertError: "MNN's converter", OnnxRunError: "onnxruntime"}
@@ -36,7 +36,7 @@ def _no_room(reason: str | None) -> MobilediagError:
 class Engine:
     """Use it in a `with` block. `timeout` is in seconds for each call; `mnn_path` is the folder of another wheel."""
 
-    def __init__(self, timeout: float = DEFAULT_TIMEOUT, mnn_path: PathArg | None = None) -> None:
+    def __init__(self, timeout: float = defaults.TIMEOUT, mnn_path: PathArg | None = None) -> None:
         if not 0 < timeout <= _LONGEST_TIMEOUT:
             raise MobilediagError(f"the time limit must be above 0 and at most {_LONGEST_TIMEOUT:,.0f} seconds")
         self.timeout = timeout

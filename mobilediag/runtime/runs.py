@@ -7,12 +7,13 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from mobilediag.ir.sizes import DeclaredShape, Shape
+from mobilediag.target import Target
 
 Array = NDArray[Any]
 Feeds = Mapping[str, Array]
 Api = Literal["Session", "Module"]
 
-PRECISIONS = {"normal": 0, "high": 1, "low": 2}  # with MNN's numbers for them
+_CPU_IN_FLOATS = Target("cpu", precision="high")
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,8 @@ class TracedCommand:
 class Device:
     """Where MNN is asked to run."""
 
-    backend: str = "cpu"  # or one of target.BACKENDS
+    target: Target = _CPU_IN_FLOATS
     threads: int = 1
-    precision: str = "high"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from mobilediag.runtime.child import stopwatch
 from mobilediag.runtime.child.mnn_calls import has_backend
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Device
+from mobilediag.target import Target
 from testkit.runtime_models import BRANCHING, RUNTIME_SAMPLES, SIZED_BY_DATA
 from testkit.support import SAMPLES, save
 
@@ -43,7 +44,7 @@ def test_modules(tmp_path):
 def test_a_missing_gpu_is_refused(backend):
     with Engine() as engine:
         assert engine.call(MobilediagError, None, has_backend, Device())
-        if engine.call(MobilediagError, None, has_backend, Device(backend)):
+        if engine.call(MobilediagError, None, has_backend, Device(Target(backend))):
             pytest.skip("this MNN has that backend")
     with pytest.raises(MobilediagError, match="would run on the CPU"):
         profile(SAMPLES / "healthy.onnx", backend=backend)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, data_path, destination, publish, staging
 from mobilediag.base.phrases import listed
 from mobilediag.base.progress import Progress, silent
@@ -25,7 +26,7 @@ from mobilediag.run_results import ChainResult, Mismatch
 from mobilediag.runtime.child import chain_calls
 from mobilediag.runtime.child.chain_calls import Stage
 from mobilediag.runtime.compare import compare_all
-from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
+from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import named_inputs
 from mobilediag.runtime.runs import Device, Feeds, Port
@@ -64,15 +65,15 @@ def chain(
     *,
     links: Mapping[str, str] | Sequence[str] = (),
     output: PathArg | None = None,
-    backend: str = "cpu",
+    backend: str = defaults.TIMED_BACKEND,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     inputs: InputsArg = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     threads: int | None = None,
-    warmup: int = 3,
-    runs: int = 20,
-    timeout: float = DEFAULT_TIMEOUT,
+    warmup: int = defaults.WARMUP,
+    runs: int = defaults.RUNS,
+    timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> ChainResult:
     """Check and time the hand-over from one .onnx or .mnn file to the next.
@@ -90,7 +91,7 @@ def chain(
         guard_outputs(models=[first, second], reads=[inputs], model=output)
     sizes, given = parse_sizes(shapes, dims), given_inputs(inputs)
     with Engine(timeout) as engine:
-        device = choose_device(engine, backend, threads, "normal")
+        device = choose_device(engine, backend, threads)
         sides = [_convert(engine, os.fspath(path), seed, progress) for path in (first, second)]
         given = named_inputs(given, [port.name for port in sides[0].inputs], sides[0].path)
         _check_names(sides, sizes, given)
@@ -100,7 +101,7 @@ def chain(
         found = pair(ports, sides[1].inputs, [asked] if isinstance(asked, str) else asked)
         crossing = sum({link.output.name: link.bytes for link in found}.values())
         result = ChainResult(
-            sides[0].path, sides[1].path, "fail", engine.version, device.backend, found, crossing,
+            sides[0].path, sides[1].path, "fail", engine.version, device.target.backend, found, crossing,
             list(head.analysis.model.free_axes), head.notices,
         )  # fmt: skip
         # MNN can bridge a difference in packing, and no other.
@@ -206,7 +207,7 @@ def _time_hand_overs(
     result.hand_overs, result.outputs = [host, shared], compare_all(expected, actual, _AGREEMENT)
     names = [[port.name for port in side.inputs] for side in sides]
     result.cpp, result.python = hand_over_code(
-        [head.path, tail.path], names, list(actual), result.links, device.backend
+        [head.path, tail.path], names, list(actual), result.links, device.target.backend
     )
 
 

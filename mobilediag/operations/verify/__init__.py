@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mobilediag.base import defaults
 from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import listed
 from mobilediag.base.progress import Progress, silent
@@ -22,11 +23,10 @@ from mobilediag.operations.verify.pieces import Cutter
 from mobilediag.operations.verify.response import check_agreement
 from mobilediag.operations.verify.variants import Variant, batch_variants, padding_variants, plan_padding
 from mobilediag.run_results import Consistency, VerifyResult
-from mobilediag.runtime.engine import DEFAULT_TIMEOUT, Engine
+from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.runs import Feeds, Run
 
-DEFAULT_TOLERANCE = 0.01
 # Two runs on one runtime differ only in the order of their sums, so they are held to more. The search for a leak's
 # start is stricter again, since the difference may grow on its way to an output.
 _SAME_RUNTIME, _INNER_TENSORS = 0.1, 0.01
@@ -41,16 +41,16 @@ def verify(
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     inputs: InputsArg = None,
-    seed: int = 0,
-    tolerance: float = DEFAULT_TOLERANCE,
+    seed: int = defaults.SEED,
+    tolerance: float = defaults.TOLERANCE,
     repro: PathArg | None = None,
     fp16: bool = False,
     batch: int | None = None,
     pad: Sequence[str] = (),
     mask: Sequence[str] = (),
-    pad_by: int = 16,
+    pad_by: int = defaults.PAD_BY,
     pad_value: float | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> VerifyResult:
     """Run an ONNX model on onnxruntime and on MNN, and name the node where they part.

@@ -9,23 +9,23 @@ import numpy as np
 
 from mobilediag.ir.sizes import Shape
 from mobilediag.runtime.child.serve import ModuleOnlyError, RefusedError, SessionRefusedError, enter_stage
-from mobilediag.runtime.runs import PRECISIONS, Api, Array, Device, Feeds, Port
+from mobilediag.runtime.runs import Api, Array, Device, Feeds, Port
+from mobilediag.target import ALL_BACKENDS
 
 expr = MNN.expr
 
-_FORWARD_TYPES = {"cpu": 0, "metal": 1, "opencl-image": 3, "opencl-buffer": 3, "vulkan": 7}
-# On a GPU the thread count is a set of flags: Wide tuning, and OpenCL's kind of memory.
-_GPU_MODES = {"metal": 1, "opencl-image": 4 | 128, "opencl-buffer": 4 | 64, "vulkan": 4}
+_PRECISION_MODES = {"normal": 0, "high": 1, "low": 2}
 _RESIZE_DEFER = 7
 _INFO_BACKEND, _INFO_RESIZE_STATUS = 2, 3
 _VAR_TYPES = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8, "int8": expr.int8}
 
 
 def schedule(device: Device) -> dict[str, int]:
+    backend = ALL_BACKENDS[device.target.backend]
     return {
-        "backend": _FORWARD_TYPES[device.backend],
-        "numThread": _GPU_MODES.get(device.backend, device.threads),
-        "precision": PRECISIONS[device.precision],
+        "backend": backend.forward_type,
+        "numThread": device.threads if backend.gpu_mode is None else backend.gpu_mode,
+        "precision": _PRECISION_MODES[device.target.precision],
     }
 
 
@@ -90,9 +90,9 @@ class SessionRunner:
             self.session = self.interpreter.createSession(schedule(self.device))
         except Exception:
             raise ModuleOnlyError from None
-        wanted = _FORWARD_TYPES[self.device.backend]
+        wanted = schedule(self.device)["backend"]
         if wanted and self.interpreter.getSessionInfo(self.session, _INFO_BACKEND) != wanted:
-            raise RefusedError(f"the session fell back from {self.device.backend} to another backend")
+            raise RefusedError(f"the session fell back from {self.device.target.backend} to another backend")
         self.inputs = self.interpreter.getSessionInputAll(self.session)
 
     def resize(self, shapes: Mapping[str, Shape]) -> None:
@@ -144,7 +144,7 @@ class SessionRunner:
 
     def wait(self) -> None:
         """The bindings lack Tensor::wait. On a GPU, reading the smallest output waits for all the work as well."""
-        if self.device.backend != "cpu" and self.host_outputs:
+        if self.device.target.backend != "cpu" and self.host_outputs:
             name = min(self.host_outputs, key=lambda name: prod(self.outputs[name].getShape()))
             self.outputs[name].copyToHostTensor(self.host_outputs[name])
 

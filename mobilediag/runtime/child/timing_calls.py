@@ -76,7 +76,7 @@ def _lap(runner: "SessionRunner", compute: bool) -> list[float]:
 
     times = []
     start = 0.0
-    on_gpu = runner.device.backend != "cpu"
+    on_gpu = runner.device.target.backend != "cpu"
 
     def before(*_: object) -> bool:
         nonlocal start
