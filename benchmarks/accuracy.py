@@ -11,10 +11,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.ir.sizes import parse_sizes
 from mobilediag.operations.loading import analyse
 from mobilediag.runtime.engine import Engine
-from mobilediag.runtime.weights import with_weights
 from mobilediag.target import Target
 from testkit.differential import compare, compare_file
 from testkit.random_graphs import random_model

@@ -23,9 +23,9 @@ import testkit  # noqa: F401 (turns onnxruntime's telemetry off before it is imp
 
 # isort: split
 import mobilediag
+from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import EngineError
-from mobilediag.runtime.weights import with_weights
 from testkit.fix_trials import EAGER, feeds_for, fixed, free_model, keeps_outputs, run, same
 from testkit.random_graphs import random_model
 from testkit.support import MODELS, parse, recorded

@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.runtime.engine import Engine
-from mobilediag.runtime.weights import with_weights
 
 GRAPHS = Path(__file__).parent.parent / "tests" / "data" / "models"
 

@@ -9,6 +9,7 @@ import onnxruntime
 import mobilediag
 from testkit import random_graphs
 
+OLD = {"mnn": "2.8.2"}
 # So low that nearly every movement op of a small graph is rewritten.
 EAGER = {
     "region-explosion": {"warning": 4, "error": 5},

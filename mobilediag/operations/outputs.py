@@ -66,7 +66,7 @@ def guard_outputs(
 
 def weight_files(model: PathArg) -> list[Path]:
     """The files that a model keeps its weights in, present or not. A model that can't be read has none."""
-    from mobilediag.runtime.weights import data_files
+    from mobilediag.formats.onnx.weights import data_files
 
     if os.fspath(model).lower().endswith(".mnn"):
         return [Path(f"{os.fspath(model)}.weight")]

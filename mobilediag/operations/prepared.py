@@ -11,6 +11,8 @@ from mobilediag.analysis import Analysis
 from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.weights import missing_data_files
+from mobilediag.formats.onnx.writer import save_with_weights
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.loading import analyse, sized_by
@@ -21,7 +23,6 @@ from mobilediag.runtime.errors import EngineError
 from mobilediag.runtime.inputs import load_inputs, named_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import Array, Device, Feeds
-from mobilediag.runtime.weights import missing_data_files, save_with_weights
 from mobilediag.target import ALL_BACKENDS, Target, parse_target, releases
 
 InputsArg = PathArg | Feeds | None
@@ -112,7 +113,7 @@ def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int
 
 def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:
     """For a runtime that refused to run the model, where made-up inputs may be the reason."""
-    if seeded and error.outcome == "failed" and error.stage.startswith("running"):
+    if seeded and error.failure == "failed" and error.stage.startswith("running"):
         return MobilediagError(
             f"{error.cause} (the inputs were seeded; give --shape, or real ones with --inputs)", error.path
         )

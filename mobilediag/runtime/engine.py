@@ -17,7 +17,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Shape
 from mobilediag.runtime.child import mnn_calls, onnx_calls
 from mobilediag.runtime.child.serve import ModuleOnlyError
-from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError, Outcome
+from mobilediag.runtime.errors import ConvertError, EngineError, Failure, MnnRunError, NeedsModuleError, OnnxRunError
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.process import ChildProcess
 from mobilediag.runtime.runs import Feeds, Port, Run, TracedCommand
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _LONGEST_TIMEOUT = 1e6
 _SPARE_BYTES = 1 << 14
-_SUBJECTS = {ConvertError: "MNN's converter", OnnxRunError: "onnxruntime"}
+_RUNTIME_NAMES = {ConvertError: "MNN's converter", OnnxRunError: "onnxruntime"}
 
 
 def _no_room(reason: str | None) -> MobilediagError:
@@ -153,13 +153,13 @@ class Engine:
             self._require_room()
             self._child = ChildProcess(self.folder, self._mnn_path)
         child = self._child
-        outcome: Outcome
+        failure: Failure
         try:
             raised, result = child.call(function, arguments, self.timeout)
         except TimeoutError:
-            outcome, happened, said = "hung", f"did not finish within {self.timeout:g} s", ""
+            failure, happened, said = "hung", f"did not finish within {self.timeout:g} s", ""
         except EOFError:
-            outcome, happened, said = "crashed", f"crashed ({child.how_it_ended()})", ""
+            failure, happened, said = "crashed", f"crashed ({child.how_it_ended()})", ""
         except BaseException:
             self.restart()  # or the reply to this call would answer the next
             raise
@@ -168,16 +168,16 @@ class Engine:
                 return result  # type: ignore[no-any-return]
             if raised in ("ImportError", "ModuleNotFoundError"):
                 raise MobilediagError(f"a runtime that this command needs can't be loaded: {result}")
-            outcome, happened, said = "failed", "failed", " ".join(result.split())
+            failure, happened, said = "failed", "failed", " ".join(result.split())
         self._require_room()
         stage, printed = child.last_words()
-        if outcome != "failed":
+        if failure != "failed":
             self.restart()
-        if outcome == "crashed" and child.calls > 1:
+        if failure == "crashed" and child.calls > 1:
             return self.call(error, path, function, *arguments)  # an earlier call may have done the damage
         message = printable(self._without_private_paths(printed or said, path))
-        if outcome == "failed" and raised == ModuleOnlyError.__name__:
+        if failure == "failed" and raised == ModuleOnlyError.__name__:
             error = NeedsModuleError
-        cause = f"{_SUBJECTS.get(error, 'MNN')} {happened}" + (f" while {stage}" if stage else "")
+        cause = f"{_RUNTIME_NAMES.get(error, 'MNN')} {happened}" + (f" while {stage}" if stage else "")
         named = self._users_file(path) if path else None
-        raise error(f"{cause}: {message}" if message else cause, named, outcome, stage, message)
+        raise error(f"{cause}: {message}" if message else cause, named, failure, stage, message)

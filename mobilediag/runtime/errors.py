@@ -4,17 +4,17 @@ from typing import Literal
 
 from mobilediag.errors import MobilediagError
 
-Outcome = Literal["failed", "crashed", "hung"]
+Failure = Literal["failed", "crashed", "hung"]
 
 
 class EngineError(MobilediagError):
     """`cause` is the whole story in one line; the other fields hold its parts."""
 
     def __init__(
-        self, cause: str, path: str | None = None, outcome: Outcome = "failed", stage: str = "", message: str = ""
+        self, cause: str, path: str | None = None, failure: Failure = "failed", stage: str = "", message: str = ""
     ) -> None:
         super().__init__(cause, path)
-        self.outcome = outcome
+        self.failure = failure
         self.stage = stage  # what it was doing, such as "resizing the session"
         self.message = message  # the runtime's own words
 

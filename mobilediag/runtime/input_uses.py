@@ -7,16 +7,25 @@ from math import prod
 from typing import NamedTuple
 
 from mobilediag.ir.graph import Graph, Op, Tensor
+from mobilediag.ir.ops import OpClass, mnn_ops, onnx_ops
 from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import Node, SourceGraph, Value
 
 Operand = Value | Tensor
 
 # Ops whose output holds their first input's values, in ONNX's names and MNN's.
-_MOVERS = frozenset(
-    {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "ExpandDims", "Transpose", "Permute", "Expand"}
-    | {"BroadcastTo", "Tile", "Slice", "StridedSlice", "Split", "Gather", "GatherV2", "Pad", "ConvertTensor"}
+_MOVING = (
+    OpClass.RESHAPE,
+    OpClass.CAST,
+    OpClass.LAYOUT,
+    OpClass.TRANSPOSE,
+    OpClass.REPEAT,
+    OpClass.SLICE,
+    OpClass.SPLIT,
+    OpClass.GATHER,
+    OpClass.PAD,
 )
+_MOVERS = onnx_ops(*_MOVING) | mnn_ops(*_MOVING)
 _MIXERS = frozenset({"Concat", "Where", "Select", "Min", "Max", "Clip"})
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "BinaryOp"})
 _NEED_POSITIVE = {"Log": 0, "Sqrt": 0, "Reciprocal": 0, "Div": 1, "Mod": 1, "LOG": 0, "SQRT": 0, "RSQRT": 0}
@@ -33,7 +42,7 @@ class Uses:
     span: tuple[float, float] | None = None  # the range that the graph's own normalisation expects
 
 
-class _Step(NamedTuple):
+class _Reader(NamedTuple):
     type: str
     inputs: Sequence[Operand | None]
     outputs: Sequence[Operand]
@@ -41,10 +50,10 @@ class _Step(NamedTuple):
 
 
 def input_uses(graph: SourceGraph | Graph) -> dict[str, Uses]:
-    readers: dict[Operand | None, list[_Step]] = defaultdict(list)
-    for step in _steps(graph):
-        for operand in dict.fromkeys(step.inputs):
-            readers[operand].append(step)
+    readers: dict[Operand | None, list[_Reader]] = defaultdict(list)
+    for reader in _readers(graph):
+        for operand in dict.fromkeys(reader.inputs):
+            readers[operand].append(reader)
     inputs: Sequence[Operand] = graph.inputs
     uses = {operand.name: _follow(operand, readers.__getitem__) for operand in inputs}
     if isinstance(graph, SourceGraph):
@@ -87,13 +96,13 @@ def _span_of(node: Node, value: Value) -> tuple[float, float] | None:
     return (0, 255) if 90 <= low <= high <= 135 else (0, 1) if 0.35 <= low <= high <= 0.55 and data.size == 3 else None
 
 
-def _steps(graph: SourceGraph | Graph) -> Iterable[_Step]:
+def _readers(graph: SourceGraph | Graph) -> Iterable[_Reader]:
     if isinstance(graph, SourceGraph):
         return (
-            _Step(n.op_type, n.inputs, n.outputs, n.attrs.get("axis", n.attrs.get("time_axis", 0)))
+            _Reader(n.op_type, n.inputs, n.outputs, n.attrs.get("axis", n.attrs.get("time_axis", 0)))
             for n in graph.walk()
         )
-    return (_Step(_mnn_type(op), op.inputs, op.outputs, _mnn_axis(op)) for op in graph.walk())
+    return (_Reader(_mnn_type(op), op.inputs, op.outputs, _mnn_axis(op)) for op in graph.walk())
 
 
 def _mnn_type(op: Op) -> str:
@@ -102,45 +111,45 @@ def _mnn_type(op: Op) -> str:
 
 
 def _mnn_axis(op: Op) -> int:
-    if not op.type.startswith("Gather"):
+    if op.type not in mnn_ops(OpClass.GATHER, OpClass.GATHER_ELEMENTS):
         return 0
     given = op.inputs[2].data if len(op.inputs) > 2 else None
     return int(given.flat[0]) if given is not None and given.size else int(op.params.get("axis", 0))
 
 
-def _follow(start: Operand, readers: Callable[[Operand], list[_Step]]) -> Uses:
+def _follow(start: Operand, readers: Callable[[Operand], list[_Reader]]) -> Uses:
     uses = Uses()
     pending, seen = [(start, True)], {start}
     while pending:
         operand, unchanged = pending.pop()
-        for step in readers(operand):
-            places = [index for index, other in enumerate(step.inputs) if other is operand]
-            table = step.inputs[0].shape if step.inputs[0] else None
-            size = _indexed_size(step, places, table) if table else None
+        for reader in readers(operand):
+            places = [index for index, other in enumerate(reader.inputs) if other is operand]
+            table = reader.inputs[0].shape if reader.inputs[0] else None
+            size = _indexed_size(reader, places, table) if table else None
             if size is not None:
                 # After arithmetic, only the smallest indices are likely to stay in range.
                 size = size if unchanged else min(size, 2)
                 uses.table_size = min(size, uses.table_size or size)
-            if table and _LENGTH_INPUTS.get(step.type) in places:
-                uses.length = table[step.axis]
-            uses.positive |= unchanged and _NEED_POSITIVE.get(step.type) in places
-            moved = (step.type in _MOVERS and 0 in places) or step.type in _MIXERS
-            wrapped = step.type == "MOD" and 0 in places  # the converter wraps indices into their table
-            if moved or wrapped or (step.type in _ARITHMETIC and "int" in operand.dtype):
-                fresh = [output for output in step.outputs if output not in seen]
+            if table and _LENGTH_INPUTS.get(reader.type) in places:
+                uses.length = table[reader.axis]
+            uses.positive |= unchanged and _NEED_POSITIVE.get(reader.type) in places
+            moved = (reader.type in _MOVERS and 0 in places) or reader.type in _MIXERS
+            wrapped = reader.type == "MOD" and 0 in places  # the converter wraps indices into their table
+            if moved or wrapped or (reader.type in _ARITHMETIC and "int" in operand.dtype):
+                fresh = [output for output in reader.outputs if output not in seen]
                 seen.update(fresh)
                 pending += [(output, wrapped or (unchanged and moved)) for output in fresh]
     return uses
 
 
-def _indexed_size(step: _Step, places: list[int], table: Shape) -> int | None:
-    if step.type in ("RoiAlign", "ROIAlign") and 2 in places:
+def _indexed_size(reader: _Reader, places: list[int], table: Shape) -> int | None:
+    if reader.type in ("RoiAlign", "ROIAlign") and 2 in places:
         return table[0]
-    if 1 not in places or not -len(table) <= step.axis < len(table):
+    if 1 not in places or not -len(table) <= reader.axis < len(table):
         return None
-    if step.type in ("Gather", "GatherV2", "GatherElements", "Scatter", "ScatterElements"):
-        return table[step.axis]
-    indices = step.inputs[1]
-    if step.type in ("GatherND", "ScatterND") and indices and indices.shape:
+    if reader.type in ("Gather", "GatherV2", "GatherElements", "Scatter", "ScatterElements"):
+        return table[reader.axis]
+    indices = reader.inputs[1]
+    if reader.type in ("GatherND", "ScatterND") and indices and indices.shape:
         return min(table[: indices.shape[-1]], default=None)
     return None

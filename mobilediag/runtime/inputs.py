@@ -13,6 +13,7 @@ from mobilediag.base.phrases import listed, shape_text
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
+from mobilediag.ir.half import HALF_MAX_EXACT_INTEGER
 from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import SourceModel
 from mobilediag.runtime.input_uses import Operand, Uses, input_uses
@@ -145,7 +146,8 @@ def _seeded(
     if uses.length is not None:
         return np.array(uses.length)
     if uses.table_size is not None:
-        return random.integers(0, max(1, min(uses.table_size, np.iinfo(dtype.name).max if whole else 2048)), shape)
+        largest = np.iinfo(dtype.name).max if whole else HALF_MAX_EXACT_INTEGER
+        return random.integers(0, max(1, min(uses.table_size, largest)), shape)
     if whole and len(shape) <= 2 and _LENGTH.search(name):
         return np.array(_sequence_length(name, model))
     if whole and _SAMPLE_RATE.search(name):

@@ -6,16 +6,11 @@ from pathlib import Path
 import onnx
 import pytest
 
+from testkit.baselines import ACCEPT, CHECK, changes
 from testkit.projects import tiles
 from testkit.support import MODELS
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ACCEPT, CHECK = ("--write-baseline", "base.json"), ("--baseline", "base.json")
-
-
-def changes(scan, *arguments):
-    ran = scan(*arguments, *CHECK, "--format", "json")
-    return ran.status, [(c["kind"], c["node"]) for c in ran.models[0]["comparison"]["changes"]]
 
 
 def test_accept_pass_make_it_worse_fail_and_improve(scan):

@@ -12,8 +12,8 @@ from onnx import TensorProto, helper
 
 from mobilediag.gate.baseline_file import Record
 from mobilediag.gate.pairing import paired
+from testkit.baselines import ACCEPT, CHECK, changes
 from testkit.projects import tiles
-from tests.gate.test_baseline import ACCEPT, CHECK, changes
 
 
 def test_a_fault_that_moved_is_new_though_its_shapes_are_the_same(scan):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import mobilediag
+from testkit.baselines import ACCEPT, CHECK
 from testkit.projects import tiles
-from tests.gate.test_baseline import ACCEPT, CHECK
 
 
 def stored_paths(baseline="base.json"):

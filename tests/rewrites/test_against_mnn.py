@@ -7,7 +7,7 @@ import pytest
 import mobilediag
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import is_about_cost
-from mobilediag.runtime.weights import with_weights
+from mobilediag.formats.onnx.writer import with_weights
 from testkit.fix_trials import feeds_for, fixed, keeps_outputs, run, same
 from testkit.support import MODELS, SAMPLES, parse, recorded
 

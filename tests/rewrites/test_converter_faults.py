@@ -3,9 +3,9 @@
 import onnx
 import pytest
 
+from testkit.converter_faults import FAULTS, graph_of
 from testkit.fix_trials import fixed, keeps_outputs
 from testkit.hazard_graphs import judged_by_mnn
-from tests.checks.faults.test_converter_faults import FAULTS, graph_of
 
 MENDED = ["rows as a bias", "deep bias", "bias after relu", "scalar first", "squeeze", "einsum", "bare kernel"]
 MENDED += ["shrink", "first axis", "epsilon", "remainder"]

@@ -12,17 +12,12 @@ from mobilediag.rewrites import pixel_shuffle
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.edit import edited
 from mobilediag.rewrites.engine.samples import Samples
-from testkit.fix_trials import feeds_for, fixed, keeps_outputs, run, same
+from testkit.fix_trials import OLD, feeds_for, fixed, keeps_outputs, run, same
+from testkit.model_texts import TILE, UPSAMPLE
 from testkit.support import MODELS, parse, save
 
-OLD = {"mnn": "2.8.2"}
 VULKAN = {"backend": "vulkan", "mnn": "3.6.1"}
-TILE = "g (float[16,1,12,1,4] x) => (float[16,6,12,5,4] y) <int64[5] r = {1,6,1,5,1}> { y = Tile (x, r) }"
 TRANSPOSE = "g (float[6,7,8,9,10,11] x) => (float[11,9,7,10,8,6] y) { y = Transpose <perm = [5,3,1,4,2,0]> (x) }"
-UPSAMPLE = """g (float[1,8,16,16] x, float[8,8,1,1] w) => (float[1,8,48,32] y)
-    <int64[6] s = {1,8,16,1,16,1}, int64[6] r = {1,1,1,3,1,2}, int64[4] j = {1,8,48,32}> {
-    a = MaxPool <kernel_shape = [1,1], strides = [1,1]> (x)  b = Reshape (a, s)  c = Tile (b, r)  d = Reshape (c, j)
-    y = MaxPool <kernel_shape = [1,1], strides = [1,1]> (d) }"""
 CASES = {
     "tile of ones": (
         "g (float[8,1,1,4] x) => (float[8,20,30,4] y) <int64[4] r = {1,20,30,1}> { y = Tile (x, r) }",

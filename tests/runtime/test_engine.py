@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx import writer
 from mobilediag.formats.onnx.wire import load_without_weights
-from mobilediag.runtime import weights
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError
 from testkit.runtime_models import BRANCHING, SIZED_BY_DATA
@@ -45,7 +45,7 @@ def test_it_outlives_a_crash_and_a_hang(engine):
     with pytest.raises(MnnRunError, match="did not finish") as hang:
         engine.call(MnnRunError, "m.mnn", time.sleep, 60)
     engine.timeout = usual
-    assert (crash.value.outcome, hang.value.outcome) == ("crashed", "hung")
+    assert (crash.value.failure, hang.value.failure) == ("crashed", "hung")
     assert engine.call(EngineError, None, abs, -1) == 1
 
 
@@ -139,17 +139,17 @@ def test_inner_tensors_of_a_model_with_external_data(engine, external):
 
 
 def test_missing_weights_are_seeded(engine, external):
-    assert weights.with_weights(external, engine.scratch(".onnx")) == str(external)
+    assert writer.with_weights(external, engine.scratch(".onnx")) == str(external)
     (external.parent / "weights").unlink()
-    copies = [weights.with_weights(external, engine.scratch(".onnx"), seed) for seed in (0, 0, 1)]
+    copies = [writer.with_weights(external, engine.scratch(".onnx"), seed) for seed in (0, 0, 1)]
     first, again, other = (engine.run_onnx(copy, IMAGE).outputs["scores"] for copy in copies)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
 def test_large_weights_go_to_a_data_file(engine, external, monkeypatch):
-    monkeypatch.setattr(weights, "_INLINE_BYTES", 100)
+    monkeypatch.setattr(writer, "_INLINE_BYTES", 100)
     copy = external.parent / "copy" / "model.onnx"
-    weights.save_with_weights(load_without_weights(str(external)), str(external), copy)
+    writer.save_with_weights(load_without_weights(str(external)), str(external), copy)
     assert sorted(os.listdir(copy.parent)) == ["model.onnx", "model.onnx.data"]
     np.testing.assert_array_equal(*(engine.run_onnx(path, IMAGE).outputs["scores"] for path in (copy, external)))
 
@@ -157,4 +157,4 @@ def test_large_weights_go_to_a_data_file(engine, external, monkeypatch):
 def test_a_short_data_file_is_refused(external):
     os.truncate(external.parent / "weights", 100)
     with pytest.raises(MobilediagError, match="ends before"):
-        weights.save_with_weights(load_without_weights(str(external)), str(external), external.parent / "copy.onnx")
+        writer.save_with_weights(load_without_weights(str(external)), str(external), external.parent / "copy.onnx")

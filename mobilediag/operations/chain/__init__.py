@@ -15,6 +15,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.formats.onnx.wire import load_without_weights
+from mobilediag.formats.onnx.writer import save_joined, with_weights
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 from mobilediag.operations.chain.calls import hand_over_code
 from mobilediag.operations.chain.merging import merge
@@ -30,7 +31,6 @@ from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import named_inputs
 from mobilediag.runtime.runs import Device, Feeds, Port
-from mobilediag.runtime.weights import save_joined, with_weights
 
 _AGREEMENT = 1e-3  # both hand-overs run the same kernels
 _PROOF = 1e-5  # leaves room only for an op that a newer opset computes another way

@@ -14,12 +14,13 @@ from mobilediag.fix_results import FixResult, Left, OtherTarget, ReleaseCost, Re
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import inline_functions
 from mobilediag.formats.onnx.shapes import declared_type
+from mobilediag.formats.onnx.weights import check_data_files, data_files, missing_data_files
+from mobilediag.formats.onnx.writer import write_model
 from mobilediag.ir.sizes import DimsArg, ShapesArg
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.configured import configured
 from mobilediag.operations.fix.large_values import large_value_checks
 from mobilediag.operations.fix.proof import Proof
-from mobilediag.operations.fix.writing import write_model
 from mobilediag.operations.loading import collector_paused, is_mnn
 from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
@@ -35,7 +36,6 @@ from mobilediag.rewrites.engine.repair import Repair, Revision, Scan
 from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
-from mobilediag.runtime.weights import check_data_files, data_files, missing_data_files
 from mobilediag.target import ConverterArg
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from mobilediag.fix_results import Check
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import tensor_proto, value_info
+from mobilediag.formats.onnx.subgraph import subgraph_model
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.fix.proof import HALF_TOLERANCE, difference
@@ -97,24 +98,24 @@ class _Trial:
 
     def _model(self) -> tuple["pb.ModelProto", list[Value]]:
         """With the inputs that must be fed. Constants keep their contents, unless they are large weights."""
-        proto = pb.ModelProto(ir_version=8, opset_import=[pb.OperatorSetIdProto(version=self.draft.node.opset)])
-        graph, serials, fed = proto.graph, count(), []
-        for value in self.inputs:
-            if value.constant and prod(value.shape or ()) <= _MOST_COPIED and value.data is not None:
-                graph.initializer.append(tensor_proto(value.data, value.name))
-            else:
-                graph.input.append(value_info(value.name, value.dtype, value.shape or ()))
-                fed.append(value)
-        graph.node.extend(node.proto for node in self.nodes)
+        serials, fed = count(), []
+        values = {value.name: value for value in self.inputs}
         results = set(self.draft.results.values())
 
         def name_of(value: Value) -> str:
             return _new(value) if value in results else value.name
 
+        def declare(name: str) -> "pb.ValueInfoProto | pb.TensorProto":
+            value = values[name]
+            if value.constant and prod(value.shape or ()) <= _MOST_COPIED and value.data is not None:
+                return tensor_proto(value.data)
+            fed.append(value)
+            return value_info(name, value.dtype, value.shape or ())
+
         added = Emitter(self.draft, name_of, lambda stem: f"{stem} {next(serials)}", frozen=True).nodes
-        graph.node.extend(node for nodes in added.values() for node in nodes)
-        graph.output.extend(pb.ValueInfoProto(name=name) for value in results for name in (value.name, _new(value)))
-        return proto, fed
+        nodes = [node.proto for node in self.nodes] + [node for new in added.values() for node in new]
+        outputs = [pb.ValueInfoProto(name=name) for value in results for name in (value.name, _new(value))]
+        return subgraph_model(nodes, declare, outputs, {"": self.draft.node.opset}), fed
 
     def _large(self, value: Value, size: int, rng: np.random.Generator) -> Array:
         shape = value.shape or ()

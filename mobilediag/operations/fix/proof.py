@@ -103,7 +103,7 @@ class Proof:
         try:
             got = self.engine.run_onnx(self.result, feeds, self._inner, optimise=False).outputs
         except OnnxRunError as error:
-            if error.outcome == "hung":
+            if error.failure == "hung":
                 raise
             self.notices.append(f"The rewritten model doesn't run: {error.cause}")
             got = {}
@@ -112,8 +112,8 @@ class Proof:
         if not any(map(_has_numbers, wanted.values())):
             raise self._impossible("the original gives only NaN on these inputs; give real ones with --inputs")
         if got and not all(check.passed for check in checks):
-            again = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
-            if any(difference(want, again[name]) != 0 for name, want in wanted.items()):
+            rerun = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
+            if any(difference(want, rerun[name]) != 0 for name, want in wanted.items()):
                 raise self._impossible("the original gives other outputs on each run")
         return ProofRun(shapes, not given, checks)
 

@@ -5,6 +5,7 @@ from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import counted
 from mobilediag.base.progress import Progress
 from mobilediag.checks.support import engine_failure
+from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.ir.plan import Plan
 from mobilediag.operations.scan.alignment import Pair, align, corrected
 from mobilediag.results import Finding, MeasuredRaster, Measurement
@@ -13,7 +14,6 @@ from mobilediag.runtime.errors import ConvertError, MnnRunError, NeedsModuleErro
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import TracedCommand
-from mobilediag.runtime.weights import with_weights
 from mobilediag.target import releases
 
 
@@ -35,7 +35,7 @@ def measure(
         except NeedsModuleError as error:
             return measurement, [engine_failure.not_measured(error.message or error.cause)]
         except (ConvertError, MnnRunError) as error:
-            return measurement, [engine_failure.failed(analysis, release, error.cause, error.outcome)]
+            return measurement, [engine_failure.failed(analysis, release, error.cause, error.failure)]
     traced = [command for command in commands if command.type == "Raster"]
     pairs = align(analysis.on_release(release).graph, plan.rasters, traced)
     measurement.measured_regions = sum(command.regions for command in traced)

@@ -9,6 +9,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.mnn.shapes.dispatch import SIZED_BY_DATA
 from mobilediag.formats.onnx.shapes import DATA_DEPENDENT, shape_inputs
+from mobilediag.formats.onnx.weights import missing_data_files
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.loading import Observed, read_model, sized_by
@@ -18,7 +19,6 @@ from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import Array, Feeds
-from mobilediag.runtime.weights import missing_data_files
 
 
 def observe(

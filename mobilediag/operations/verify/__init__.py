@@ -19,8 +19,8 @@ from mobilediag.operations.prepared import InputsArg, PreparedModel, given_input
 from mobilediag.operations.verify.divergence import Divergence, repro_files
 from mobilediag.operations.verify.half_precision import check_half_precision
 from mobilediag.operations.verify.leaks import compare_contained, leak_problem
-from mobilediag.operations.verify.pieces import Cutter
 from mobilediag.operations.verify.response import check_agreement
+from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.variants import Variant, batch_variants, padding_variants, plan_padding
 from mobilediag.run_results import Consistency, VerifyResult
 from mobilediag.runtime.engine import Engine
@@ -30,7 +30,9 @@ from mobilediag.runtime.runs import Feeds, Run
 # Two runs on one runtime differ only in the order of their sums, so they are held to more. The search for a leak's
 # start is stricter again, since the difference may grow on its way to an output.
 _SAME_RUNTIME, _INNER_TENSORS = 0.1, 0.01
-_RANDOM_OPS = ("Random", "Multinomial", "Bernoulli")
+_RANDOM_OPS = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+)
 _MOST_ROWS, _MOST_PADDING = 1024, 1 << 20
 
 
@@ -116,7 +118,7 @@ def _check_pair(prepared: PreparedModel, mnn_path: PathArg) -> None:
 
 def _without_randomness(prepared: PreparedModel, seed: int, can_cut: bool) -> PreparedModel:
     """The model with its random draws as inputs, so that both runtimes get the same."""
-    drawing = [node for node in prepared.source.graph.nodes if node.live and node.op_type.startswith(_RANDOM_OPS)]
+    drawing = [node for node in prepared.source.graph.nodes if node.live and node.op_type in _RANDOM_OPS]
     if not drawing:
         return prepared
     names = listed([node.name for node in drawing])
@@ -125,9 +127,9 @@ def _without_randomness(prepared: PreparedModel, seed: int, can_cut: bool) -> Pr
             f"{names} draws random numbers, so no .mnn file, --batch or --pad can be compared", prepared.path
         )
     cutter = Cutter(prepared, seed)
-    piece = cutter.cut([step for step in cutter.steps if step not in drawing])
+    subgraph = cutter.cut([node for node in cutter.cuttable if node not in drawing])
     prepared.notices.append(f"{names} draws random numbers; both runtimes get the same draw as an input.")
-    return replace(prepare(prepared.engine, piece.file, Sizes(), piece.feeds, seed), notices=prepared.notices)
+    return replace(prepare(prepared.engine, subgraph.file, Sizes(), subgraph.feeds, seed), notices=prepared.notices)
 
 
 def _reference(prepared: PreparedModel, feeds: Feeds) -> Run:

@@ -32,9 +32,9 @@ class Attempt:
     def kind(self) -> ProblemKind:
         if self.error is None:
             return "wrong-values" if self.wrong[0].differing else "wrong-shape"
-        if self.error.outcome == "failed":
+        if self.error.failure == "failed":
             return "does-not-convert" if isinstance(self.error, ConvertError) else "does-not-run"
-        return "crash" if self.error.outcome == "crashed" else "hang"
+        return "crash" if self.error.failure == "crashed" else "hang"
 
     @property
     def message(self) -> str:

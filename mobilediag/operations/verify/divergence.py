@@ -25,8 +25,8 @@ from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import Attempt
 from mobilediag.operations.verify.judging import judge
 from mobilediag.operations.verify.origins import origin
-from mobilediag.operations.verify.pieces import Cutter
-from mobilediag.operations.verify.search import FEW_NODES, Fault, Search
+from mobilediag.operations.verify.search import FEW_NODES, Culprit, Search
+from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.ties import only_ties_differ, picker_of
 from mobilediag.results import Finding
 from mobilediag.rewrites import advise
@@ -90,15 +90,17 @@ class Divergence:
         search = Search(cutter, attempt, self.tolerance, self.progress)
         # A write out of bounds may leave no trace in one run, so the nodes that a scan suspects are tried alone.
         suspects = filter(None, map(search.alone, list(findings)[:_MOST_FAULTS]))
-        faults = list(islice(search.faults() if attempt.failed else suspects, _MOST_FAULTS))
-        problems = [_problem(prepared, fault, findings.get(fault.node), attempt) for fault in faults]
+        culprits = list(islice(search.culprits() if attempt.failed else suspects, _MOST_FAULTS))
+        problems = [_problem(prepared, culprit, findings.get(culprit.node), attempt) for culprit in culprits]
         if self.repro is not None:
-            for problem, fault, files in zip(problems, faults, repro_files(self.repro)[self.written :], strict=False):
+            for problem, culprit, files in zip(
+                problems, culprits, repro_files(self.repro)[self.written :], strict=False
+            ):
                 with staging(files[0]) as draft:
-                    piece = cutter.cut(fault.steps, fault.fold_constants, str(draft))
+                    subgraph = cutter.cut(culprit.nodes, culprit.fold_constants, str(draft))
                     guard_outputs(models=[prepared.path], model=files[0], with_data=data_path(draft).exists())
                     publish(draft, files[0])
-                save_inputs(files[1], piece.feeds)
+                save_inputs(files[1], subgraph.feeds)
                 problem.repro, self.written = str(files[0]), self.written + 1
         if not attempt.failed:
             return [
@@ -213,15 +215,17 @@ def _rules_broken_by(mnn_path: str, prepared: PreparedModel) -> set[str]:
     return {finding.rule for finding in _fault_findings(analyse(mnn_path, prepared.analysis.target, sizes))}
 
 
-def _problem(prepared: PreparedModel, fault: Fault, finding: Finding | None, whole: Attempt) -> Problem:
-    others = [step.name for step in fault.steps if step is not fault.node]
+def _problem(prepared: PreparedModel, culprit: Culprit, finding: Finding | None, whole: Attempt) -> Problem:
+    others = [node.name for node in culprit.nodes if node is not culprit.node]
     advice = ""
     if finding:
         remedy = f" {finding.suggestion.summary}" if finding.suggestion else ""
         advice = f"`mobilediag scan` reports this node as {finding.rule}.{remedy}"
-    elif len(fault.steps) > FEW_NODES:
+    elif len(culprit.nodes) > FEW_NODES:
         advice = f"This node is right on its own, and fails only after {len(others):,} others. {_size_advice(whole)}"
     elif others:
         advice = f"This node is right on its own, and fails only after {listed(others)}."
-    place = prepared.analysis.place(fault.node)
-    return Problem(fault.attempt.kind, fault.attempt.message, place, advice.rstrip(), nodes=(fault.node.name, *others))
+    place = prepared.analysis.place(culprit.node)
+    return Problem(
+        culprit.attempt.kind, culprit.attempt.message, place, advice.rstrip(), nodes=(culprit.node.name, *others)
+    )

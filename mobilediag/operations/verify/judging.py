@@ -25,7 +25,7 @@ def judge(
     tolerance: float,
     rough: bool = False,
 ) -> list[Comparison]:
-    """`file` is the prepared model's ONNX file or a piece of it, which gave `expected` on `feeds`.
+    """`file` is the prepared model's ONNX file or a subgraph of it, which gave `expected` on `feeds`.
 
     `rough` says that `actual` was computed with weights or sums of less than single precision.
     """
@@ -36,10 +36,10 @@ def judge(
         results = {name: actual[name] for name in doubtful}
         arguments = os.path.abspath(file), floats, dict(feeds), doubtful, results, tolerance, rough
         try:
-            again = prepared.engine.call(OnnxRunError, file, compare_with_leeway, *arguments)
+            rejudged = prepared.engine.call(OnnxRunError, file, compare_with_leeway, *arguments)
         except OnnxRunError:  # noise may push an index or a size out of range
-            again = [compare(name, array, actual[name], tolerance) for name, array in doubtful.items()]
-        outputs |= {output.name: output for output in again}
+            rejudged = [compare(name, array, actual[name], tolerance) for name, array in doubtful.items()]
+        outputs |= {output.name: output for output in rejudged}
     return list(outputs.values())
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 
 from mobilediag.base.progress import Progress
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node
 from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import difference_text
@@ -16,9 +17,15 @@ from mobilediag.runtime.runs import Array
 
 _MOST_READINGS = 64
 # These may move the plain part to where it can't be found again, but don't mix the rest into it.
-_REARRANGE = frozenset(
-    {"Reshape", "Flatten", "Transpose", "Concat", "Split", "Slice", "Tile", "Expand", "Gather"}
-    | {"DepthToSpace", "SpaceToDepth"}
+_REARRANGE = onnx_ops(
+    OpClass.RESHAPE,
+    OpClass.TRANSPOSE,
+    OpClass.BLOCK_SHUFFLE,
+    OpClass.REPEAT,
+    OpClass.SLICE,
+    OpClass.SPLIT,
+    OpClass.GATHER,
+    OpClass.CONCAT,
 )
 _PADDING_ADVICE = {
     ("ReduceMean", "GlobalAveragePool"): "Sum the masked values and divide by the sum of the mask.",

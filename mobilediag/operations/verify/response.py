@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from mobilediag.formats.onnx.order import names_read
+from mobilediag.formats.onnx.dataflow import Dataflow
 from mobilediag.ir.source import Value
 from mobilediag.operations.prepared import PreparedModel, is_computed
 from mobilediag.operations.verify.attempts import Attempt
@@ -143,10 +143,9 @@ def _other_inputs(
 
 
 def _dependent_outputs(prepared: PreparedModel, inputs: Iterable[str]) -> list[str]:
-    graph, reached = prepared.source.graph, set(inputs)
-    for node in graph.nodes:
-        if not reached.isdisjoint(names_read(node.proto)):
-            reached.update(value.name for value in node.outputs if not value.constant)
+    graph = prepared.source.graph
+    varying = (node.proto for node in graph.nodes if not all(value.constant for value in node.outputs))
+    reached = Dataflow(varying).downstream(inputs)
     return [value.name for value in graph.outputs if value.name in reached and 0 not in (value.shape or ())]
 
 

@@ -1,4 +1,4 @@
-"""Find the nodes that MNN gets wrong, by converting and running ever smaller pieces of the model.
+"""Find the nodes that MNN gets wrong, by converting and running ever smaller subgraphs of the model.
 
 Reading a whole model's inner tensors would be quicker, but it stops MNN from fusing them, which hides some faults,
 and it says nothing of a model that crashes or won't convert.
@@ -17,20 +17,20 @@ from mobilediag.base.progress import Progress
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.verify.attempts import Attempt
 from mobilediag.operations.verify.judging import judge
-from mobilediag.operations.verify.pieces import Cutter, Piece
+from mobilediag.operations.verify.subgraphs import Cutter, Subgraph
 from mobilediag.operations.verify.ties import index_output, only_ties_differ
 from mobilediag.rewrites.engine.draft import SAFE_RANK
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, OnnxRunError
 from mobilediag.runtime.runs import Array
 
-FEW_NODES = 12  # a larger failing piece means an error that builds up, not one wrong op
+FEW_NODES = 12  # a larger failing subgraph means an error that builds up, not one wrong op
 _HUGE = {"f": 1e30, "i": 2**31 - 2}
 
 
 @dataclass
-class Fault:
+class Culprit:
     node: Node
-    steps: list[Node]  # the smallest piece found to fail
+    nodes: list[Node]  # the smallest subgraph found to fail
     attempt: Attempt  # how it failed
     fold_constants: bool
 
@@ -44,103 +44,103 @@ class Search:
         self.attempts: dict[tuple[tuple[Node, ...], bool], Attempt | None] = {}
         self.ties: dict[Node, None] = {}  # the nodes that picked differently among equal values
 
-    def faults(self) -> Iterator[Fault]:
+    def culprits(self) -> Iterator[Culprit]:
         """In graph order. After each, the search goes on behind it with onnxruntime's values."""
-        steps = self.cutter.steps
+        nodes = self.cutter.cuttable
         upstream = self.cutter.ancestors([output.name for output in self.whole.wrong])
-        if self.fails(relevant := [step for step in steps if step in upstream]):
-            steps = relevant
+        if self.fails(relevant := [node for node in nodes if node in upstream]):
+            nodes = relevant
         # A stretch ends at each pick, so that a tie there doesn't make the nodes after it look wrong.
-        ends = [index + 1 for index, step in enumerate(steps) if index_output(step) and self.whole.wrong]
+        ends = [index + 1 for index, node in enumerate(nodes) if index_output(node) and self.whole.wrong]
         refused: set[Value | None] = set()
-        for start, stop in pairwise([0, *ends, len(steps)]):
-            rest = steps[start:stop]
+        for start, stop in pairwise([0, *ends, len(nodes)]):
+            rest = nodes[start:stop]
             while self.fails(rest):
                 end = self._shortest_failing_start(rest)
-                fault, rest = self._shrink(rest[:end]), rest[end:]
-                if refused.isdisjoint(fault.node.inputs):  # else it only inherits a rank that MNN can't hold
-                    yield fault
-                refused.update(value for value in fault.node.outputs if len(value.shape or ()) > SAFE_RANK)
-                if len(fault.steps) > FEW_NODES or fault.attempt.kind == "hang":
+                culprit, rest = self._shrink(rest[:end]), rest[end:]
+                if refused.isdisjoint(culprit.node.inputs):  # else it only inherits a rank that MNN can't hold
+                    yield culprit
+                refused.update(value for value in culprit.node.outputs if len(value.shape or ()) > SAFE_RANK)
+                if len(culprit.nodes) > FEW_NODES or culprit.attempt.kind == "hang":
                     return
 
-    def alone(self, node: Node) -> Fault | None:
-        return self._shrink([node]) if node in self.cutter.steps and self.fails([node]) else None
+    def alone(self, node: Node) -> Culprit | None:
+        return self._shrink([node]) if node in self.cutter.cuttable and self.fails([node]) else None
 
-    def _shortest_failing_start(self, steps: list[Node]) -> int:
+    def _shortest_failing_start(self, nodes: list[Node]) -> int:
         def fails_by(length: int) -> bool:
             # A cut that can't be judged takes the verdict of the next that can.
-            attempts = (self._attempt(steps[:end]) for end in range(length, min(length + FEW_NODES, len(steps)) + 1))
+            attempts = (self._attempt(nodes[:end]) for end in range(length, min(length + FEW_NODES, len(nodes)) + 1))
             return next(filter(None, attempts), Attempt()).failed
 
-        first = bisect_left(range(len(steps)), True, lo=1, key=fails_by)
-        return next(end for end in range(first, len(steps) + 1) if self.fails(steps[:end]))
+        first = bisect_left(range(len(nodes)), True, lo=1, key=fails_by)
+        return next(end for end in range(first, len(nodes) + 1) if self.fails(nodes[:end]))
 
-    def _shrink(self, steps: list[Node]) -> Fault:
-        """`steps` fails, and would pass without its last node."""
-        last = steps[-1]
+    def _shrink(self, nodes: list[Node]) -> Culprit:
+        """`nodes` fails, and would pass without its last node."""
+        last = nodes[-1]
         if not self.fails([last]):
             upstream = self.cutter.ancestors(list(last.proto.output))
-            if self.fails(relevant := [step for step in steps if step in upstream]):
-                steps = relevant
+            if self.fails(relevant := [node for node in nodes if node in upstream]):
+                nodes = relevant
         length = 1
-        while length < len(steps) and not self.fails(steps[-length:]):
+        while length < len(nodes) and not self.fails(nodes[-length:]):
             length *= 2
-        shorter = range(min(length, len(steps)))
-        steps = steps[-bisect_left(shorter, True, length // 2 + 1, key=lambda n: self.fails(steps[-n:])) :]
-        if len(steps) <= FEW_NODES:
-            for step in steps[::-1]:
-                if self.fails(rest := [other for other in steps if other is not step]):
-                    steps = rest
-        folds = self.fails(steps, fold_constants=True)
-        return Fault(steps[-1], steps, self._attempt(steps, folds) or self.whole, folds)
+        shorter = range(min(length, len(nodes)))
+        nodes = nodes[-bisect_left(shorter, True, length // 2 + 1, key=lambda n: self.fails(nodes[-n:])) :]
+        if len(nodes) <= FEW_NODES:
+            for node in nodes[::-1]:
+                if self.fails(rest := [other for other in nodes if other is not node]):
+                    nodes = rest
+        folds = self.fails(nodes, fold_constants=True)
+        return Culprit(nodes[-1], nodes, self._attempt(nodes, folds) or self.whole, folds)
 
-    def fails(self, steps: list[Node], fold_constants: bool = False) -> bool:
-        attempt = self._attempt(steps, fold_constants) if steps else None
+    def fails(self, nodes: list[Node], fold_constants: bool = False) -> bool:
+        attempt = self._attempt(nodes, fold_constants) if nodes else None
         return attempt is not None and attempt.failed
 
-    def _attempt(self, steps: list[Node], fold_constants: bool = False) -> Attempt | None:
+    def _attempt(self, nodes: list[Node], fold_constants: bool = False) -> Attempt | None:
         """None if this cut says nothing about the model."""
-        key = tuple(steps), fold_constants
+        key = tuple(nodes), fold_constants
         if key in self.attempts:
             return self.attempts[key]
-        self.progress(f"Narrowing down: trying {counted(len(steps), 'node')} up to {steps[-1].name}")
+        self.progress(f"Narrowing down: trying {counted(len(nodes), 'node')} up to {nodes[-1].name}")
         engine = self.cutter.prepared.engine
         kept = set(engine.folder.iterdir())
         try:
-            self.attempts[key] = self._judge(steps, self.cutter.cut(steps, fold_constants))
+            self.attempts[key] = self._judge(nodes, self.cutter.cut(nodes, fold_constants))
         except OnnxRunError:
             self.attempts[key] = None
         except (ConvertError, MnnRunError) as error:
             self.attempts[key] = None if self._caused_by_the_cut(error) else Attempt(error=error)
         engine.restart()  # a wrong graph may have damaged the heap without a sign
-        for file in set(engine.folder.iterdir()) - kept:  # each piece may be as large as the model
+        for file in set(engine.folder.iterdir()) - kept:  # each subgraph may be as large as the model
             os.remove(file)
         return self.attempts[key]
 
     def _caused_by_the_cut(self, error: EngineError) -> bool:
-        """A piece that MNN refuses, at a step that the whole model got through."""
+        """A subgraph that MNN refuses, at a stage that the whole model got through."""
         if isinstance(error, ConvertError):
             return not isinstance(self.whole.error, ConvertError)
-        return error.outcome == "failed" and self.whole.error is None
+        return error.failure == "failed" and self.whole.error is None
 
-    def _judge(self, steps: list[Node], piece: Piece) -> Attempt:
-        engine, last = self.cutter.prepared.engine, steps[-1]
-        run = engine.run_onnx(piece.file, piece.feeds, optimise=False)
-        actual = engine.run_mnn(engine.convert(piece.file), piece.feeds).outputs
+    def _judge(self, nodes: list[Node], subgraph: Subgraph) -> Attempt:
+        engine, last = self.cutter.prepared.engine, nodes[-1]
+        run = engine.run_onnx(subgraph.file, subgraph.feeds, optimise=False)
+        actual = engine.run_mnn(engine.convert(subgraph.file), subgraph.feeds).outputs
         results = {value.name for value in self.cutter.prepared.source.graph.outputs}
         for name, expected in run.outputs.items():
             # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.
             if name not in results and name in actual and actual[name].shape == (*expected.shape, 1):
                 actual[name] = actual[name][..., 0]
         wanted, got = _saturated(run.outputs), _saturated(actual)
-        outputs = judge(self.cutter.prepared, piece.file, piece.feeds, wanted, got, self.tolerance)
+        outputs = judge(self.cutter.prepared, subgraph.file, subgraph.feeds, wanted, got, self.tolerance)
         for output in outputs:
             if (output.rounded or not output.passed) and output.name == index_output(last) and output.name in actual:
                 name = last.proto.input[0]
-                scores = piece.feeds.get(name)
+                scores = subgraph.feeds.get(name)
                 if scores is None:
-                    scores = engine.run_onnx(piece.file, piece.feeds, [name], optimise=False).outputs[name]
+                    scores = engine.run_onnx(subgraph.file, subgraph.feeds, [name], optimise=False).outputs[name]
                 if output.passed or only_ties_differ(last, scores, run.outputs[output.name], actual[output.name]):
                     output.passed, self.ties[last] = True, None
         return Attempt(outputs)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
 from mobilediag.runtime.runs import Array
 
-_KEEP_PICKS = frozenset({"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
+_KEEP_PICKS = onnx_ops(OpClass.RESHAPE, OpClass.CAST)
 _EQUAL = 1e-6  # the last bits; a wider gap counts only if simulated rounding closes it
 
 

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.dataflow import Dataflow
 from mobilediag.formats.onnx.order import names_read
 from mobilediag.formats.onnx.proto import all_graphs
 from mobilediag.ir.source import Node, SourceModel
@@ -67,24 +68,11 @@ def _swept(
     old: list["pb.NodeProto"], new: list["pb.NodeProto"], graph: "pb.GraphProto"
 ) -> tuple[list["pb.NodeProto"], set[str]]:
     """The nodes that stay and the tensors that nothing reads any more. What was unused before is left as it was."""
-    reads = Counter(name for node in new for name in names_read(node))
-    reads.update(info.name for infos in (graph.input, graph.output) for info in infos)
-    producers = {name: node for node in new for name in node.output}
-    made_before = {name for node in old for name in node.output}
-    waiting = [name for node in old for name in names_read(node)] + [n for n in producers if n not in made_before]
-    unused: set[str] = set()
-    dead: set[int] = set()
-    while waiting:
-        name = waiting.pop()
-        if reads[name] or name in unused:
-            continue
-        unused.add(name)
-        node = producers.get(name)
-        if node is not None and id(node) not in dead and not any(reads[output] for output in node.output):
-            dead.add(id(node))
-            reads.subtract(names_read(node))
-            waiting += names_read(node)
-    return [node for node in new if id(node) not in dead], unused
+    interface = {info.name for infos in (graph.input, graph.output) for info in infos}
+    used_before = interface | {name for node in old for name in names_read(node)}
+    never_used = {name for node in old if used_before.isdisjoint(node.output) for name in node.output if name}
+    needed = Dataflow(new).upstream(interface | never_used)
+    return [node for node in new if not node.output or not needed.isdisjoint(node.output)], used_before - needed
 
 
 def pinned(

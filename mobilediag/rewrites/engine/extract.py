@@ -9,6 +9,7 @@ from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.formats.onnx.proto import tensor_proto, value_info
+from mobilediag.formats.onnx.subgraph import subgraph_model
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.rewrites.engine.draft import RESHAPES, Draft
@@ -85,29 +86,24 @@ class Extract:
         serials = count()
         added = Emitter(draft, self._name, lambda _: f"{NEW}{next(serials)}", frozen=True).nodes if draft else {}
         replaced = {value.producer for value in draft.results.values()} if draft else set()
-        proto = pb.ModelProto(
-            ir_version=8, opset_import=[pb.OperatorSetIdProto(version=min(n.opset for n in self.nodes))]
-        )
-        graph = proto.graph
+        nodes: list[pb.NodeProto] = []
         for node in self.nodes:
-            graph.node.extend(added.get(node, ()))
+            nodes += added.get(node, ())
             if node not in replaced:
-                inputs = [self._name(value) if value else "" for value in node.inputs]
-                copy = graph.node.add(op_type=node.op_type, name=node.name, input=inputs)
+                copy = pb.NodeProto(op_type=node.op_type, name=node.name, attribute=node.proto.attribute)
+                copy.input.extend(self._name(value) if value else "" for value in node.inputs)
                 copy.output.extend(map(self._name, node.outputs))
-                copy.attribute.extend(node.proto.attribute)
-        graph.output.extend(pb.ValueInfoProto(name=self._name(value)) for value in self._outputs)
-        outside = {name for n in graph.node for name in n.input} - {name for n in graph.node for name in n.output}
-        for value in self._numbers:
-            if self._name(value) in outside:
-                self._declare(value, graph)
+                nodes.append(copy)
+        outputs = [pb.ValueInfoProto(name=self._name(value)) for value in self._outputs]
+        values = {self._name(value): value for value in self._numbers}
+        opsets = {"": min(node.opset for node in self.nodes)}
+        proto = subgraph_model(nodes, lambda name: _declared(name, values[name]), outputs, opsets)
         return read_onnx(self.samples.model.path, proto=proto)
 
-    def _declare(self, value: Value, graph: "pb.GraphProto") -> None:
-        name, element_type = self._name(value), ELEMENT_TYPES.get(value.dtype, 0)
-        if _contents(value) is not None and value.data is not None:
-            graph.initializer.append(tensor_proto(value.data, name))
-        elif value.constant:
-            graph.initializer.add(name=name, data_type=element_type, dims=value.shape)
-        else:
-            graph.input.append(value_info(name, value.dtype, value.shape or ()))
+
+def _declared(name: str, value: Value) -> "pb.ValueInfoProto | pb.TensorProto":
+    if _contents(value) is not None and value.data is not None:
+        return tensor_proto(value.data)
+    if value.constant:
+        return pb.TensorProto(data_type=ELEMENT_TYPES.get(value.dtype, 0), dims=value.shape)
+    return value_info(name, value.dtype, value.shape or ())

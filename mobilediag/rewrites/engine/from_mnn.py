@@ -11,6 +11,7 @@ from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.formats.onnx.proto import tensor_proto
 from mobilediag.ir.graph import Op, Tensor
+from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.slices import slice_bounds
 from mobilediag.results import Finding, Place
 from mobilediag.rewrites.engine.emit import attribute
@@ -34,9 +35,9 @@ def _translated(op: Op) -> Translated | None:
         return "Tile", [x, [total // max(size, 1) for total, size in zip(result, x.shape or (), strict=False)]], {}
     if op.type == "BroadcastTo":
         return "Expand", [x, result], {}
-    if op.type in ("Permute", "Transpose") and (order := params.get("dims") or given):
+    if op.type in mnn_ops(OpClass.TRANSPOSE) and (order := params.get("dims") or given):
         return "Transpose", [x], {"perm": [axis % len(order) for axis in order]}
-    if op.type in ("DepthToSpace", "SpaceToDepth"):
+    if op.type in mnn_ops(OpClass.BLOCK_SHUFFLE):
         mode = {"mode": params.get("mode", "DCR")} if op.type == "DepthToSpace" else {}
         return op.type, [x], {"blocksize": params["blockSize"], **mode}
     if op.type == "StridedSlice" and (bounds := slice_bounds(op)):

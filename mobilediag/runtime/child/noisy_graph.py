@@ -12,6 +12,7 @@ import numpy as np
 
 from mobilediag.formats.onnx.core import DTYPES, pb
 from mobilediag.formats.onnx.proto import tensor_proto, value_info
+from mobilediag.ir.ops import OpClass, onnx_ops
 
 MNN_FORMS = "mobilediag/mnn_forms"
 
@@ -24,16 +25,16 @@ _TANH_ERROR, _TANH_WORST_AT = 2e-4, 3.75  # the tanh in MNN's GELU is itself off
 _TYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
 # Ops whose results are the same on any runtime, given the same inputs.
-_EXACT = frozenset(
-    {"Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Pad"}
-    | {"Slice", "Split", "Concat", "Gather", "GatherElements", "GatherND", "ScatterND", "ScatterElements", "Where"}
-    | {"DepthToSpace", "SpaceToDepth", "Trilu", "Compress", "Dropout", "OneHot", "Range", "ConstantOfShape", "If"}
+_EXACT = (
+    onnx_ops(OpClass.RESHAPE, OpClass.CAST, OpClass.TRANSPOSE, OpClass.BLOCK_SHUFFLE, OpClass.REPEAT, OpClass.PAD)
+    | onnx_ops(OpClass.SLICE, OpClass.SPLIT, OpClass.CONCAT, OpClass.GATHER, OpClass.GATHER_ELEMENTS, OpClass.SELECT)
+    | {"ScatterND", "ScatterElements", "Trilu", "Compress", "Dropout", "OneHot", "Range", "ConstantOfShape", "If"}
     | {"Relu", "Clip", "Abs", "Neg", "Min", "Max", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "TopK"}
     | {"Floor", "Ceil", "Round", "Sign"}
 )
 _PICKS = frozenset({"ArgMax", "ArgMin", "TopK", "Hardmax"})
 # Ops whose results jump when a float input moves by a hair, with how many of their inputs that holds for.
-_STEPS = (
+_DISCONTINUOUS = (
     dict.fromkeys(("Cast", "Floor", "Ceil", "Round", "Sign", "QuantizeLinear", "DynamicQuantizeLinear"), 1)
     | dict.fromkeys((*_PICKS, "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), 1)
     | {"ThresholdedRelu": 1, "Mod": 1, "NonMaxSuppression": 2}
@@ -87,7 +88,7 @@ class _Noise:
                 if name and self.rough and rounds and node.op_type in _WEIGHTED:  # no pool averages this error away
                     dtype = self.floats[node.output[0]]
                     node.input[index] = self._as_type(self._shaken(self._as_type(name), dtype), dtype)
-            elif name in self.inexact and index < _STEPS.get(node.op_type, 0) and not keeps_float:
+            elif name in self.inexact and index < _DISCONTINUOUS.get(node.op_type, 0) and not keeps_float:
                 self.has_steps = True
                 # Another pick may be any distance away, so it gets no more room than rounding needs.
                 share = _ROUGH_STEP_NOISE if self.rough else _RESULT_NOISE if node.op_type in _PICKS else _STEP_NOISE

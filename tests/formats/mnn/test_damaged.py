@@ -11,9 +11,9 @@ import mobilediag
 from mobilediag.errors import MobilediagError
 from testkit import mnn_oracle as oracle
 from testkit.fuzz import fuzzed
+from testkit.model_texts import BRANCHES, DYNAMIC, EXPLODES, LOOP
 from testkit.random_graphs import random_model
 from testkit.support import parse
-from tests.formats.mnn.test_reader import BRANCHES, DYNAMIC, EXPLODES, LOOP
 
 
 @pytest.fixture(scope="module")

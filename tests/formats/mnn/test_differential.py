@@ -2,8 +2,8 @@
 
 import pytest
 
+from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.ir.sizes import parse_sizes
-from mobilediag.runtime.weights import with_weights
 from testkit.differential import compare, compare_file
 from testkit.random_graphs import random_model
 from testkit.support import MODELS, recorded

@@ -14,20 +14,9 @@ from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.file import read_mnn
 from mobilediag.ir.sizes import parse_sizes
 from testkit import mnn_oracle as oracle
+from testkit.model_texts import BRANCHES, DYNAMIC, EXPLODES, LOOP
 from testkit.random_graphs import random_model
 from testkit.support import parse, save
-
-EXPLODES = """g (float[2,3,4,5,6] x) => (float[4,6,8,10,12] y) <int64[5] r = {2,2,2,2,2}> { y = Tile (x, r) }"""
-DYNAMIC = """g (float[n,6,h,4] x) => (float[n,?] y) <int64[1] first = {0}, int64[1] rest = {-1}> {
-    t = Transpose <perm = [0,3,2,1]> (x)  s = Shape (t)  n = Gather (s, first)  w = Concat <axis = 0> (n, rest)
-    y = Reshape (t, w) }"""
-BRANCHES = """g (float[n,3] x, bool c) => (float[?,?] y) <int64[2] r = {2,3}, int64 zero = {0}, int64 one = {1}> {
-    s = Shape (x)  rows = Gather (s, zero)  single = Equal (rows, one)
-    y = If <then_branch = a () => (float[?,?] t) { t = Tile (x, r) },
-            else_branch = b () => (float[?,?] e) { e = Relu (x) }> (CONDITION) }"""
-LOOP = """g (float[2,3] x, int64 n) => (float[2,3] z, float[?,3,2] s) <int64 five = {5}, bool yes = {1}> {
-    z, s = Loop <body = b (int64 i, bool go, float[2,3] v) => (bool on, float[2,3] w, float[3,2] t) {
-        on = Identity (go)  w = Add (v, x)  t = Transpose <perm = [1,0]> (w) }> (TRIPS, yes, x) }"""
 
 
 def weighted(rows=64):

@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 import mobilediag
-from testkit.fix_trials import feeds_for, fixed, keeps_outputs
+from testkit.fix_trials import OLD, feeds_for, fixed, keeps_outputs
+from testkit.model_texts import TILE, UPSAMPLE
 from testkit.support import parse, run_cli, save
-from tests.rewrites.test_rewrites import OLD, TILE, UPSAMPLE
 
 HEALTHY = "g (float[batch,length] x) => (float[batch,length] y) { y = Relu (x) }"
 

@@ -16,8 +16,8 @@ from mobilediag import analysis
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.plan import Axis
 from mobilediag.runtime.child import mnn_calls
+from testkit.model_texts import BRANCHES
 from testkit.support import MODELS, save
-from tests.formats.mnn.test_reader import BRANCHES
 
 # On Vulkan each region is a launch, so its 1,920 are an error.
 LARGE = """g (float[4,5,6,7,8] x) => (float[8,10,12,14,16] y) <int64[5] r = {2,2,2,2,2}> {

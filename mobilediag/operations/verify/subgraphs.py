@@ -7,20 +7,27 @@ import numpy as np
 
 from mobilediag.base.files import OWN_MARK
 from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.dataflow import Dataflow
 from mobilediag.formats.onnx.order import names_read
 from mobilediag.formats.onnx.proto import constant_tensor, domain_of, tensor_proto, value_info
 from mobilediag.formats.onnx.provenance import forget_provenance
+from mobilediag.formats.onnx.subgraph import outer_names, subgraph_model
+from mobilediag.formats.onnx.writer import save_with_weights
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.prepared import PreparedModel, is_computed
 from mobilediag.runtime.runs import Array
-from mobilediag.runtime.weights import save_with_weights
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
-_QUANTISED = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "MatMulInteger", "ConvInteger")
+_QUANTISED = frozenset(
+    {"QuantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "ConvInteger", "QLinearConv", "QLinearMatMul"}
+    # onnxruntime's own:
+    | {"QLinearAdd", "QLinearMul", "QLinearConcat", "QLinearWhere", "QLinearSigmoid", "QLinearLeakyRelu"}
+    | {"QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearReduceMean"}
+)
 
 
 @dataclass
-class Piece:
+class Subgraph:
     file: str
     feeds: dict[str, Array]  # what the whole model computes for its inputs
 
@@ -32,9 +39,10 @@ class Cutter:
         graph, proto = prepared.source.graph, prepared.source.proto.graph
         live = [node for node in graph.nodes if node.live]
         self.final = set(graph.outputs)
-        # A piece is made of these. The other nodes come along where they are needed.
-        self.steps = [node for node in live if any(map(self._can_cut_at, node.outputs))]
+        # A subgraph is made of these. The other nodes come along where they are needed.
+        self.cuttable = [node for node in live if any(map(self._can_cut_at, node.outputs))]
         self.reads = {node: names_read(node.proto) for node in live}
+        self.dataflow = Dataflow(node.proto for node in live)
         self.position = {node: index for index, node in enumerate(live)}
         self.values = {value.name: value for node in live for value in node.outputs}
         self.stored = {tensor.name: tensor for tensor in proto.initializer}
@@ -44,59 +52,48 @@ class Cutter:
 
     def _can_cut_at(self, value: Value) -> bool:
         """Not within a quantised pattern: the converter only knows those whole, and holds their tensors its own way."""
-        quantised = value.producer is not None and value.producer.op_type.startswith(_QUANTISED)
+        quantised = value.producer is not None and value.producer.op_type in _QUANTISED
         return is_computed(value) and (not quantised or value in self.final)
 
     def ancestors(self, names: Sequence[str]) -> set[Node]:
-        found: set[Node] = set()
-        pending = list(names)
-        while pending:
-            value = self.values.get(pending.pop())
-            if value and value.producer and value.producer not in found:
-                found.add(value.producer)
-                pending += self.reads[value.producer]
-        return found
+        made = (self.values[name] for name in self.dataflow.upstream(names) if name in self.values)
+        return {value.producer for value in made if value.producer}
 
-    def cut(self, steps: Sequence[Node], fold_constants: bool = False, file: str | None = None) -> Piece:
-        nodes, folded = self._with_helpers(steps, fold_constants)
-        made = {name for node in nodes for name in node.proto.output}
-        read = dict.fromkeys(name for node in nodes for name in self.reads[node] if name not in made)
+    def cut(self, chosen: Sequence[Node], fold_constants: bool = False, file: str | None = None) -> Subgraph:
+        nodes, folded = self._with_helpers(chosen, fold_constants)
+        protos = [node.proto for node in nodes]
+        read = outer_names(protos)
         inputs = [name for name in read if name not in self.stored and name not in self.sparse and name not in folded]
-        outputs = self._outputs(steps, set(nodes))
+        outputs = self._outputs(chosen, set(nodes))
         known = self.prepared.feeds
         if any(name not in known for name in inputs) or any(not value.dtype for value in outputs):
             known = self.prepared.reference(known, [*inputs, *(value.name for value in outputs)])
 
         whole = self.prepared.source.proto
-        model = pb.ModelProto(ir_version=max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS))
-        model.producer_name = OWN_MARK
-        opsets = {domain_of(entry.domain): entry.version for entry in whole.opset_import}
-        for domain, version in ({node.domain: node.opset for node in nodes} | opsets).items():
-            model.opset_import.add(domain=domain, version=version)
-        graph = model.graph
-        graph.name = "piece"
-        graph.node.extend(node.proto for node in nodes)
         # The model's own inputs keep their free axes, since the converter treats those differently.
-        declared = {info.name: info for info in whole.graph.input}
-        graph.input.extend(
-            declared.get(name) or value_info(name, known[name].dtype.name, known[name].shape) for name in inputs
+        own_inputs = {info.name: info for info in whole.graph.input}
+
+        def declare(name: str) -> "pb.ValueInfoProto | pb.TensorProto | pb.SparseTensorProto":
+            if name in inputs:
+                return own_inputs.get(name) or value_info(name, known[name].dtype.name, known[name].shape)
+            return self.sparse.get(name) or self.stored.get(name) or tensor_proto(folded[name])
+
+        results = [
+            value_info(v.name, known[v.name].dtype.name if v.name in known else v.dtype, v.shape) for v in outputs
+        ]
+        opsets = {node.domain: node.opset for node in nodes}
+        opsets |= {domain_of(entry.domain): entry.version for entry in whole.opset_import}
+        model = subgraph_model(
+            protos, declare, results, opsets, max(whole.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
         )
-        for value in outputs:
-            dtype = known[value.name].dtype.name if value.name in known else value.dtype
-            graph.output.append(value_info(value.name, dtype, value.shape))
-        for name in read:
-            if name in self.sparse:
-                graph.sparse_initializer.append(self.sparse[name])
-            elif name in self.stored or name in folded:
-                graph.initializer.append(self.stored.get(name) or tensor_proto(folded[name]))
-                graph.initializer[-1].name = name
+        model.producer_name = OWN_MARK
         file = file or self.prepared.engine.scratch(".onnx", standing_for=self.prepared.path)
         forget_provenance(model)
         save_with_weights(model, self.prepared.path, file, self.seed)
-        return Piece(file, {name: np.asarray(known[name]) for name in inputs})
+        return Subgraph(file, {name: np.asarray(known[name]) for name in inputs})
 
-    def _with_helpers(self, steps: Sequence[Node], fold_constants: bool) -> tuple[list[Node], Mapping[str, Array]]:
-        nodes, pending, folded = set(steps), list(steps), {}
+    def _with_helpers(self, chosen: Sequence[Node], fold_constants: bool) -> tuple[list[Node], Mapping[str, Array]]:
+        nodes, pending, folded = set(chosen), list(chosen), {}
         while pending:
             for name in self.reads[pending.pop()]:
                 value = self.values.get(name)
@@ -109,12 +106,12 @@ class Cutter:
                     pending.append(value.producer)
         return sorted(nodes, key=self.position.__getitem__), folded
 
-    def _outputs(self, steps: Sequence[Node], inside: set[Node]) -> list[Value]:
+    def _outputs(self, chosen: Sequence[Node], inside: set[Node]) -> list[Value]:
         """What the rest of the model needs. Other tensors stay inner ones, so that MNN still fuses them."""
         return [
             value
-            for step in steps
-            for value in step.outputs
+            for node in chosen
+            for value in node.outputs
             if self._can_cut_at(value) and (value in self.final or self._is_read_outside(value, inside))
         ]
 
