@@ -9,7 +9,7 @@ from mobilediag.base.rule_pages import all_rules, known_name
 from mobilediag.checks.faults import all_faults
 from mobilediag.checks.faults.record import Fault
 from mobilediag.results import Suggestion
-from mobilediag.rewrites import find_rewrite
+from mobilediag.rewrites.engine.lookup import find_rewrite
 from mobilediag.target import BACKENDS, releases
 
 _TABLE_HEAD = """# Faults

@@ -1,21 +1,10 @@
 """A file for each rewrite, named after it. `scan`'s advice and `fix`'s new nodes both come from its `REWRITE`."""
 
 from collections.abc import Sequence
-from importlib import import_module
-from typing import TYPE_CHECKING
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks import is_about_cost, rewrites_for
 from mobilediag.results import Finding
-
-if TYPE_CHECKING:
-    from mobilediag.rewrites.engine.draft import Rewrite
-
-
-def find_rewrite(name: str) -> "Rewrite":
-    """Imported on demand, since a healthy model needs none."""
-    rewrite: Rewrite = import_module(f"{__name__}.{name.replace('-', '_')}").REWRITE
-    return rewrite
 
 
 def actionable(findings: Sequence[Finding]) -> list[Finding]:

@@ -16,13 +16,14 @@ from mobilediag.rewrites.engine import merged_forms
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.edit import edited
+from mobilediag.rewrites.engine.lookup import find_rewrite
 from mobilediag.rewrites.engine.samples import Samples, other_sizes
 from mobilediag.target import parse_target
 from testkit.fix_trials import feeds_for, session
 from testkit.support import parse
 
 NAMES = [found.name.replace("_", "-") for found in iter_modules(rewrites.__path__) if not found.ispkg]
-BY_NAME = {name: rewrites.find_rewrite(name) for name in NAMES}
+BY_NAME = {name: find_rewrite(name) for name in NAMES}
 SIZES = {"n": 3, "h": 4}
 X = "float[n,h,5] x"
 IMAGE, VOLUME = "float[n,2,7,6] x", "float[n,2,4,5,5] x"

@@ -8,9 +8,9 @@ from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.checks import is_about_cost, rewrites_for
 from mobilediag.results import Finding, Place, Suggestion
-from mobilediag.rewrites import find_rewrite
 from mobilediag.rewrites.engine.describe import form, suggestion
 from mobilediag.rewrites.engine.draft import Draft
+from mobilediag.rewrites.engine.lookup import find_rewrite
 from mobilediag.rewrites.engine.planner import Planner, Proposal
 
 # For causes that no rewrite of the graph removes: what to change in the model, and how in PyTorch.

@@ -8,11 +8,11 @@ from mobilediag.checks import is_about_cost, measure_of, result_findings, rewrit
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding
-from mobilediag.rewrites import find_rewrite
 from mobilediag.rewrites.engine.cost import Score, no_worse, score, total
 from mobilediag.rewrites.engine.dims import DeclinedError, planned
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite
 from mobilediag.rewrites.engine.extract import NEW, Extract, neighbourhood
+from mobilediag.rewrites.engine.lookup import find_rewrite
 from mobilediag.rewrites.engine.opsets import OLDEST_OPSET, in_opset
 from mobilediag.rewrites.engine.samples import Samples
 from mobilediag.target import Target
