@@ -42,10 +42,11 @@ Part = tuple["pb.ModelProto", str]  # a model, and the file that its large tenso
 
 
 def write_model(proto: "pb.ModelProto", source: str, path: Path) -> None:
-    """Inline weights stay inline. External ones go to `<path>.data`."""
+    """Inline weights stay inline. External ones go to `<path>.data`. The caller stages and publishes both."""
     whole = deepcopy(proto)
     _gather_data(whole, source, data_path(path))
-    _write(whole, source, path)
+    with path.open("wb") as file:
+        file.writelines(_stream(whole, source))
 
 
 def with_weights(path: PathArg, copy: PathArg, seed: int = 0) -> str:
@@ -61,7 +62,7 @@ def with_weights(path: PathArg, copy: PathArg, seed: int = 0) -> str:
 def save_with_weights(model: "pb.ModelProto", source: str, path: PathArg, seed: int = 0) -> None:
     """Save a model so that it stands alone, with seeded weights for missing ones. Past a gigabyte they go to a file."""
     (whole,) = _with_own_data([(model, source)], path, seed)
-    _write(whole, source, path)
+    _replace_file(whole, source, path)
 
 
 def save_joined(parts: Sequence[Part], join: Callable[..., "pb.ModelProto"], path: PathArg, seed: int = 0) -> None:
@@ -71,7 +72,7 @@ def save_joined(parts: Sequence[Part], join: Callable[..., "pb.ModelProto"], pat
         pb.ModelProto.FromString(b"".join(_stream(model, source)))
         for model, (_, source) in zip(models, parts, strict=True)
     ]
-    _write(join(*loaded), parts[0][1], path)
+    _replace_file(join(*loaded), parts[0][1], path)
 
 
 def _with_own_data(parts: Sequence[Part], path: PathArg, seed: int) -> list["pb.ModelProto"]:
@@ -129,7 +130,7 @@ def _point_at(tensor: "pb.TensorProto", location: str, offset: int, length: int 
         tensor.external_data.add(key=key, value=str(value))
 
 
-def _write(model: "pb.ModelProto", source: str, path: PathArg) -> None:
+def _replace_file(model: "pb.ModelProto", source: str, path: PathArg) -> None:
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.writelines(_stream(model, source))
 
