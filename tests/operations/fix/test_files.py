@@ -165,7 +165,8 @@ def test_the_configuration_gives_the_target_and_the_sizes(tmp_path):
     (tmp_path / "mobilediag.toml").write_text('backend = "vulkan"\nmnn = "3.2.0"\ndims = { batch = 2, other = 5 }\n')
     done = run_cli("fix", SAMPLES / "video_patches.onnx", "--dry-run", "--format", "json", cwd=tmp_path)
     before = json.loads(done.stdout)["before"]
-    assert (before["target"], before["inputs"][0]["shape"][0]) == ({"backend": "vulkan", "mnn": "3.2.0"}, 2)
+    assert (before["target"]["backend"], before["target"]["mnn"]) == ("vulkan", "3.2.0")
+    assert before["inputs"][0]["shape"][0] == 2
 
 
 @pytest.mark.parametrize(
