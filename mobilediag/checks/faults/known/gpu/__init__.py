@@ -1,0 +1,1 @@
+"""Faults whose cause several GPU backends share."""

@@ -1,0 +1,1 @@
+"""Faults of the OpenCL backend, in either mode."""

@@ -1,0 +1,1 @@
+"""Faults of the Vulkan backend, in either build."""
