@@ -16,6 +16,7 @@ ProblemKind = Literal[
     "tie",
     "fp16-overflow",
     "fp16-integers",
+    "fp16-loss",
     "batch-leak",
     "padding-leak",
 ]
@@ -61,6 +62,26 @@ class TensorRange:
 
 
 @dataclass
+class HalfOutput:
+    """One output in half precision, against MNN's own in floats."""
+
+    name: str
+    passed: bool
+    drift: float  # the norm of the change over that of the values
+    peak_drift: float  # the largest change over the largest value
+    broken: int  # values that became NaN or infinite, or integers that changed
+    limit: float  # the drift that passes; the peak may be twice that
+
+
+@dataclass
+class Emulation:
+    """A run on this machine with the target's half-precision storage and sums."""
+
+    outputs: list[HalfOutput] = field(default_factory=list)  # empty if it could not run
+    unchecked: list[str] = field(default_factory=list)  # a sentence for each thing that it left out
+
+
+@dataclass
 class Consistency:
     """A batched or padded run against the plain run, on one runtime."""
 
@@ -86,6 +107,7 @@ class VerifyResult:
     outputs: list[Comparison] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     ranges: list[TensorRange] = field(default_factory=list)
+    emulation: Emulation | None = None  # None where the target stores floats, or ran itself
     consistency: list[Consistency] = field(default_factory=list)
 
 
