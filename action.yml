@@ -8,7 +8,7 @@ inputs:
   models:
     description: Models, folders or patterns, one a line. By default, those that the configuration names.
   backend:
-    description: metal, opencl-image, opencl-buffer or vulkan.
+    description: metal, opencl-image, opencl-buffer, vulkan, vulkan-buffer or cpu.
   mnn:
     description: The MNN release that the app links.
   baseline:

@@ -50,7 +50,7 @@ def test_no_network_and_no_other_program(tmp_path, name):
     assert all(line.startswith(f'"{sys.executable}"') and '"pip"' not in line for line in programs), programs
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["scan", "--help"], ["rules"], ["explain", "region-explosion"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["scan", "--help"], ["rules"], ["explain", "--help"]])
 def test_help_imports_no_runtime(arguments):
     run = run_cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"\| +(\w+)", run.stderr))

@@ -1,4 +1,4 @@
-"""What each command costs on a GPU backend, and which commands it leaves to the CPU."""
+"""What each command costs on a backend, and which commands it leaves to the CPU."""
 
 from dataclasses import dataclass
 
@@ -23,11 +23,15 @@ class Cost:
 def raster_cost(raster: Raster, target: Target) -> Cost:
     """What a Raster costs if the backend accepts it."""
     traits = backend_traits(target)
+    if not traits.is_gpu:
+        return Cost()
     return Cost(raster_launches(raster, traits), raster.regions if traits.region_buffers else 0)
 
 
 def command_cost(command: Command, target: Target, image_limit: int = USUAL_IMAGE_LIMIT) -> Cost:
     traits = backend_traits(target)
+    if not traits.is_gpu:
+        return Cost()
     if reason := refusal(command, traits):
         return Cost(refusal=reason)
     if image := oversized(command, traits, image_limit):

@@ -105,6 +105,9 @@ CONDITIONS = {
     "cast-target": Condition(
         ("Cast",), lambda op: op.params.get("dstT", "DT_FLOAT") not in _CAST_TARGETS, "to a 16-bit or unusual type"
     ),
+    "cast-of-bytes": Condition(
+        ("Cast",), lambda op: any(each.dtype in _BYTES for each in (op.inputs[0], op.outputs[0])), "of 8-bit values"
+    ),
     "cast-pair": Condition(("Cast",), _unusual_cast, "between these types"),
     "reduction-to-vector": Condition(("Reduction",), _reduces_to_vector, "over the channels to a vector"),
     "integer-arithmetic": Condition(

@@ -9,15 +9,16 @@ from mobilediag.target import Target, releases
 
 @dataclass(frozen=True)
 class BackendTraits:
-    """The keys of a backend's table. docs/backends.md explains each value."""
+    """The keys of a backend's table. docs/architecture.md explains each value."""
 
-    kernels: frozenset[str]
-    refused_kinds: frozenset[str]
-    refusals: frozenset[str]  # names from `refusals.CONDITIONS`
-    loops: frozenset[str]
-    merging: Literal["none", "by-source", "all-or-nothing", "runs"]
-    packing: Literal["none", "batch-first", "channels-first"]
-    staging: Literal["none", "output", "packed-tensors", "everything"]
+    is_gpu: bool = True
+    kernels: frozenset[str] = frozenset()
+    refused_kinds: frozenset[str] = frozenset()
+    refusals: frozenset[str] = frozenset()  # names from `refusals.CONDITIONS`
+    loops: frozenset[str] = frozenset()
+    merging: Literal["none", "by-source", "all-or-nothing", "runs"] = "none"
+    packing: Literal["none", "batch-first", "channels-first"] = "none"
+    staging: Literal["none", "output", "packed-tensors", "everything"] = "none"
     region_buffers: bool = False
     clears_ragged: Literal["never", "unless-packed", "always"] = "never"
     images: Literal["none", "packed-tensors", "every-tensor"] = "none"

@@ -23,7 +23,7 @@ from mobilediag.runtime.errors import EngineError
 from mobilediag.runtime.inputs import load_inputs, named_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.runs import Array, Device, Feeds
-from mobilediag.target import ALL_BACKENDS, Target, parse_target, releases
+from mobilediag.target import Target, parse_target, releases
 
 InputsArg = PathArg | Feeds | None
 
@@ -122,7 +122,7 @@ def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:
 
 def choose_device(engine: Engine, backend: str, threads: int | None, precision: str | None = None) -> Device:
     """Refuses a GPU backend that the installed MNN lacks, since MNN would fall back to the CPU without a word."""
-    target, _ = parse_target(backend, precision=precision, backends=ALL_BACKENDS)
+    target, _ = parse_target(backend, precision=precision)
     if threads is not None and not 1 <= threads <= _MOST_THREADS:
         raise MobilediagError(f"--threads must be from 1 to {_MOST_THREADS}")
     device = Device(target, threads or min(_MNN_DEFAULT_THREADS, os.cpu_count() or 1))

@@ -20,7 +20,7 @@ _WAYS = {"host-copy": "host copy", "shared-runtime": "variables on a shared runt
 
 
 def sheet(result: ChainResult) -> Sheet:
-    facts = [("MNN", f"{result.mnn} on {BACKENDS.get(result.backend, 'the CPU')}")]
+    facts = [("MNN", f"{result.mnn} on {'the CPU' if result.backend == 'cpu' else BACKENDS[result.backend]}")]
     if result.merged:
         exact = not any(output.max_abs_error for output in result.merged_outputs)
         facts.append(("merged", f"{result.merged}, {'identical' if exact else 'equal within rounding'} on onnxruntime"))

@@ -18,7 +18,7 @@ from mobilediag.target import BACKENDS
 
 
 def sheet(result: ProfileResult) -> Sheet:
-    where = BACKENDS.get(result.backend) or f"the CPU with {counted(result.threads, 'thread')}"
+    where = f"the CPU with {counted(result.threads, 'thread')}" if result.backend == "cpu" else BACKENDS[result.backend]
     headline = f"A run takes {ms_text(result.steady['total'].median)} ms on MNN"
     if result.onnxruntime:
         headline += f", and {ms_text(result.onnxruntime.median)} ms on onnxruntime's CPU backend"

@@ -80,7 +80,7 @@ def _message(fault: Fault) -> str:
 
 
 def _backends(names: Iterable[str]) -> str:
-    return listed([BACKENDS.get(name, name) for name in names])
+    return listed(["ARM" if name == "cpu" else BACKENDS.get(name, name) for name in names])
 
 
 def _where(fault: Fault) -> str:

@@ -1,7 +1,7 @@
 """What a model is judged for: the backend, the release, and the settings of the app and of the converter."""
 
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,14 +24,13 @@ class Backend:
     gpu_mode: int | None = None  # the flags that a GPU takes in place of a thread count
     aliases: Sequence[str] = ()
     to_buffers: str = "if it has such a mode"  # how an app makes it hold tensors in buffers, not in images
-    has_table: bool = True  # of its own under rules/releases/, without which a model can be run on it but not scanned
 
 
 ALL_BACKENDS = {name: Backend(**facts) for name, facts in releases.table("known")["backends"].items()}
 _ALIASES = {alias: name for name, backend in ALL_BACKENDS.items() for alias in backend.aliases}
 
 # In each of these the default comes first.
-BACKENDS = {name: backend.label for name, backend in ALL_BACKENDS.items() if backend.has_table}
+BACKENDS = {name: backend.label for name, backend in ALL_BACKENDS.items()}
 PRECISIONS = ("normal", "high", "low")
 MEMORY_MODES = ("normal", "low")
 
@@ -73,13 +72,11 @@ def parse_target(
     precision: str | None = None,
     memory: str | None = None,
     converter: ConverterArg = None,
-    *,
-    backends: Collection[str] = BACKENDS,
 ) -> tuple[Target, list[str]]:
     """The target for options as typed, with any notices about how they were taken. None stands for the default."""
     release, notice = (releases.newest(), None) if mnn is None else releases.resolve(mnn)
     target = Target(
-        _choice(backend, list(backends), "backend", _ALIASES),
+        _choice(backend, list(BACKENDS), "backend", _ALIASES),
         release,
         mnn is not None,
         _choice(precision, PRECISIONS, "precision"),

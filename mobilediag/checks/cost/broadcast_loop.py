@@ -1,7 +1,7 @@
 """A broadcast that becomes a Loop of many commands."""
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends import command_cost
+from mobilediag.backends import backend_traits, command_cost
 from mobilediag.base.phrases import counted
 from mobilediag.checks.cost.loops import LoopRule
 from mobilediag.ir.plan import Loop
@@ -14,6 +14,8 @@ def _message(_: Loop, op_type: str, amount: str) -> str:
 
 def _cost_text(analysis: Analysis, loop: Loop) -> str:
     target, cost = analysis.target, analysis.costs[loop]
+    if not backend_traits(target).is_gpu:
+        return "The CPU prepares each command in createSession, and runs them one after another."
     refused = [release for release in releases.known() if command_cost(loop, target.on_release(release)).refusal]
     on_cpu = f"On MNN {releases.describe(refused)}, {target.label} leaves it to the CPU, with a copy each way."
     if cost.refusal:
@@ -23,5 +25,5 @@ def _cost_text(analysis: Analysis, loop: Loop) -> str:
 
 
 _REMEDY = "Expand the smaller operand along one of the broadcast axes first."
-_RULE = LoopRule("broadcast-loop", "broadcast", "commands", _message, _cost_text, _REMEDY)
+_RULE = LoopRule("broadcast-loop", "broadcast", "commands", _message, _cost_text, _REMEDY, cheap_on_cpu=True)
 check, MEASURE = _RULE.check, _RULE.measure

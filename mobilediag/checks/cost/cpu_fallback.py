@@ -89,6 +89,6 @@ def _elsewhere(analysis: Analysis, commands: list[Command]) -> str:
     able = [
         label
         for backend, label in BACKENDS.items()
-        if not any_refused(analysis, commands, replace(analysis.target, backend=backend))
+        if backend != "cpu" and not any_refused(analysis, commands, replace(analysis.target, backend=backend))
     ]
     return f" {listed(able)} can run it." if able else ""

@@ -3,6 +3,7 @@
 from math import prod
 
 from mobilediag.analysis import Analysis
+from mobilediag.backends import backend_traits
 from mobilediag.base.phrases import counted, shape_text
 from mobilediag.checks.cost.loops import LoopRule
 from mobilediag.ir.plan import Loop
@@ -22,6 +23,8 @@ def _message(loop: Loop, op_type: str, amount: str) -> str:
 def _cost_text(analysis: Analysis, loop: Loop) -> str:
     target, cost = analysis.target, analysis.costs[loop]
     work = counted(prod(loop.size), "multiplication")
+    if not backend_traits(target).is_gpu:
+        return f"The CPU sets up every iteration for just {work}."
     if cost.refusal:
         return f"{target.label} leaves it to the CPU, which sets up every iteration for just {work}."
     return (

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from mobilediag.analysis import Analysis
+from mobilediag.backends import backend_traits
 from mobilediag.base.phrases import product_text
 from mobilediag.checks.cost.counting import batches, growth, severity_of, up_to
 from mobilediag.checks.measure import Measure
@@ -22,6 +23,7 @@ class LoopRule:
     cost: Callable[[Analysis, Loop], str]
     remedy: str
     counts: Callable[[Analysis, Loop], bool] = lambda *_: True  # whether a Loop of that kind is its concern
+    cheap_on_cpu: bool = False  # its cost lies in launches and crossings, so without a GPU it is only a note
 
     @property
     def measure(self) -> Measure:
@@ -29,6 +31,8 @@ class LoopRule:
 
     def _severities(self, analysis: Analysis) -> dict[Loop, Severity | None]:
         thresholds = analysis.thresholds(self.rule)
+        if self.cheap_on_cpu and not backend_traits(analysis.target).is_gpu:
+            thresholds = {"note": thresholds["error"]}
         loops = (loop for loop in analysis.plan.loops if loop.kind == self.kind and self.counts(analysis, loop))
         return {loop: severity_of(getattr(loop, self.unit), thresholds) for loop in loops}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
+from mobilediag.backends import backend_traits
 from mobilediag.base.phrases import counted, shape_text
 from mobilediag.checks.cost.counting import severity_of
 from mobilediag.ir.graph import Op, Tensor
@@ -26,6 +27,8 @@ class Cause(NamedTuple):
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
+    if not backend_traits(analysis.target).is_gpu:  # a Raster costs the CPU no launch
+        return
     ops, thresholds = list(analysis.graph.walk()), analysis.thresholds(RULE)
     readers: dict[Tensor, list[Op]] = {}
     for op in ops:

@@ -165,6 +165,8 @@ def _cost_text(hit: Hit, backend: str, many: int) -> str:
         hang = ", which can hang the app" if hit.severity == "error" else ""
         allocates = f"allocates {counted(hit.cost.buffers, 'GPU buffer')} in createSession{hang}"
         return f"{backend} {allocates}, and launches {launches} on every run."
+    if not hit.cost.launches:
+        return f"The {backend} copies them one after another, and MNN lists every region in createSession."
     if hit.load >= many:
         return f"{backend} launches {launches} for it on every run."
     return f"{backend} batches them into {launches}, but MNN still lists every region in createSession."

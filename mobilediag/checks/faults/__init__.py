@@ -28,7 +28,7 @@ def fault_findings(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[Find
     target = analysis.target
     fallback = replace(target, backend="cpu", precision="high")  # what a GPU leaves to the CPU runs in floats
     for fault in faults:
-        for runner in (target, fallback):
+        for runner in (target, fallback) if analysis.totals.on_cpu else (target,):
             if fault.affects(runner):
                 yield from _findings(analysis, fault, runner)
 

@@ -82,7 +82,7 @@ def test_the_rewrite_cures_the_example(fault, tmp_path, engine):
 def test_the_record_names_what_exists(fault):
     assert fault.rule in all_rules()
     assert fault.kind == fault.rule or fault.kind not in all_rules()
-    assert {*fault.backends, *fault.ran_on} <= {*BACKENDS, "cpu", "x86-64"}
+    assert {*fault.backends, *fault.ran_on} <= {*BACKENDS, "x86-64"}
     assert fault.source.endswith((".cpp", ".hpp", ".h", ".mm", ".metal", ".cl", ".comp", ".S"))
     assert f"`{fault.kind}`" in explanation(fault.rule)
 
