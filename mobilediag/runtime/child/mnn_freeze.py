@@ -10,6 +10,7 @@ from mobilediag.runtime.child.mnn_runners import ModuleRunner, SessionRunner, ex
 from mobilediag.runtime.child.serve import ModuleOnlyError, enter_stage
 from mobilediag.runtime.runs import Array, Device, Feeds
 
+_CONTROL_FLOW = frozenset({"If", "While"})
 _SIZED_BY_DATA = frozenset({"Where", "NonMaxSuppressionV2", "Unique", "Segment", "SetDiff1D"})
 # Ops that take a size from the contents of an operand: the first and last such operand.
 _SIZE_OPERANDS = (
@@ -23,10 +24,19 @@ _PINNED_FILE = "pinned.mnn"
 def open_pinned_session(path: str, device: Device, feeds: Feeds) -> tuple[SessionRunner, dict[str, Array]]:
     """The session, and `feeds` with the results of the ops that were cut out."""
     enter_stage("")
-    variables = expr.load_as_list(path)
-    if any(var.op_type in ("If", "While") for var in variables):
+    if any(var.op_type in _CONTROL_FLOW for var in expr.load_as_list(path)):
         raise ModuleOnlyError("it has control flow, which only the Module API runs, and that API hides its commands")
-    cut = [var for var in variables if var.op_type in _SIZED_BY_DATA]
+    values = write_pinned(path, _PINNED_FILE, feeds)
+    try:
+        return open_session(_PINNED_FILE, device, {name: array.shape for name, array in values.items()}), values
+    finally:
+        os.remove(_PINNED_FILE)
+
+
+def write_pinned(path: str, pinned_path: str, feeds: Feeds) -> dict[str, Array]:
+    """Write the model without the ops that a Session can't run. Returns `feeds` with their results, now inputs."""
+    variables = expr.load_as_list(path)
+    cut = [var for var in variables if var.op_type in _SIZED_BY_DATA | _CONTROL_FLOW]
     sizes = {var.name: _size_operands(var) for var in variables}
     wanted = [var.name for var in cut] + [operand.name for pinned in sizes.values() for operand in pinned.values()]
     module = ModuleRunner(path, Device(), outputs=[name for name in dict.fromkeys(wanted) if name not in feeds])
@@ -52,11 +62,8 @@ def open_pinned_session(path: str, device: Device, feeds: Feeds) -> tuple[Sessio
         var.set_inputs(operands)
     for var, name, _ in rewired:
         var.name = name
-    expr.save([var for var in kept if var.name not in stand_ins], _PINNED_FILE)
-    try:
-        return open_session(_PINNED_FILE, device, {name: array.shape for name, array in values.items()}), values
-    finally:
-        os.remove(_PINNED_FILE)
+    expr.save([var for var in kept if var.name not in stand_ins], pinned_path)
+    return values
 
 
 def _size_operands(var: Any) -> dict[int, Any]:
