@@ -23,6 +23,21 @@ ProblemKind = Literal[
 
 
 @dataclass
+class Ran:
+    """Where MNN ran a model, as read back from the engine."""
+
+    engine: Literal["package", "tools"]  # MNN's Python package, or its ModuleBasic.out
+    mnn: str  # the release; empty if the tool doesn't tell
+    machine: str  # this one or a phone, with its architecture
+    x86: bool  # then its CPU's kernels are not a phone's
+    backend: str
+    precision: str  # the mode that was set
+    memory: str
+    half: bool  # whether it really held floats in half precision
+    unchecked: list[str]  # what the target has and this run had not, each as a noun phrase
+
+
+@dataclass
 class Comparison:
     """One tensor against its reference. Pairs are (reference, actual); an error is None where it is undefined."""
 
@@ -120,6 +135,15 @@ class Timing:
     p90: float
 
 
+@dataclass(frozen=True)
+class ToolTiming:
+    """Repeated runs as ModuleBasic.out sums them up, in milliseconds."""
+
+    mean: float
+    min: float
+    max: float
+
+
 @dataclass
 class CommandTime:
     mnn_name: str
@@ -153,7 +177,8 @@ class ProfileResult:
     free_axes: list[FreeAxis]
     notices: list[str]
     startup_ms: dict[str, float]  # load, create_session, resize and first_run; a Module has only the first and last
-    steady: dict[str, Timing]  # copy_in, submit, wait, copy_out and total
+    steady: dict[str, Timing | ToolTiming]  # copy_in, submit, wait, copy_out and total; --tools gives only the last
+    ran: Ran
     onnxruntime_startup_ms: dict[str, float] = field(default_factory=dict)  # load and first_run
     onnxruntime: Timing | None = None
     by_type: list[Share] = field(default_factory=list)
@@ -196,6 +221,7 @@ class ChainResult:
     bytes: int  # that cross in each run
     free_axes: list[FreeAxis]
     notices: list[str]
+    ran: Ran
     hand_overs: list[HandOver] = field(default_factory=list)
     outputs: list[Comparison] = field(default_factory=list)  # the shared runtime's against the host copy's
     cpp: str = ""  # the calls for the copy-free hand-over

@@ -20,6 +20,12 @@ def command(
         str | None, typer.Option("-o", "--output", metavar="FILE.onnx", help="Write both ONNX models as one.")
     ] = None,
     backend: running.Backend = defaults.TIMED_BACKEND,
+    mnn: options.Release = None,
+    precision: options.Precision = None,
+    memory: options.Memory = None,
+    converter: options.Converter = None,
+    tools: running.Tools = None,
+    device: running.Device = None,
     shape: options.Shapes = None,
     dim: options.Dims = None,
     inputs: options.Inputs = None,
@@ -35,7 +41,8 @@ def command(
     html = running.guarded_html(html, models=[first, second], reads=[inputs], others=[output])
     with options.progress_display() as progress:
         result = mobilediag.chain(
-            first, second, links=link or (), output=output, backend=backend, shapes=shape, dims=dim, inputs=inputs,
+            first, second, links=link or (), output=output, backend=backend, mnn=mnn, precision=precision,
+            memory=memory, converter=converter, tools=tools, device=device, shapes=shape, dims=dim, inputs=inputs,
             seed=seed, threads=threads, warmup=warmup, runs=runs, timeout=timeout, progress=progress,
         )  # fmt: skip
     running.report("chain", result, output_format, html)

@@ -18,7 +18,14 @@ class Format(StrEnum):
 
 OutputFormat = Annotated[Format, typer.Option("--format", help="What to write to standard output.")]
 Backend = Annotated[
-    str, typer.Option(metavar="NAME", help="cpu, or a GPU backend that the installed MNN has, named as for scan.")
+    str, typer.Option(metavar="NAME", help="cpu, or a GPU backend that the engine has, named as for scan.")
+]
+Tools = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Run through MNN's ModuleBasic.out in this folder, not its wheel.")
+]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="SERIAL", help="Run --tools on this Android phone, through adb; `any` for the only one."),
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="The seed for inputs that are not given.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads. Default: the cores, up to 4.")]

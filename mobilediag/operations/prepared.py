@@ -17,18 +17,16 @@ from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.loading import analyse, sized_by
 from mobilediag.results import TensorInfo
-from mobilediag.runtime.child import mnn_calls
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import EngineError
 from mobilediag.runtime.inputs import load_inputs, named_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
-from mobilediag.runtime.runs import Array, Device, Feeds
-from mobilediag.target import Target, parse_target, releases
+from mobilediag.runtime.runs import Array, Feeds
+from mobilediag.target import Target, releases
 
 InputsArg = PathArg | Feeds | None
 
 _ELEMENTS_AT_ONCE = 1 << 26
-_MNN_DEFAULT_THREADS, _MOST_THREADS = 4, 256
 _MAKE_SEQUENCES = frozenset(
     {"SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SequenceMap", "SplitToSequence"}
 )
@@ -118,20 +116,6 @@ def with_inputs_hint(error: EngineError, seeded: bool) -> MobilediagError:
             f"{error.cause} (the inputs were seeded; give --shape, or real ones with --inputs)", error.path
         )
     return error
-
-
-def choose_device(engine: Engine, backend: str, threads: int | None, precision: str | None = None) -> Device:
-    """Refuses a GPU backend that the installed MNN lacks, since MNN would fall back to the CPU without a word."""
-    target, _ = parse_target(backend, precision=precision)
-    if threads is not None and not 1 <= threads <= _MOST_THREADS:
-        raise MobilediagError(f"--threads must be from 1 to {_MOST_THREADS}")
-    device = Device(target, threads or min(_MNN_DEFAULT_THREADS, os.cpu_count() or 1))
-    if target.backend != "cpu" and not engine.call(EngineError, None, mnn_calls.has_backend, device):
-        raise MobilediagError(
-            f"the installed MNN {engine.version} has no {target.label} backend here, and would run on the CPU "
-            "instead; build MNN's Python package with that backend, or leave out --backend"
-        )
-    return device
 
 
 def check_repeats(warmup: int, runs: int) -> None:

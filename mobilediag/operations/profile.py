@@ -1,4 +1,4 @@
-"""`profile`: where a model's time goes on the installed MNN."""
+"""`profile`: where a model's time goes on a real MNN."""
 
 import os
 from collections import defaultdict, deque
@@ -17,7 +17,6 @@ from mobilediag.operations.prepared import (
     InputsArg,
     PreparedModel,
     check_repeats,
-    choose_device,
     given_inputs,
     prepare,
     with_inputs_hint,
@@ -25,11 +24,14 @@ from mobilediag.operations.prepared import (
 from mobilediag.operations.scan.alignment import align
 from mobilediag.operations.scan.observe import observe
 from mobilediag.run_results import CommandTime, ProfileResult, Share
-from mobilediag.runtime.child import timing_calls
+from mobilediag.runtime.child import onnx_calls
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.inputs import save_inputs
+from mobilediag.runtime.opening import open_engine
+from mobilediag.runtime.protocol import TargetEngine
 from mobilediag.runtime.runs import TracedCommand
+from mobilediag.target import ConverterArg, parse_target
 
 _MOST_COMMAND_RUNS = 10
 
@@ -38,64 +40,74 @@ def profile(
     path: PathArg,
     *,
     backend: str = defaults.TIMED_BACKEND,
+    mnn: str | None = None,
+    precision: str | None = None,
+    memory: str | None = None,
+    converter: ConverterArg = None,
+    tools: PathArg | None = None,
+    device: str | None = None,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     inputs: InputsArg = None,
     seed: int = defaults.SEED,
     threads: int | None = None,
-    precision: str | None = None,
     warmup: int = defaults.WARMUP,
     runs: int = defaults.RUNS,
     timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> ProfileResult:
-    """Time a .onnx or .mnn file on the installed MNN, phase by phase and command by command.
+    """Time a .onnx or .mnn file on MNN, phase by phase and command by command.
 
-    `inputs` is a .npz or .npy file or a mapping of arrays. Raises MobilediagError if the model doesn't convert or
-    run, or if the installed MNN lacks the backend.
+    `inputs` is a .npz or .npy file or a mapping of arrays. The other arguments are the command's options. Raises
+    MobilediagError if the model doesn't convert or run, or if the engine lacks the backend.
     """
     check_repeats(warmup, runs)
     given = given_inputs(inputs)
-    with Engine(timeout) as engine:
-        device = choose_device(engine, backend, threads, precision)
+    target, notices = parse_target(backend, mnn, precision, memory, converter)
+    with Engine(timeout) as host, open_engine(host, target, tools=tools, device=device, threads=threads) as engine:
         progress("Reading the model")
-        prepared = prepare(engine, path, parse_sizes(shapes, dims), given, seed)
+        prepared = prepare(host, path, parse_sizes(shapes, dims), given, seed)
         progress("Converting")
-        file, feeds = os.path.abspath(prepared.converted()), prepared.feeds
-        engine.restart()  # start-up is timed as an app meets it, without the converter's warm heap
+        file, feeds = engine.convert(prepared.file) if prepared.analysis.source else prepared.file, prepared.feeds
+        if target.converter and not prepared.analysis.source:
+            notices.append("The file is already converted, so --converter changes nothing.")
+        host.restart()  # or the converter's memory would stay taken
         progress("Timing MNN")
         try:
-            mnn = engine.call(MnnRunError, path, timing_calls.time_mnn, file, feeds, device, warmup, runs)
+            timed = engine.time(file, feeds, warmup, runs)
         except MnnRunError as error:
             raise with_inputs_hint(error, seeded=len(given) < len(feeds)) from None
         result = ProfileResult(
-            prepared.path, engine.version, device.target.backend, mnn.api, device.threads, device.target.precision,
-            warmup, runs, prepared.inputs, prepared.analysis.model.free_axes, prepared.notices,
-            mnn.startup_ms, mnn.steady,
+            prepared.path, engine.ran.mnn, target.backend, timed.api, engine.device.threads, target.precision,
+            timed.warmup, runs, prepared.inputs, prepared.analysis.model.free_axes, notices + prepared.notices,
+            timed.startup_ms, timed.steady, engine.ran,
         )  # fmt: skip
         progress("Timing each command")
-        try:
-            repeats = min(runs, _MOST_COMMAND_RUNS)
-            timed = engine.call(MnnRunError, path, timing_calls.time_commands, file, feeds, device, repeats)
-        except MnnRunError as error:
-            result.notices.append(f"There are no times by op: {error.message or error.cause}.")
-        else:
-            result.commands = _attributed(_with_every_shape(prepared), timed)
-            result.by_type = _shares(result.commands, lambda command: command.type)
-            result.by_node = _shares(result.commands, lambda command: (*command.nodes, command.mnn_name)[0])
-            if mnn.api == "Module":
-                result.notices.append("The times by op leave out the ops whose output size depends on data.")
-        if prepared.analysis.source:
+        _time_commands(engine, prepared, file, result)
+        if prepared.analysis.source and device is None:  # this machine's time says nothing beside a phone's
             engine.restart()  # MNN's idle threads would compete
             progress("Timing onnxruntime")
+            arguments = os.path.abspath(prepared.file), feeds, engine.device.threads, warmup, runs
             try:
-                arguments = os.path.abspath(prepared.file), feeds, device.threads, warmup, runs
-                reference = engine.call(OnnxRunError, path, timing_calls.time_onnx, *arguments)
+                reference = host.call(OnnxRunError, path, onnx_calls.time_runs, *arguments)
             except OnnxRunError as error:
                 result.notices.append(f"{error.cause}.")
             else:
-                result.onnxruntime_startup_ms, result.onnxruntime = reference.startup_ms, reference.steady["total"]
+                result.onnxruntime_startup_ms, result.onnxruntime = reference
     return result
+
+
+def _time_commands(engine: TargetEngine, prepared: PreparedModel, file: str, result: ProfileResult) -> None:
+    try:
+        timed = engine.time_commands(file, prepared.feeds, min(result.runs, _MOST_COMMAND_RUNS))
+    except MnnRunError as error:
+        result.notices.append(f"There are no times by op: {error.message or error.cause}.")
+        return
+    result.commands = _attributed(_with_every_shape(prepared), timed)
+    result.by_type = _shares(result.commands, lambda command: command.type)
+    result.by_node = _shares(result.commands, lambda command: (*command.nodes, command.mnn_name)[0])
+    if result.api == "Module" and engine.kind == "package":
+        result.notices.append("The times by op leave out the ops whose output size depends on data.")
 
 
 def _with_every_shape(prepared: PreparedModel) -> Analysis:

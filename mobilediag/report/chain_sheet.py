@@ -1,6 +1,7 @@
 """What the report of `chain` says."""
 
 from mobilediag.base.phrases import bytes_text, counted, shape_text
+from mobilediag.report.ran import ran_facts
 from mobilediag.report.sheet import (
     Card,
     Cell,
@@ -14,13 +15,12 @@ from mobilediag.report.sheet import (
 )
 from mobilediag.results import TensorInfo
 from mobilediag.run_results import ChainResult
-from mobilediag.target import BACKENDS
 
 _WAYS = {"host-copy": "host copy", "shared-runtime": "variables on a shared runtime"}
 
 
 def sheet(result: ChainResult) -> Sheet:
-    facts = [("MNN", f"{result.mnn} on {'the CPU' if result.backend == 'cpu' else BACKENDS[result.backend]}")]
+    facts = ran_facts(result.ran)
     if result.merged:
         exact = not any(output.max_abs_error for output in result.merged_outputs)
         facts.append(("merged", f"{result.merged}, {'identical' if exact else 'equal within rounding'} on onnxruntime"))
@@ -42,6 +42,7 @@ def sheet(result: ChainResult) -> Sheet:
     page.tables.append(Table("Links, as converted", ("output", "input", "result", "size", "paired by"), rows))
     if result.hand_overs:
         page.tables += [_times(result), comparison_table("Host copy against shared runtime", result.outputs)]
+    if result.cpp:
         page.code = [("The copy-free hand-over in C++", result.cpp), ("The same in Python", result.python)]
     if result.merged_outputs and not result.merged:
         page.tables.append(comparison_table("The two models against the merged one", result.merged_outputs))

@@ -1,6 +1,7 @@
 """What the report of `profile` says."""
 
 from mobilediag.base.phrases import counted
+from mobilediag.report.ran import ran_facts
 from mobilediag.report.sheet import (
     Cell,
     Sheet,
@@ -13,21 +14,22 @@ from mobilediag.report.sheet import (
     number,
     timing_cells,
 )
-from mobilediag.run_results import ProfileResult
-from mobilediag.target import BACKENDS
+from mobilediag.run_results import ProfileResult, Timing, ToolTiming
 
 
 def sheet(result: ProfileResult) -> Sheet:
-    where = f"the CPU with {counted(result.threads, 'thread')}" if result.backend == "cpu" else BACKENDS[result.backend]
-    headline = f"A run takes {ms_text(result.steady['total'].median)} ms on MNN"
+    total = result.steady["total"]
+    headline = f"A run takes {ms_text(total.mean if isinstance(total, ToolTiming) else total.median)} ms on MNN"
     if result.onnxruntime:
         headline += f", and {ms_text(result.onnxruntime.median)} ms on onnxruntime's CPU backend"
     facts = [
-        ("MNN", f"{result.mnn} on {where}, {result.api} API, precision {result.precision}"),
+        *ran_facts(result.ran, result.api, result.threads),
         *input_facts(result.inputs, result.free_axes, result.notices),
     ]
-    tables = [_startup(result), _steady(result), *(_shares(result) if result.commands else [])]
-    return Sheet("profile", "note", result.path, f"{headline}.", facts, tables=tables)
+    tables = [_startup(result), *_steady(result), *(_shares(result) if result.commands else [])]
+    return Sheet(
+        "profile", "note", result.path, f"{headline}.", facts, tables=[table for table in tables if table.rows]
+    )
 
 
 def _phase(key: str) -> Cell:
@@ -43,15 +45,24 @@ def _startup(result: ProfileResult) -> Table:
     return Table("Start-up, in ms", ["phase", *runtimes], rows, note)
 
 
-def _steady(result: ProfileResult) -> Table:
+def _steady(result: ProfileResult) -> list[Table]:
     timings = result.steady | ({"onnxruntime": result.onnxruntime} if result.onnxruntime else {})
-    rows = [[_phase(key), *timing_cells(timing)] for key, timing in timings.items()]
-    note = f"{counted(result.runs, 'run')} after {result.warmup:,} to warm up. " + (
+    rows = [[_phase(key), *timing_cells(timing)] for key, timing in timings.items() if isinstance(timing, Timing)]
+    header = "phase", "median", "p10", "p90"
+    note = f"{counted(result.runs, 'run')} after {result.warmup:,} to warm up. "
+    if isinstance(total := result.steady["total"], ToolTiming):
+        row = [_phase("total"), *map(milliseconds, (total.mean, total.min, total.max))]
+        note += "ModuleBasic.out times a run with the wait for the device, but without copying the outputs."
+        return [
+            Table("Steady state, in ms", ("phase", "mean", "min", "max"), [row], note),
+            Table("Beside it, in ms", header, rows),
+        ]
+    note += (
         "The CPU computes during submit; on a GPU submit only queues the work, and its time shows up as wait."
         if result.backend == "cpu"
         else "Submit only queues the work, so the GPU's time is submit and wait together."
     )
-    return Table("Steady state, in ms", ("phase", "median", "p10", "p90"), rows, note)
+    return [Table("Steady state, in ms", header, rows, note)]
 
 
 def _shares(result: ProfileResult) -> list[Table]:
@@ -66,9 +77,8 @@ def _shares(result: ProfileResult) -> list[Table]:
         for c in sorted(result.commands, key=lambda command: -command.ms)
         if c.type in ("Raster", "Loop")
     ]  # fmt: skip
-    tables = [
+    return [
         Table("Time by MNN op", ("op", "commands", "ms", "share"), by_type, "Each command is timed on its own.", 8),
         Table("Time by node", ("node", "op", "ms", "share"), by_node, most=8),
         Table("Rasters and Loops", ("made by", "op", "kind", "regions", "ms", "share", "in MNN's log"), moves, most=5),
     ]
-    return [table for table in tables if table.rows]

@@ -4,7 +4,8 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -41,6 +42,7 @@ class Engine:
             raise MobilediagError(f"the time limit must be above 0 and at most {_LONGEST_TIMEOUT:,.0f} seconds")
         self.timeout = timeout
         self._mnn_path = os.fspath(mnn_path) if mnn_path else None
+        self._python: Sequence[str] = ()
         self._child: ChildProcess | None = None
         self._serials = count()
         self._users_files: dict[str, str] = {}
@@ -60,6 +62,17 @@ class Engine:
                 self._require_room()  # which says more than the name of a scratch file
         finally:
             self._folder.cleanup()
+
+    @contextmanager
+    def another_process(self, python: Sequence[str] = (), mnn_path: PathArg | None = None) -> Iterator["Engine"]:
+        """An engine with this one's folder and a child of its own, which may be another Python or another wheel."""
+        other = Engine(self.timeout, mnn_path or (None if python else self._mnn_path))
+        other.folder, other._serials, other._users_files = self.folder, self._serials, self._users_files
+        other._python = python
+        try:
+            yield other
+        finally:
+            other.restart()
 
     def scratch(self, suffix: str, standing_for: PathArg | None = None) -> str:
         """A new path that is removed with the engine. Errors about it name `standing_for`, the user's file."""
@@ -151,7 +164,7 @@ class Engine:
         if not self._child or not self._child.alive:
             self.restart()
             self._require_room()
-            self._child = ChildProcess(self.folder, self._mnn_path)
+            self._child = ChildProcess(Path(self.scratch(".log")), self._mnn_path, self._python)
         child = self._child
         failure: Failure
         try:
@@ -175,9 +188,15 @@ class Engine:
             self.restart()
         if failure == "crashed" and child.calls > 1:
             return self.call(error, path, function, *arguments)  # an earlier call may have done the damage
-        message = printable(self._without_private_paths(printed or said, path))
         if failure == "failed" and raised == ModuleOnlyError.__name__:
             error = NeedsModuleError
+        raise self.error_about(path, error, failure, happened, stage, printed or said)
+
+    def error_about(
+        self, path: PathArg | None, error: type[EngineError], failure: Failure, happened: str, stage: str, said: str
+    ) -> EngineError:
+        """The error names the user's file, and holds no private path."""
+        message = printable(self._without_private_paths(said, path))
         cause = f"{_RUNTIME_NAMES.get(error, 'MNN')} {happened}" + (f" while {stage}" if stage else "")
         named = self._users_file(path) if path else None
-        raise error(f"{cause}: {message}" if message else cause, named, failure, stage, message)
+        return error(f"{cause}: {message}" if message else cause, named, failure, stage, message)

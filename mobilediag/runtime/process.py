@@ -6,14 +6,14 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import mobilediag
-from mobilediag.runtime.child.serve import STAGE_MARK
+from mobilediag.runtime.child.serve import STAGE_MARK, send
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from mobilediag.runtime.child.serve import serve; serve()"
 _LOG_TAIL_BYTES = 1 << 16
@@ -27,8 +27,20 @@ _ROUTINE = re.compile(
 _LOG_PREFIX = re.compile(r"^\[\d\d:\d\d:\d\d\] \S*:\d+: *")
 
 
+def telling_lines(printed: str) -> str:
+    """The last few lines of MNN's that say something, as one."""
+    lines = (" ".join(_LOG_PREFIX.sub("", line).split()) for line in printed.splitlines())
+    telling = list(dict.fromkeys(line for line in lines if line and not _ROUTINE.search(line)))
+    return "; ".join(telling[-_MESSAGE_LINES:])[:_MESSAGE_CHARACTERS]
+
+
+def ending_text(status: int | None) -> str:
+    """`SIGSEGV` or `exit status 3`, for a status as `subprocess` gives it."""
+    return signal.Signals(-status).name if status and -status in set(signal.Signals) else f"exit status {status}"
+
+
 class ChildProcess:
-    def __init__(self, folder: Path, first_on_path: str | None) -> None:
+    def __init__(self, log: Path, first_on_path: str | None, python: Sequence[str] = ()) -> None:
         import_path = [first_on_path or "", *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
         folders = [os.path.abspath(entry) for entry in import_path if entry]
         environment = os.environ | {
@@ -36,16 +48,16 @@ class ChildProcess:
             "PYTHONPATH": os.pathsep.join(entry for entry in folders if entry != os.getcwd()),
         }
         self.calls = 0
-        self._log = folder / "child.log"
+        self._log = log
         self._log.write_bytes(b"")
-        with self._log.open("ab") as log:
+        with self._log.open("ab") as stream:
             # -u also unbuffers C's streams, or a crash would take MNN's last words with it.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _BOOT, str(Path(mobilediag.__file__).parent.parent)],
+                [*(python or [sys.executable]), "-P", "-u", "-c", _BOOT, str(Path(mobilediag.__file__).parent.parent)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=folder,
+                stderr=stream,
+                cwd=log.parent,
                 env=environment,
                 start_new_session=True,  # Ctrl-C reaches only the parent, which then ends the child
             )
@@ -64,8 +76,7 @@ class ChildProcess:
     def _exchange(self, request: object) -> tuple[str | None, Any]:
         assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump(request, self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
+            send(request, self._process.stdin)
             raised, result = pickle.load(self._process.stdout)
         except (OSError, pickle.UnpicklingError) as error:
             raise EOFError from error
@@ -74,8 +85,7 @@ class ChildProcess:
     def how_it_ended(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
-        status = self._process.returncode
-        return signal.Signals(-status).name if status and status < 0 else f"exit status {status}"
+        return ending_text(self._process.returncode)
 
     def last_words(self) -> tuple[str, str]:
         """The stage that the last call reached, and what the runtime printed during that stage."""
@@ -83,9 +93,7 @@ class ChildProcess:
             log.seek(max(0, self._log.stat().st_size - _LOG_TAIL_BYTES))
             _, marked, text = log.read().decode(errors="replace").rpartition(STAGE_MARK)
         stage, _, text = text.partition("\n") if marked else ("", "", text)
-        lines = (" ".join(_LOG_PREFIX.sub("", line).split()) for line in text.splitlines())
-        telling = list(dict.fromkeys(line for line in lines if line and not _ROUTINE.search(line)))
-        return stage, "; ".join(telling[-_MESSAGE_LINES:])[:_MESSAGE_CHARACTERS]
+        return stage, telling_lines(text)
 
     def kill(self) -> None:
         self._process.kill()

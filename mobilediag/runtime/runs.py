@@ -1,24 +1,29 @@
-"""What the child process sends back."""
+"""What an engine is given, and what it sends back."""
 
+import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mobilediag.ir.sizes import DeclaredShape, Shape
-from mobilediag.target import Target
+from mobilediag.run_results import Timing, ToolTiming
+from mobilediag.target import ALL_BACKENDS, Target
 
 Array = NDArray[Any]
 Feeds = Mapping[str, Array]
 Api = Literal["Session", "Module"]
 
 _CPU_IN_FLOATS = Target("cpu", precision="high")
+_MODES = {"normal": 0, "high": 1, "low": 2}  # MNN's numbers, for precision and memory alike
+_TUNING_NONE, _TUNING_WIDE = 1, 4
 
 
 @dataclass(frozen=True)
 class Run:
-    outputs: dict[str, Array]  # from MNN, integers and booleans are int32 and all floats are float32
+    outputs: dict[str, Array]  # MNN has only float32 and int32 for these, and its tool gives all as float32
     seconds: float  # of this one cold run, without loading the model
     api: Api | None = None  # None for onnxruntime
 
@@ -37,6 +42,55 @@ class Device:
 
     target: Target = _CPU_IN_FLOATS
     threads: int = 1
+    tuned: bool = True  # as in an app; without it a GPU tries no work group sizes
+
+    @property
+    def config(self) -> dict[str, int]:
+        """MNN's ScheduleConfig, as its Python API takes it."""
+        backend = ALL_BACKENDS[self.target.backend]
+        mode = backend.gpu_mode
+        if mode is not None and not self.tuned:
+            mode = mode & ~_TUNING_WIDE | _TUNING_NONE
+        return {
+            "backend": backend.forward_type,
+            "numThread": self.threads if mode is None else mode,
+            "precision": _MODES[self.target.precision],
+            "memory": _MODES[self.target.memory],
+        }
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    architecture: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.name} ({self.architecture})"
+
+    @property
+    def x86(self) -> bool:
+        return self.architecture.lower() in ("x86", "x86_64", "amd64", "i386", "i686")
+
+
+def this_machine() -> Machine:
+    return Machine(f"this {platform.system().replace('Darwin', 'macOS')} machine", platform.machine())
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One of two models that run one after the other."""
+
+    path: str
+    feeds: Feeds
+
+
+@dataclass(frozen=True)
+class Phases:
+    api: str
+    startup_ms: dict[str, float]
+    steady: dict[str, Timing | ToolTiming]
+    warmup: int  # the runs that were not timed
 
 
 @dataclass(frozen=True)
@@ -47,3 +101,10 @@ class Port:
     shape: DeclaredShape
     dtype: str
     layout: str
+
+
+def as_held(array: Array, dtype: str) -> Array:
+    """The array in the type that MNN holds, which has no 64-bit integers."""
+    if dtype == "int32" and array.dtype.itemsize == 8:
+        array = np.clip(array, -(2**31) if array.dtype.kind != "u" else 0, 2**31 - 1)
+    return np.asarray(array, dtype, order="C")

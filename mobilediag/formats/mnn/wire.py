@@ -14,7 +14,7 @@ from mobilediag.formats.mnn.schema import ENUMS, PARAMETER_TABLES, TABLES, WIDE_
 
 Record = dict[str, Any]
 
-_SCALARS: dict[str, struct.Struct] = {
+SCALARS: dict[str, struct.Struct] = {
     "bool": packer.boolean, "byte": packer.int8, "ubyte": packer.uint8, "int": packer.int32, "long": packer.int64,
     "float": packer.float32, **{name: packer.int32 if name in WIDE_ENUMS else packer.int8 for name in ENUMS},
 }  # fmt: skip
@@ -43,7 +43,7 @@ class _Field(NamedTuple):
 
 
 @cache
-def _schema(table: str) -> tuple[list[_Field], Record]:
+def table_schema(table: str) -> tuple[list[_Field], Record]:
     """A table's fields, and the defaults of its scalars."""
     fields: list[_Field] = []
     defaults: Record = {}
@@ -55,7 +55,7 @@ def _schema(table: str) -> tuple[list[_Field], Record]:
         fields.append(_Field(slot, name, kind.strip("[]<>"), kind[0] if kind[0] in "[<" else ""))
         if kind in ENUMS:
             defaults[name] = ENUMS[kind][int(default or 0)]
-        elif kind in _SCALARS:
+        elif kind in SCALARS:
             defaults[name] = {"float": float, "bool": bool}.get(kind, int)(float(default or 0))
     return fields, defaults
 
@@ -104,7 +104,9 @@ class Decoder:
             if vtable % 2 or vtable_length % 2 or min(vtable_length, length) < 4:
                 raise CorruptError("a table has no valid header")
             view = Table(self._data, position)
-            stored = [(field, offset) for field in _schema(table)[0] if (offset := view.Offset(4 + 2 * field.slot))]
+            stored = [
+                (field, offset) for field in table_schema(table)[0] if (offset := view.Offset(4 + 2 * field.slot))
+            ]
             for field, offset in stored:
                 if not 4 <= offset <= length - (_OFFSET_BYTES if field.vector else _width(field.kind)):
                     raise CorruptError("a field lies outside its table")
@@ -117,13 +119,13 @@ class Decoder:
         length, stored = self._layout(table, position)
         self._check(position, length)
         self._spend(_OFFSET_BYTES)
-        record = _schema(table)[1].copy()
+        record = table_schema(table)[1].copy()
         for (_, name, kind, vector), offset in stored:
             if vector:
                 span = self._span(kind, self._follow(position + offset))
                 record[name] = span if vector == "<" else self._members(span, depth)
-            elif kind in _SCALARS:
-                (number,) = _SCALARS[kind].unpack_from(self._data, position + offset)
+            elif kind in SCALARS:
+                (number,) = SCALARS[kind].unpack_from(self._data, position + offset)
                 # A number that has no name stays a number, as in the converter's JSON dump.
                 record[name] = ENUMS[kind].get(number, number) if kind in ENUMS else number
             else:
@@ -141,8 +143,8 @@ class Decoder:
         if length > _LONGEST_LIST:
             raise CorruptError("a list is impossibly long")
         self._spend(length * _width(kind))
-        if kind in _SCALARS:
-            return list(struct.unpack_from(f"<{length}{_SCALARS[kind].format[-1]}", self._data, start))
+        if kind in SCALARS:
+            return list(struct.unpack_from(f"<{length}{SCALARS[kind].format[-1]}", self._data, start))
         return [self._referenced(kind, start + index * _OFFSET_BYTES, depth) for index in range(length)]
 
     def _referenced(self, kind: str, position: int, depth: int) -> Record | str:
@@ -156,7 +158,7 @@ class Decoder:
 
 
 def _width(kind: str) -> int:
-    return _SCALARS[kind].size if kind in _SCALARS else _OFFSET_BYTES
+    return SCALARS[kind].size if kind in SCALARS else _OFFSET_BYTES
 
 
 def without_weights(value: Any) -> Any:
@@ -170,5 +172,5 @@ def without_weights(value: Any) -> Any:
 
 def has_unnamed_value(main_type: int, parameters: Record) -> bool:
     """Whether an op's parameters use an enum value from a later release. A scatter writes -1 for no reduction."""
-    fields = _schema(PARAMETER_TABLES.get(main_type, ""))[0]
+    fields = table_schema(PARAMETER_TABLES.get(main_type, ""))[0]
     return any(isinstance(parameters.get(f.name), int) and parameters[f.name] >= 0 for f in fields if f.kind in ENUMS)

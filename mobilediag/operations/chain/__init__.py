@@ -22,17 +22,19 @@ from mobilediag.operations.chain.merging import merge
 from mobilediag.operations.chain.pairing import fits, pair
 from mobilediag.operations.loading import is_mnn
 from mobilediag.operations.outputs import guard_outputs
-from mobilediag.operations.prepared import InputsArg, PreparedModel, check_repeats, choose_device, given_inputs, prepare
+from mobilediag.operations.prepared import InputsArg, PreparedModel, check_repeats, given_inputs, prepare
 from mobilediag.run_results import ChainResult, Mismatch
 from mobilediag.runtime.child import chain_calls
-from mobilediag.runtime.child.chain_calls import Stage
 from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import named_inputs
-from mobilediag.runtime.runs import Device, Feeds, Port
+from mobilediag.runtime.opening import open_engine
+from mobilediag.runtime.protocol import TargetEngine
+from mobilediag.runtime.runs import Feeds, Port, Stage
+from mobilediag.target import ConverterArg, parse_target
 
-_AGREEMENT = 1e-3  # both hand-overs run the same kernels
+_AGREEMENT, _AGREEMENT_IN_HALF = 1e-3, defaults.TOLERANCE  # the same kernels, though a GPU may tune them apart
 _PROOF = 1e-5  # leaves room only for an op that a newer opset computes another way
 
 
@@ -66,6 +68,12 @@ def chain(
     links: Mapping[str, str] | Sequence[str] = (),
     output: PathArg | None = None,
     backend: str = defaults.TIMED_BACKEND,
+    mnn: str | None = None,
+    precision: str | None = None,
+    memory: str | None = None,
+    converter: ConverterArg = None,
+    tools: PathArg | None = None,
+    device: str | None = None,
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     inputs: InputsArg = None,
@@ -90,19 +98,19 @@ def chain(
             raise MobilediagError("-o joins two ONNX models into an ONNX model; it can't take a .mnn file")
         guard_outputs(models=[first, second], reads=[inputs], model=output)
     sizes, given = parse_sizes(shapes, dims), given_inputs(inputs)
-    with Engine(timeout) as engine:
-        device = choose_device(engine, backend, threads)
+    target, notices = parse_target(backend, mnn, precision, memory, converter)
+    with Engine(timeout) as host, open_engine(host, target, tools=tools, device=device, threads=threads) as engine:
         sides = [_convert(engine, os.fspath(path), seed, progress) for path in (first, second)]
         given = named_inputs(given, [port.name for port in sides[0].inputs], sides[0].path)
         _check_names(sides, sizes, given)
         progress("Running the first model")
-        head = sides[0].prepare(engine, sizes, given, seed)
-        ports, values = engine.call(MnnRunError, first, chain_calls.run_for_ports, Stage(sides[0].file, head.feeds))
+        head = sides[0].prepare(host, sizes, given, seed)
+        ports, values = host.call(MnnRunError, first, chain_calls.run_for_ports, Stage(sides[0].file, head.feeds))
         found = pair(ports, sides[1].inputs, [asked] if isinstance(asked, str) else asked)
         crossing = sum({link.output.name: link.bytes for link in found}.values())
         result = ChainResult(
-            sides[0].path, sides[1].path, "fail", engine.version, device.target.backend, found, crossing,
-            list(head.analysis.model.free_axes), head.notices,
+            sides[0].path, sides[1].path, "fail", engine.ran.mnn, target.backend, found, crossing,
+            list(head.analysis.model.free_axes), notices + head.notices, engine.ran,
         )  # fmt: skip
         # MNN can bridge a difference in packing, and no other.
         runnable = all(
@@ -114,7 +122,7 @@ def chain(
         tail = _prepare_second(sides[1], head, values, sizes, given, seed, result) if runnable else None
         if tail:
             progress("Timing both hand-overs")
-            _time_hand_overs(sides, head, tail, device, warmup, runs, result)
+            _time_hand_overs(engine, sides, head, tail, warmup, runs, result)
             if all(compared.passed for compared in result.outputs) and not any(link.mismatches for link in found):
                 result.verdict = "pass"
         if output is not None and tail and result.verdict == "pass":
@@ -126,16 +134,17 @@ def chain(
     return result
 
 
-def _convert(engine: Engine, path: str, seed: int, progress: Progress) -> _Side:
+def _convert(engine: TargetEngine, path: str, seed: int, progress: Progress) -> _Side:
+    host = engine.host
     if is_mnn(path):
         # MNN shows a free first axis as 1. If it is really fixed, reading the file at the linked shape says so.
-        ports = [replace(p, shape=("batch", *p.shape[1:])) if p.shape[:1] == (1,) else p for p in engine.ports(path)]
+        ports = [replace(p, shape=("batch", *p.shape[1:])) if p.shape[:1] == (1,) else p for p in host.ports(path)]
         return _Side(path, os.path.abspath(path), ports, {port.name for port in ports})
     progress(f"Converting {path}")
     declared = {info.name: declared_type(info)[1] for info in load_without_weights(path).graph.input}
-    file = engine.convert(with_weights(path, engine.scratch(".onnx", standing_for=path), seed))
+    file = engine.convert(with_weights(path, host.scratch(".onnx", standing_for=path), seed))
     return _Side(
-        path, file, [replace(p, shape=declared.get(p.name) or p.shape) for p in engine.ports(file)], set(declared)
+        path, file, [replace(p, shape=declared.get(p.name) or p.shape) for p in host.ports(file)], set(declared)
     )
 
 
@@ -192,23 +201,24 @@ def _prepare_second(
 
 
 def _time_hand_overs(
+    engine: TargetEngine,
     sides: Sequence[_Side],
     head: PreparedModel,
     tail: PreparedModel,
-    device: Device,
     warmup: int,
     runs: int,
     result: ChainResult,
 ) -> None:
     stages = Stage(sides[0].file, head.feeds), Stage(sides[1].file, tail.feeds)
-    (host, expected), (shared, actual) = head.engine.call(
-        MnnRunError, tail.path, chain_calls.time_hand_overs, *stages, _sources(result), device, warmup, runs
-    )
-    result.hand_overs, result.outputs = [host, shared], compare_all(expected, actual, _AGREEMENT)
+    if ways := engine.time_hand_overs(*stages, _sources(result), warmup, runs):
+        (copied, expected), (shared, actual) = ways
+        agreement = _AGREEMENT_IN_HALF if engine.ran.half else _AGREEMENT
+        result.hand_overs, result.outputs = [copied, shared], compare_all(expected, actual, agreement)
+    else:
+        result.ran.unchecked.append("the hand-over itself, since ModuleBasic.out runs one model at a time")
+    outputs = [tensor.name for tensor in tail.analysis.model.graph.outputs]
     names = [[port.name for port in side.inputs] for side in sides]
-    result.cpp, result.python = hand_over_code(
-        [head.path, tail.path], names, list(actual), result.links, device.target.backend
-    )
+    result.cpp, result.python = hand_over_code([head.path, tail.path], names, outputs, result.links, engine.device)
 
 
 def _write_merged(head: PreparedModel, tail: PreparedModel, draft: Path, output: PathArg, result: ChainResult) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mobilediag.run_results import Link
+from mobilediag.runtime.runs import Device
 from mobilediag.target import ALL_BACKENDS
 
 
@@ -13,7 +14,7 @@ def _quoted(names: Sequence[str]) -> str:
 
 
 def hand_over_code(
-    paths: Sequence[str], inputs: Sequence[Sequence[str]], outputs: Sequence[str], links: Sequence[Link], backend: str
+    paths: Sequence[str], inputs: Sequence[Sequence[str]], outputs: Sequence[str], links: Sequence[Link], device: Device
 ) -> tuple[str, str]:
     """In C++ and in Python. `inputs` are each model's, and `outputs` the second's."""
     first, second = (_quoted([Path(path).with_suffix(".mnn").name]) for path in paths)
@@ -29,10 +30,17 @@ def hand_over_code(
         return ", ".join(texts)
 
     names = [(_quoted(inputs[0]), _quoted(handed)), (_quoted(inputs[1]), _quoted(outputs))]
+    target = device.target
+    config = device.config | {"backend": ALL_BACKENDS[target.backend].api}
     cpp = f"""\
 using namespace MNN::Express;
 MNN::ScheduleConfig config;
-config.type = MNN_FORWARD_{ALL_BACKENDS[backend].api};
+config.type = MNN_FORWARD_{config["backend"]};
+config.numThread = {config["numThread"]};  // on a GPU, the flags of MNNGpuMode
+MNN::BackendConfig modes;
+modes.precision = MNN::BackendConfig::Precision_{target.precision.title()};
+modes.memory = MNN::BackendConfig::Memory_{target.memory.title()};
+config.backendConfig = &modes;
 std::shared_ptr<Executor::RuntimeManager> runtime(Executor::RuntimeManager::createRuntimeManager(config));
 std::shared_ptr<Module> first(Module::load({{{names[0][0]}}}, {{{names[0][1]}}}, {first}, runtime));
 std::shared_ptr<Module> second(Module::load({{{names[1][0]}}}, {{{names[1][1]}}}, {second}, runtime));
@@ -42,7 +50,7 @@ auto outputs = second->onForward({{{operands(inputs[1], 1, "_Convert({}, {})")}}
 """
     python = f"""\
 import MNN
-runtime = MNN.nn.create_runtime_manager(({{"backend": "{ALL_BACKENDS[backend].api}"}},))
+runtime = MNN.nn.create_runtime_manager(({json.dumps(config)},))
 first = MNN.nn.load_module_from_file({first}, [{names[0][0]}], [{names[0][1]}], runtime_manager=runtime)
 second = MNN.nn.load_module_from_file({second}, [{names[1][0]}], [{names[1][1]}], runtime_manager=runtime)
 # For each run. `inputs` maps names to MNN.expr variables. Don't call read() on `between`.

@@ -1,17 +1,10 @@
 """Two models run one after the other, for `chain`. These run in the child process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from mobilediag.run_results import HandOver
 from mobilediag.runtime.child.stopwatch import Steps, summarise, time_once
-from mobilediag.runtime.runs import Array, Device, Feeds, Port
-
-
-@dataclass(frozen=True)
-class Stage:
-    path: str
-    feeds: Feeds
+from mobilediag.runtime.runs import Array, Device, Port, Stage
 
 
 def run_for_ports(stage: Stage) -> tuple[list[Port], dict[str, Array]]:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mobilediag.ir.sizes import Shape
@@ -14,12 +15,20 @@ if TYPE_CHECKING:
     from mobilediag.runtime.child.mnn_runners import SessionRunner
 
 RUNNING_COMMAND = "running the command "
+_CPU = Device()
 
 
 def version() -> str:
     import MNN
 
     return str(MNN.version())
+
+
+def loaded_libraries() -> list[str]:
+    """MNN's, where the system lists them."""
+    maps = Path("/proc/self/maps")
+    mapped = {line.split(maxsplit=5)[-1] for line in maps.read_text("utf-8").splitlines()} if maps.exists() else set()
+    return sorted(path for path in mapped if "mnn" in os.path.basename(path).lower() and os.path.isfile(path))
 
 
 def has_backend(device: Device) -> bool:
@@ -44,8 +53,8 @@ def convert(onnx_path: str, mnn_path: str, options: Sequence[str]) -> None:
         raise RefusedError
 
 
-def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None) -> list[TracedCommand]:
-    return list_commands(open_traceable(path, Device(), shapes, feeds)[0])
+def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None, device: Device = _CPU) -> list[TracedCommand]:
+    return list_commands(open_traceable(path, device, shapes, feeds)[0])
 
 
 def open_traceable(
@@ -84,10 +93,10 @@ def list_commands(runner: "SessionRunner") -> list[TracedCommand]:
     return commands
 
 
-def run(path: str, feeds: Feeds) -> Run:
+def run(path: str, feeds: Feeds, device: Device = _CPU) -> Run:
     from mobilediag.runtime.child.mnn_runners import open_runner, run_once
 
-    runner = open_runner(path, Device(), feeds)
+    runner = open_runner(path, device, feeds)
     start = time.perf_counter()
     run_once(runner)
     seconds = time.perf_counter() - start
@@ -108,10 +117,10 @@ def run_by_command(path: str, feeds: Feeds) -> None:
     runner.interpreter.runSessionWithCallBackInfo(runner.session, before, None)
 
 
-def run_for_tensors(path: str, feeds: Feeds, names: Sequence[str]) -> dict[str, Array]:
+def run_for_tensors(path: str, feeds: Feeds, names: Sequence[str], device: Device = _CPU) -> dict[str, Array]:
     """Those of the named inner tensors that the file has."""
     from mobilediag.runtime.child.mnn_runners import expr
 
     present = {var.name for var in expr.load_as_list(path)}
     wanted = [name for name in names if name in present]
-    return inner_tensors(path, feeds, wanted) if wanted else {}
+    return inner_tensors(path, feeds, wanted, device) if wanted else {}

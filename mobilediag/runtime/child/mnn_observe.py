@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from mobilediag.runtime.runs import Array, Device, Feeds
 
 
-def inner_tensors(path: str, feeds: Feeds, names: Sequence[str]) -> dict[str, Array]:
+def inner_tensors(path: str, feeds: Feeds, names: Sequence[str], device: Device | None = None) -> dict[str, Array]:
     from mobilediag.runtime.child.mnn_runners import ModuleRunner, run_once
 
-    module = ModuleRunner(path, Device(), outputs=names)
+    module = ModuleRunner(path, device or Device(), outputs=names)
     module.prepare(feeds)
     run_once(module)
     return module.results()

@@ -1,6 +1,7 @@
 """MNN's Session and Module APIs behind the same steps. Imported only in the child process."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -9,40 +10,27 @@ import numpy as np
 
 from mobilediag.ir.sizes import Shape
 from mobilediag.runtime.child.serve import ModuleOnlyError, RefusedError, SessionRefusedError, enter_stage
-from mobilediag.runtime.runs import Api, Array, Device, Feeds, Port
-from mobilediag.target import ALL_BACKENDS
+from mobilediag.runtime.runs import Api, Array, Device, Feeds, Port, as_held
 
 expr = MNN.expr
 
-_PRECISION_MODES = {"normal": 0, "high": 1, "low": 2}
 _RESIZE_DEFER = 7
 _INFO_BACKEND, _INFO_RESIZE_STATUS = 2, 3
 _VAR_TYPES = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8, "int8": expr.int8}
 
 
-def schedule(device: Device) -> dict[str, int]:
-    backend = ALL_BACKENDS[device.target.backend]
-    return {
-        "backend": backend.forward_type,
-        "numThread": device.threads if backend.gpu_mode is None else backend.gpu_mode,
-        "precision": _PRECISION_MODES[device.target.precision],
-    }
-
-
 def has_backend(device: Device) -> bool:
     # MNN falls back to the CPU silently; only this call says whether the runtime exists.
-    return bool(MNN.Interpreter.createRuntime((schedule(device),))[1][0])
+    return bool(_runtime(device)[1][0])
 
 
-def _as_held(array: Array, dtype: str) -> Array:
-    """The array in the type that MNN holds, which has no 64-bit integers."""
-    if dtype == "int32" and array.dtype.itemsize == 8:
-        array = np.clip(array, -(2**31) if array.dtype.kind != "u" else 0, 2**31 - 1)
-    return np.asarray(array, dtype, order="C")
+@cache
+def _runtime(device: Device) -> Any:
+    return MNN.Interpreter.createRuntime((device.config,))
 
 
 def make_var(array: Array, dtype: str, order: Any) -> Any:
-    held = _as_held(array, dtype)
+    held = as_held(array, dtype)
     # By address, since the bindings take no int8 array. It is copied.
     return expr.const(held.ctypes.data, list(held.shape), order, _VAR_TYPES[dtype])
 
@@ -86,12 +74,14 @@ class SessionRunner:
     def create(self) -> None:
         enter_stage("creating the session")
         self.interpreter.setSessionMode(_RESIZE_DEFER)
+        config = self.device.config
+        # A GPU's sessions share one runtime, which keeps the kernels that it has compiled.
+        shared = [_runtime(self.device)[0]] if config["backend"] else []
         try:
-            self.session = self.interpreter.createSession(schedule(self.device))
+            self.session = self.interpreter.createSession(config, *shared)
         except Exception:
             raise ModuleOnlyError from None
-        wanted = schedule(self.device)["backend"]
-        if wanted and self.interpreter.getSessionInfo(self.session, _INFO_BACKEND) != wanted:
+        if shared and self.interpreter.getSessionInfo(self.session, _INFO_BACKEND) != config["backend"]:
             raise RefusedError(f"the session fell back from {self.device.target.backend} to another backend")
         self.inputs = self.interpreter.getSessionInputAll(self.session)
 
@@ -167,7 +157,7 @@ class ModuleRunner:
 
     def __init__(self, path: str, device: Device, runtime: Any = None, outputs: Sequence[str] = ()) -> None:
         enter_stage("loading the module")
-        self.runtime = runtime or MNN.nn.create_runtime_manager((schedule(device),))
+        self.runtime = runtime or MNN.nn.create_runtime_manager((device.config,))
         self.module = MNN.nn.load_module_from_file(path, [], list(outputs), runtime_manager=self.runtime)
         info = self.module.get_info()
         self.output_names: list[str] = info["outputNames"]
@@ -176,7 +166,7 @@ class ModuleRunner:
     def prepare(self, feeds: Feeds) -> None:
         _require(list(self.inputs), feeds)
         enter_stage("running the module")
-        self.feeds = {name: _as_held(feeds[name], taken.dtype) for name, taken in self.inputs.items()}
+        self.feeds = {name: as_held(feeds[name], taken.dtype) for name, taken in self.inputs.items()}
 
     def take_from_host(self, giver: "Runner", sources: Mapping[str, str]) -> None:
         arrays = giver.results()

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from mobilediag.formats.onnx.core import pb
+from mobilediag.run_results import Timing
 from mobilediag.runtime.child.serve import enter_stage
+from mobilediag.runtime.child.stopwatch import time_once, time_repeatedly
 from mobilediag.runtime.runs import Feeds, Run
 
 
@@ -52,3 +54,16 @@ def run(path: str, feeds: Feeds, extra_outputs: Sequence[str], optimise: bool) -
     results = session.run(None, accepted(session, feeds))
     seconds = time.perf_counter() - start
     return Run({info.name: result for info, result in zip(session.get_outputs(), results, strict=True)}, seconds)
+
+
+def time_runs(path: str, feeds: Feeds, threads: int, warmup: int, runs: int) -> tuple[dict[str, float], Timing]:
+    """The milliseconds of its start-up by phase, and of its steady state."""
+    import onnxruntime  # noqa: F401  (so that its import is not timed as loading)
+
+    start = time.perf_counter()
+    session = open_session(path, (), True, threads)
+    startup = {"load": (time.perf_counter() - start) * 1000}
+    enter_stage("running the model")
+    inputs = accepted(session, feeds)
+    steps = {"first_run": lambda: session.run(None, inputs)}
+    return startup | time_once(steps), time_repeatedly(steps, warmup, runs)["total"]

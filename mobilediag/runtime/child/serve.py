@@ -6,6 +6,9 @@ import os
 import pickle
 import signal
 import sys
+from typing import IO, Any
+
+import numpy as np
 
 from mobilediag.formats.onnx.partial_import import allow_partial_onnx
 
@@ -24,6 +27,19 @@ class SessionRefusedError(RefusedError):
 
 class ModuleOnlyError(SessionRefusedError):
     """The model has control flow, or a shape that depends on data."""
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # The child may be another Python, and numpy 1 can't read the pickles of numpy 2.
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+            return np.ndarray, (value.shape, value.dtype.str, pickle.PickleBuffer(np.ascontiguousarray(value).data))
+        return NotImplemented
+
+
+def send(message: object, pipe: IO[bytes]) -> None:
+    _Pickler(pipe, 5).dump(message)
+    pipe.flush()
 
 
 def enter_stage(stage: str) -> None:
@@ -51,5 +67,4 @@ def serve() -> None:
         except Exception as error:  # MNN raises bare Exception
             reply = type(error).__name__, str(error)
         faulthandler.cancel_dump_traceback_later()
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
+        send(reply, replies)

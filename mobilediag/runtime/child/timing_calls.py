@@ -2,27 +2,17 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mobilediag.run_results import Timing
-from mobilediag.runtime.child import onnx_calls
 from mobilediag.runtime.child.mnn_calls import list_commands, open_traceable
-from mobilediag.runtime.child.serve import RefusedError, SessionRefusedError, enter_stage
+from mobilediag.runtime.child.serve import RefusedError, SessionRefusedError
 from mobilediag.runtime.child.stopwatch import Steps, time_once, time_repeatedly
-from mobilediag.runtime.runs import Device, Feeds, TracedCommand
+from mobilediag.runtime.runs import Device, Feeds, Phases, TracedCommand
 
 if TYPE_CHECKING:
     from mobilediag.runtime.child.mnn_runners import Runner, SessionRunner
-
-
-@dataclass(frozen=True)
-class Phases:
-    api: str
-    startup_ms: dict[str, float]
-    steady: dict[str, Timing]
 
 
 def run_steps(runner: "Runner") -> Steps:
@@ -45,19 +35,7 @@ def time_mnn(path: str, feeds: Feeds, device: Device, warmup: int, runs: int) ->
         startup = {"load": (time.perf_counter() - start) * 1000}
     runner.prepare(feeds)
     startup["first_run"] = sum(time_once(run_steps(runner)).values())
-    return Phases(runner.api, startup, time_repeatedly(run_steps(runner), warmup, runs))
-
-
-def time_onnx(path: str, feeds: Feeds, threads: int, warmup: int, runs: int) -> Phases:
-    import onnxruntime  # noqa: F401  (so that its import is not timed as loading)
-
-    start = time.perf_counter()
-    session = onnx_calls.open_session(path, (), True, threads)
-    startup = {"load": (time.perf_counter() - start) * 1000}
-    enter_stage("running the model")
-    accepted = onnx_calls.accepted(session, feeds)
-    run = {"first_run": lambda: session.run(None, accepted)}
-    return Phases("", startup | time_once(run), time_repeatedly(run, warmup, runs))
+    return Phases(runner.api, startup, {**time_repeatedly(run_steps(runner), warmup, runs)}, warmup)
 
 
 def time_commands(path: str, feeds: Feeds, device: Device, runs: int) -> list[tuple[TracedCommand, float]]:
