@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mobilediag.analysis import Analysis
+from mobilediag.backends.half import HalfTraits, half_traits
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.graph import Tensor
-from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER
+from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER
 from mobilediag.ir.nodes import AnyNode, AnyValue, is_float, operand, operands, operation
 from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.source import Value
@@ -97,6 +98,7 @@ def _judge(analysis: Analysis, node: AnyNode, data: NDArray[Any], readers: Reade
     values = data[np.isfinite(data)].astype(np.float64)
     extreme = float(values[np.abs(values).argmax()]) if values.size else 0
     severity: Severity = "warning"
+    traits = half_traits(analysis.target)
     if abs(extreme) <= HALF_MAX:
         lost = values[values.astype(np.float16) != values]
         if values.size < 2 or not lost.size or (values != values.round()).any():
@@ -108,9 +110,9 @@ def _judge(analysis: Analysis, node: AnyNode, data: NDArray[Any], readers: Reade
             f"Keep them as integers, or scale them on export together with what they feed, {HIGH_PRECISION}."
         )
     elif _feeds_softmax(node, readers):
-        message = f"A mask constant before a Softmax is beyond half precision's {HALF_MAX:,}."
-        detail = f"{extreme:g}"
-        cost = "It becomes infinite: NaN where it is multiplied by 0, or where a whole row is masked."
+        if not (risk := _mask_risk(node, traits)):
+            return None
+        (severity, message, cost), detail = risk, f"{extreme:g}"
         remedy = Suggestion(
             "Mask with -10,000, which does the same.", "y = Where(mask, -10000, scores)", "x.masked_fill(mask, -1e4)"
         )
@@ -120,9 +122,12 @@ def _judge(analysis: Analysis, node: AnyNode, data: NDArray[Any], readers: Reade
         remedy = Suggestion(f"Rescale, so that the values divided stay below {HALF_MAX:,}, {HIGH_PRECISION}.")
     else:
         is_quantity = operation(node) in _ARITHMETIC and (0 < extreme < _SENTINEL or operation(node) == "Div")
+        if traits.saturates and not is_quantity and abs(extreme) >= HALF_MASK_FILL:
+            return None  # it stays larger than any other value
         severity = "error" if is_quantity else "warning"
         message = f"A constant{' in arithmetic' if is_quantity else ''} is beyond half precision's {HALF_MAX:,}."
         detail, cost = f"{extreme:g}", "It becomes infinite, and results computed from it infinite, zero or NaN."
+        cost = f"It becomes {HALF_MAX:,}." if traits.saturates else cost
         remedy = Suggestion(
             f"Rescale, so that the constant and the values around it stay below {HALF_MAX:,}, {HIGH_PRECISION}."
         )
@@ -132,6 +137,36 @@ def _judge(analysis: Analysis, node: AnyNode, data: NDArray[Any], readers: Reade
     places = [analysis.place(node, detail=detail)]
     hit = analysis.target.judged_releases
     return Finding(RULE, severity, message, places, cost=cost, releases=hit, suggestion=remedy)
+
+
+def _mask_risk(node: AnyNode, traits: HalfTraits) -> tuple[Severity, str, str] | None:
+    """The severity, the message and the cost. A mask that stops at the largest half still masks."""
+    beyond = f"is beyond half precision's {HALF_MAX:,}."
+    if operation(node) == "Mul" and not traits.clamps_on_entry:
+        message = f"The constant that a mask is multiplied by before a Softmax {beyond}"
+        if traits.saturates:
+            return "warning", message, "A driver may make it infinite, and 0 times infinity is NaN."
+        return (
+            "error",
+            message,
+            "It becomes infinite, and 0 times infinity is NaN, at every position that is not masked.",
+        )
+    if traits.saturates or _leaves_every_row_open(node):
+        return None
+    message = f"A mask constant before a Softmax {beyond}"
+    return "warning", message, "It becomes infinite, so a row that is masked whole, as by left padding, gives NaN."
+
+
+def _leaves_every_row_open(node: AnyNode) -> bool:
+    """Whether the mask is fixed, as a causal one is, and masks no row whole."""
+    if op_class(node) is OpClass.SELECT:
+        condition, chosen = operand(node, 0), operand(node, 1)
+        pattern = condition.data if condition and condition.constant else None
+        masked = None if pattern is None else (pattern != 0) == bool(chosen and chosen.constant)
+    else:
+        fill = next(value for value in operands(node) if value.constant).data if operation(node) == "Add" else None
+        masked = None if fill is None else np.abs(fill) > HALF_MAX
+    return masked is not None and masked.ndim > 0 and not masked.all(axis=-1).any()
 
 
 def _feeds_softmax(start: AnyNode, readers: Readers) -> bool:

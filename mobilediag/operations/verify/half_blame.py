@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted, listed
 from mobilediag.ir.graph import Graph, Op, Tensor
-from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER
+from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER
 from mobilediag.ir.nodes import AnyNode
 from mobilediag.results import Place
 from mobilediag.run_results import HalfOutput, Problem, ProblemKind
@@ -20,7 +20,6 @@ _SUFFIX = re.compile(r"[_/]")  # the converter names what it inserts by adding t
 _CEILING = f"half precision ends at {HALF_MAX:,}"
 _SCALE_DOWN = "Scale the values down before this node"
 _MASK_ADVICE = "If this is a mask, fill it with -10,000"
-_MASK_FILL = -1e8
 
 
 class _Wording(NamedTuple):
@@ -97,7 +96,7 @@ class Blame:
     def _problem(self, op: str, change: Change, output: HalfOutput) -> Problem:
         kind, what, advice = _WORDING[change.cause]
         what = what.format(size=change.magnitude, terms=change.terms, backend=self._target.label)
-        advice = _MASK_ADVICE if change.magnitude <= _MASK_FILL else advice
+        advice = _MASK_ADVICE if change.magnitude <= -HALF_MASK_FILL else advice
         place, message = self._place(op), f"{what}; {_effect(output)}"
         return Problem(kind, message, place, _advice(advice), "warning" if output.passed else "error", (place.node,))
 

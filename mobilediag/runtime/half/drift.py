@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mobilediag.ir.half import HALF_MAX, HALF_MAX_EXACT_INTEGER
+from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER
 from mobilediag.runtime.runs import Array
 
 MOST_DRIFT = 0.15
 _DRIFT_OF_ONE_OP = 0.015
 _PEAK_MARGIN = 2  # one value may be this much further off than all together
-_MASK, _MASKED, _ENDLESS = -1e8, -HALF_MAX / 2, 1e30
+_MASKED, _ENDLESS = -HALF_MAX / 2, 1e30
 _FILL, _GAP = 1e4, 30
 _LEAST_PART, _LEAST_PART_PEAK = 64, 0.01
 
@@ -32,7 +32,7 @@ def drift_limit(depth: int) -> float:
 
 def still_masks(expected: Array, actual: Array) -> Array:
     """Where a stand-in for infinity still is one."""
-    return ((expected <= _MASK) & (actual <= _MASKED)) | ((expected >= _ENDLESS) & (actual >= -_MASKED))
+    return ((expected <= -HALF_MASK_FILL) & (actual <= _MASKED)) | ((expected >= _ENDLESS) & (actual >= -_MASKED))
 
 
 def loses_integers(expected: Array, actual: Array) -> bool:

@@ -17,7 +17,7 @@ CASES = [
     ("g (float[8] x, bool[8] m) => (y) <float c = {-1e9}> { s = Where (m, c, x) y = Softmax (s) }", ["warning"]),
     (
         "g (float[8] x, float[8] m) => (y) <float c = {1e9}> { a = Mul (m, c) s = Sub (x, a) y = Softmax (s) }",
-        ["warning"],
+        ["error"],
     ),
     (BEST.format(4048, 1), ["warning"]),
     (BEST.format(2049, 1), []),
@@ -51,3 +51,44 @@ def test_a_tensor_above_the_threshold_is_not_read(tmp_path):
     path = save(tmp_path, "g (float[3] x) => (y) <float[3] c = {1,2,70000}> { y = Mul (x, c) }")
     assert found(path)
     assert not found(path, thresholds={"fp16-range": {"largest_constant": 2}})
+
+
+MASK = """g (float[2,2] x, float[2,2] m, bool[2,2] b) => (y)
+  <float c = {{-3.4e38}}, float[2,2] causal = {{0,-3.4e38,0,0}}, bool[2,2] upper = {{0,1,0,0}}> {{
+  {}  y = Softmax <axis = 1> (s) }}"""
+PRODUCT, SELECT = MASK.format("a = Mul (m, c)  s = Add (x, a)"), MASK.format("s = Where (b, c, x)")
+MEAN = "g (float[1,4,{0},{0}] x) => (y) {{ y = ReduceMean <axes = [2, 3]> (x) }}"
+POOL = "g (float[1,4,{0},{0}] x) => (y) {{ y = GlobalAveragePool (x) }}"
+ARM = {"backend": "cpu", "precision": "low"}
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "severities"),
+    [
+        (PRODUCT, {"backend": "opencl-buffer"}, ["error"]),
+        (PRODUCT, {"backend": "vulkan"}, ["warning"]),
+        (PRODUCT, {"backend": "vulkan-buffer"}, []),
+        (PRODUCT, ARM, []),
+        (SELECT, {}, ["warning"]),
+        (SELECT, ARM, []),
+        (MASK.format("s = Add (x, causal)"), {}, []),
+        (MASK.format("s = Where (upper, c, x)"), {}, []),
+        (MASK.format("s = Where (upper, x, c)"), {}, ["warning"]),
+        (SCALED.format(70000), ARM, ["error"]),
+        (SCALED.format(70000), {"backend": "cpu"}, []),
+        (MEAN.format(256), {}, ["error"]),
+        (MEAN.format(256), {"mnn": "3.2.5"}, []),
+        (MEAN.format(256), {"precision": "high"}, []),
+        (MEAN.format(256), ARM, []),
+        (MEAN.format(200), {}, ["warning"]),
+        (MEAN.format(112), {}, []),
+        (POOL.format(256), {}, []),
+        (POOL.format(256), {"backend": "opencl-image"}, ["error"]),
+        (POOL.format(112), ARM, ["warning"]),
+        (POOL.format(56), ARM, []),
+    ],
+)
+def test_by_target(text, target, severities, tmp_path, engine):
+    path = save(tmp_path, text)
+    assert [finding.severity for finding in found(path, **target)] == severities
+    assert [finding.severity for finding in found(engine.convert(path), **target)] == severities
