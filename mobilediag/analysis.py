@@ -35,7 +35,7 @@ class _Shared:
     plans: dict[Graph, ByTraits[GeometryTraits, Plan]] = field(default_factory=dict)
     measured: dict[str, Plan] = field(default_factory=dict)
     siblings: dict[Target, "Analysis"] = field(default_factory=dict)
-    resized: dict[tuple[str, int], "Analysis | None"] = field(default_factory=dict)
+    resized: dict[frozenset[tuple[FreeAxis, int]], "Analysis | None"] = field(default_factory=dict)
     checkout: Checkout = field(default_factory=Checkout)
 
 
@@ -61,15 +61,18 @@ class Analysis:
         return self.on(replace(self.target, backend=backend))
 
     def with_size(self, axis: FreeAxis, size: int) -> "Analysis | None":
-        """The analysis with one free axis changed. None if the model can't take that size."""
-        known = self._shared.resized
-        if (axis.name, size) not in known:
+        return self.with_sizes({axis: size})
+
+    def with_sizes(self, sizes: Mapping[FreeAxis, int]) -> "Analysis | None":
+        """The analysis with some free axes changed. None if the model can't take those sizes."""
+        known, key = self._shared.resized, frozenset(sizes.items())
+        if key not in known:
             try:
-                model = self.reread(resized(self.input_shapes, axis, size))
-                known[axis.name, size] = Analysis(model, self.target, self.reread, self.overrides)
+                model = self.reread(resized(self.input_shapes, sizes))
+                known[key] = Analysis(model, self.target, self.reread, self.overrides)
             except MobilediagError:
-                known[axis.name, size] = None
-        other = known[axis.name, size]
+                known[key] = None
+        other = known[key]
         return other and other.on(self.target)
 
     @property

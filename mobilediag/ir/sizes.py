@@ -29,6 +29,15 @@ class SizeError(MobilediagError):
         self.args = option, name, kind, problem, path  # what pickling calls it with again
 
 
+class ShapesDontFitError(MobilediagError):
+    """The shapes that reach `node` at these sizes don't go together."""
+
+    def __init__(self, cause: str, path: str, node: str) -> None:
+        super().__init__(cause, path)
+        self.node = node
+        self.args = cause, path, node
+
+
 @dataclass(frozen=True)
 class FreeAxis:
     """A size that the model leaves open. One name may stand for an axis of several inputs."""
@@ -154,14 +163,10 @@ def bindings(
         )
 
 
-def resized(shapes: Mapping[str, Shape], axis: FreeAxis, size: int) -> Sizes:
-    """The same input shapes with one free axis changed."""
-    return Sizes(
-        {
-            name: tuple(size if (name, index) in axis.places else old for index, old in enumerate(shape))
-            for name, shape in shapes.items()
-        }
-    )
+def resized(shapes: Mapping[str, Shape], sizes: Mapping[FreeAxis, int]) -> Sizes:
+    """The same input shapes with some free axes changed."""
+    at = {place: size for axis, size in sizes.items() for place in axis.places}
+    return Sizes({name: tuple(at.get((name, i), old) for i, old in enumerate(shape)) for name, shape in shapes.items()})
 
 
 def _given_shapes(declared: Mapping[str, DeclaredShape | None], sizes: Sizes, path: str) -> dict[str, Shape]:

@@ -65,7 +65,7 @@ class ModelOptions:
                     del dims[name]
                 elif error.kind == "clash" and priority > latest_shape:
                     axis = next(axis for axis in read_model(self.path, Sizes(shapes)).free_axes if axis.name == name)
-                    shapes = dict(resized(shapes, axis, dims[name]).shapes)
+                    shapes = dict(resized(shapes, {axis: dims[name]}).shapes)
                 else:
                     raise
 

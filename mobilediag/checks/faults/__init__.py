@@ -54,10 +54,11 @@ def _findings(analysis: Analysis, fault: Fault, runner: Target) -> Iterator[Find
 def _finding(analysis: Analysis, fault: Fault, runner: Target, blame: Blame) -> Finding:
     place = analysis.place(blame.node, detail=blame.detail)
     hit, upgrade = reach(runner, fault.releases_on(runner.backend).__contains__)
+    message = fault.message.format(op=place.op_type, backend=analysis.target.label)
     return Finding(
         fault.rule,
-        fault.severity,
-        fault.message.format(op=place.op_type, backend=analysis.target.label),
+        "warning" if blame.unless else fault.severity,
+        f"{message} It is right if {blame.unless}, which the file doesn't record." if blame.unless else message,
         [place],
         cost=fault.effect,
         releases=hit,

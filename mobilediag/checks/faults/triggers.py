@@ -18,6 +18,7 @@ Found = TypeVar("Found")
 class Blame(NamedTuple):
     node: AnyNode
     detail: str  # what is particular to this place
+    unless: str = ""  # what would make it right, and the file doesn't tell; the finding is then only a warning
 
 
 # What a test returns: something false where all is well; else the detail, True for none, or another op to blame.

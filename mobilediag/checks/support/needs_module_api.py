@@ -16,7 +16,7 @@ from mobilediag.target.releases import limit
 RULE = "needs-module-api"
 _USE_MODULE = "Load the model with Express::Module::load."
 _FINDS_ITS_OWN_SIZE = ("Where", "Unique", "Segment", "SetDiff1D")  # MNN's Where is ONNX's NonZero
-_PADS_ITS_RESULT = "NonMaxSuppression"  # to the most boxes, so that a Session can run it
+_PADS_ITS_RESULT = "NonMaxSuppression"  # so that a Session can run it, which is the fault `padded-boxes`
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:

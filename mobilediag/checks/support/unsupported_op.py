@@ -97,10 +97,10 @@ def _op_findings(analysis: Analysis, op: Op) -> Iterator[Finding]:
     elif option := limit("optional_ops", target.mnn).get(op.type):
         yield Finding(
             RULE,
-            "warning",
+            "error",
             f"A default build of MNN leaves out {op.type}.",
             [analysis.place(op)],
             cost="Without it, no session can be created for the model.",
             releases=reach(target, lambda release: op.type in limit("optional_ops", release))[0],
-            suggestion=Suggestion(f"Build MNN with -D{option}=ON."),
+            suggestion=Suggestion(f"Build MNN with -D{option}=ON, and then ignore this finding."),
         )

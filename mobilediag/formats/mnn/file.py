@@ -14,7 +14,7 @@ from mobilediag.formats.mnn.shapes.types import held_as, layout_named
 from mobilediag.formats.mnn.wire import CorruptError, Decoder, Record, Span
 from mobilediag.formats.opening import open_model
 from mobilediag.ir.graph import Tensor
-from mobilediag.ir.sizes import DeclaredShape, FreeAxis, Sizes, bind
+from mobilediag.ir.sizes import DeclaredShape, FreeAxis, ShapesDontFitError, Sizes, bind
 
 
 def read_mnn(path: str, sizes: Sizes | None = None, *, observed: Mapping[str, Array] | None = None) -> MnnModel:
@@ -44,7 +44,7 @@ def _read(decoder: Decoder, path: str, sizes: Sizes, observed: Mapping[str, Arra
     try:
         graph = reader.graph(stored, inputs, described if static else {})
     except MismatchError as error:
-        raise MobilediagError(f"{_blame(free_axes)}: {error}", path) from None
+        raise ShapesDontFitError(f"{_blame(free_axes)}: {error}", path, getattr(error, "node", "")) from None
     graph.static = static
     converter, source_format = net.get("extraInfo", {}).get("version", ""), str(net["sourceType"])
     return MnnModel(path, graph, free_axes, converter, source_format, constants.chunks, reader.needed_values)

@@ -36,6 +36,10 @@ _SMALL = 1024  # elements; lowering may look at a constant up to this size, so i
 class _LocatedMismatchError(MismatchError):
     """A mismatch whose message already names its op."""
 
+    def __init__(self, message: str, node: str) -> None:
+        super().__init__(message)
+        self.node = node
+
 
 class StoredGraph(NamedTuple):
     """A graph as the file holds it. Ops refer to tensors by their place in `names`."""
@@ -174,7 +178,7 @@ class GraphReader:
         except (MismatchError, *_MALFORMED) as error:
             given = " and ".join(shape_text(tensor.shape) for tensor in op.inputs[:4]) or "no input"
             problem = error if isinstance(error, MismatchError) else "its inputs and parameters don't go together"
-            raise _LocatedMismatchError(f"{op.type} {op.name!r} gets {given}: {problem}") from None
+            raise _LocatedMismatchError(f"{op.type} {op.name!r} gets {given}: {problem}", op.name) from None
         if op.unknown:
             self._use_observed(op)
         if not op.outputs[0].constant:

@@ -33,7 +33,7 @@ from mobilediag.formats.onnx.shapes import (
 )
 from mobilediag.formats.onnx.tensors import TensorStore
 from mobilediag.formats.onnx.wire import load_without_weights
-from mobilediag.ir.sizes import FreeAxis, Sizes, bindings
+from mobilediag.ir.sizes import FreeAxis, ShapesDontFitError, Sizes, bindings
 from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
 
 RANDOM_OPS = frozenset(
@@ -44,6 +44,10 @@ Scope = MutableMapping[str, Value]
 
 class _LocatedMismatchError(ShapeMismatchError):
     """A mismatch whose message already names its node."""
+
+    def __init__(self, message: str, node: str) -> None:
+        super().__init__(message)
+        self.node = node
 
 
 def read_onnx(
@@ -67,18 +71,18 @@ def read_onnx(
     declared = {text(info.name): declared_type(info) for info in infos if info.type.HasField("tensor_type")}
     open_sizes = any(isinstance(axis, str) for _, shape in declared.values() for axis in shape or ())
     hints = channel_hints(graph) if open_sizes else {}
-    failure = ""
+    failures = []
     for shapes, free_axes in bindings({n: shape for n, (_, shape) in declared.items()}, sizes or Sizes(), path, hints):
         inputs = [Value(text(info.name), declared_type(info)[0], shapes.get(text(info.name))) for info in infos]
         reader = _Reader(path, inlined, free_axes, observed or {})
         try:
             top = reader.graph(graph, inputs, {}, 0)
         except ShapeMismatchError as error:
-            failure = failure or _mismatch_message(error, free_axes)
+            failures.append(ShapesDontFitError(_mismatch_message(error, free_axes), path, getattr(error, "node", "")))
         else:
             nodes = {node.name: node for node in top.walk()}
             return SourceModel(path, top, proto, free_axes, nodes, function_calls, reader.store.chunks)
-    raise MobilediagError(failure, path)
+    raise failures[0]
 
 
 def _mismatch_message(error: ShapeMismatchError, free_axes: list[FreeAxis]) -> str:
@@ -215,7 +219,7 @@ class _Reader:
             # After a real run at these sizes, it is ONNX's inference that is too strict, and that run has the shape.
             if node.live and not (self.observed and depth == 0):
                 given = " and ".join(shape_text(value.shape) for value in operands[:4]) or "no input"
-                raise _LocatedMismatchError(f"{node.op_type} {node.name!r} gets {given}: {error}") from None
+                raise _LocatedMismatchError(f"{node.op_type} {node.name!r} gets {given}: {error}", node.name) from None
         for output in node.outputs:
             if output.shape is None and output.items is None and output.name and not node.unknown:
                 inherited = any(value.producer for value in shapeless) or node.op_type == "If"

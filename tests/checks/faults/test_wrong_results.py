@@ -25,7 +25,9 @@ def test_recorded_hazards_in_both_file_types(case, tmp_path, engine):
     if case["on_3.6.1"] not in ("does not convert", "does not run"):
         paths.append(engine.convert(paths[0]))
     for path in paths:
-        assert [finding.severity for finding in found(path, case["rule"])] == ["error"] * case["fires"]
+        # A .mnn file doesn't record the auto_pad that could make this crop right.
+        severity = "warning" if path.endswith(".mnn") and case["id"] == "conv-transpose-output-shape-13" else "error"
+        assert [finding.severity for finding in found(path, case["rule"])] == [severity] * case["fires"]
 
 
 @pytest.mark.parametrize("rule", MAKERS)

@@ -30,8 +30,6 @@ OUTCOMES = {
     "": [
         "g (float[4] x) => (float[4] y) { y = Relu (x) unread = Hardmax (x) }",
         "g (float[4] x) => (float[4] y) { s = Shape (x) y = Reshape (x, s) }",
-        """g (float[1,4,4] b, float[1,1,4] s) => (int64[N,3] y) <int64[1] m = {3}, float[1] t = {0.5}> {
-          y = NonMaxSuppression (b, s, m, t) }""",
     ],
 }
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.record import FAILS, LATE_PASS, MERGE_PASS, ON_ARM, ONNX_PASS, STRAY, Fault
-from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
+from mobilediag.checks.faults.triggers import Blame, Detail, InFile, OnNode
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import AnyNode, input_shape, output_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, split_padding, transposed_padding, windows
@@ -55,16 +55,20 @@ def _op_windows(op: Op) -> list[Window]:
 def _shifts_result(node: AnyNode) -> Detail:
     if not _asked_shape(node) or _is_3d(node) or _is_depthwise(node) or _groups(node) > 1:
         return None
-    if isinstance(node, Node):
-        axes, pads, caveat = windows(node), transposed_padding(node)[0], ""
-    else:
-        axes, caveat = (
-            _op_windows(node),
-            ", unless the ONNX node had auto_pad SAME_UPPER, which the file doesn't record",
-        )
-        pads = split_padding([max(axis.uncropped - axis.result, 0) for axis in axes], "NOTSET")
-    wanted, cropped = pads[: len(axes)], [axis.cropped_by_mnn for axis in axes]
-    return cropped != wanted and f"ONNX crops {shape_text(wanted)} from the start, MNN {shape_text(cropped)}{caveat}"
+    axes = windows(node) if isinstance(node, Node) else _op_windows(node)
+    auto_pad = node.attrs.get("auto_pad", "") if isinstance(node, Node) else "NOTSET"
+    wanted = split_padding([max(axis.uncropped - axis.result, 0) for axis in axes], auto_pad)[: len(axes)]
+    cropped = [axis.cropped_by_mnn for axis in axes]
+    if cropped == wanted:
+        return None
+    detail = f"ONNX crops {shape_text(wanted)} from the start, MNN {shape_text(cropped)}"
+    return Blame(node, detail, "the ONNX node had auto_pad SAME_UPPER" if _depends_on_auto_pad(node) else "")
+
+
+def _depends_on_auto_pad(node: AnyNode) -> bool:
+    """A .mnn file doesn't record auto_pad, and under SAME_UPPER ONNX crops the smaller half from the start."""
+    axes = _op_windows(node) if isinstance(node, Op) else []
+    return bool(axes) and all(max(axis.uncropped - axis.result, 0) // 2 == axis.cropped_by_mnn for axis in axes)
 
 
 OUTPUT_SHAPE = _shape_fault(
