@@ -8,7 +8,6 @@ or a build with a GPU backend. It needs only NumPy beside that. A model's inputs
 
 import argparse
 import shlex
-import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -22,30 +21,14 @@ from mobilediag.operations.prepared import prepare
 from mobilediag.operations.verify.emulation import emulate
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.half.drift import measure_drift
+from mobilediag.runtime.opening import open_engine
 from mobilediag.target import Target
 from testkit.half_graphs import cases
 
-# Reads the path of a .mnn file from each line, and answers once its outputs lie beside it.
-REAL_RUN = """
-import os, sys
-sys.path.insert(0, sys.argv[1])
-answers = os.fdopen(os.dup(1), "w", 1)
-os.dup2(2, 1)
-import numpy as np
-from mobilediag.runtime.child.mnn_runners import open_runner, run_once
-from mobilediag.runtime.runs import Device
-from mobilediag.target import Target
-for path in map(str.strip, sys.stdin):
-    runner = open_runner(path, Device(Target(sys.argv[2], precision="low")), dict(np.load(path + ".in.npz")))
-    run_once(runner)
-    np.savez(path + ".out.npz", **runner.results())
-    del runner
-    print(file=answers)
-"""
 FIXED_LIMITS = (0.01, 0.05)
 
 
-def compare(engine: Engine, real_half: subprocess.Popen, target: Target, path: Path, feeds: dict) -> dict[str, object]:
+def compare(engine: Engine, real_half, target: Target, path: Path, feeds: dict) -> dict[str, object]:
     """Both runs are held to the same limits, against MNN's own run in floats."""
     prepared = prepare(engine, path, Sizes(), feeds, 0)
     file = prepared.converted()
@@ -53,11 +36,7 @@ def compare(engine: Engine, real_half: subprocess.Popen, target: Target, path: P
     emulation, problems = emulate(prepared, file, target, in_floats, 0.01, silent)
     if not emulation.outputs:
         raise MobilediagError(emulation.unchecked[0])
-    np.savez(f"{file}.in.npz", **prepared.feeds)
-    print(file, file=real_half.stdin, flush=True)
-    if not real_half.stdout.readline():
-        raise SystemExit(f"the real run of {path.name} failed")
-    real = np.load(f"{file}.out.npz")
+    real = real_half.run(file, prepared.feeds).outputs
     drifts = [(out, measure_drift(in_floats[out.name], real[out.name], 1e-4)) for out in emulation.outputs]
     return {
         "emulated": any(problem.severity == "error" for problem in problems),
@@ -76,9 +55,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     target, counts = Target(options.backend, precision="low"), Counter()
-    command = [*options.python, "-c", REAL_RUN, str(Path(__file__).parent.parent), options.backend]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with Engine() as engine, subprocess.Popen(command, text=True, **pipes) as real_half:
+    with Engine() as engine, open_engine(engine, target, python=options.python, tuned=False) as real_half:
         for case in cases(options.graphs, options.seed):
             onnx.save(case.model, path := engine.folder / f"{case.name}.onnx")
             try:

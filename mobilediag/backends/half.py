@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 from mobilediag.target import Target, releases
 
+# "dot" and "pointwise", a 1 x 1 convolution, are listed only where they differ from "matmul" and "convolution".
 # "dot" is a product of a matrix and a vector that both lie along the summed axis.
 SumKind = Literal[
-    "convolution", "depthwise", "matmul", "batched-matmul", "dot", "sum", "mean", "pool", "global-pool", "softmax",
-    "layer-norm",
+    "convolution", "pointwise", "depthwise", "matmul", "batched-matmul", "dot", "sum", "mean", "pool", "global-pool",
+    "softmax", "layer-norm",
 ]  # fmt: skip
 
 
@@ -19,9 +20,11 @@ class Order(NamedTuple):
 
     lanes: int = 1
     scales_terms: bool = False  # a mean divides each term, not the total
+    block: int = 0  # if set, each run of so many terms is summed by itself first
 
 
 _SIMD_LANES = 32
+_BLOCK_BUDGET, _TILE_ROWS, _TILE_COLUMNS, _PACK = 32768, 12, 16, 8  # of ARM's 1 x 1 convolution
 _ORDERS = {
     "float": None,
     "serial": Order(),
@@ -54,6 +57,8 @@ class HalfTraits:
         name = self.sums.get(kind, "float")
         if name in ("simd-or-float", "simd-or-serial") and terms > results:
             return Order(_SIMD_LANES)
+        if name == "blocks":
+            return Order(block=_BLOCK_BUDGET // (min(results, _TILE_ROWS) + _TILE_COLUMNS) // _PACK * _PACK)
         return _ORDERS[name]
 
 

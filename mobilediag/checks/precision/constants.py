@@ -13,7 +13,7 @@ from mobilediag.backends.half import HalfTraits, half_traits
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.graph import Tensor
-from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER
+from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER, HALF_UNDERFLOW
 from mobilediag.ir.nodes import AnyNode, AnyValue, is_float, operand, operands, operation
 from mobilediag.ir.ops import OpClass, op_class
 from mobilediag.ir.source import Value
@@ -40,10 +40,10 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
         for value in operands(node):
             readers.setdefault(value, []).append(node)
     # Folding is slow, so a computed constant is folded only where something large went into it and may have changed.
-    large = {
-        value: data for value in readers if (data := _stored(analysis, value, most)) is not None and _is_large(data)
-    }
+    stored = {value: data for value in readers if (data := _stored(analysis, value, most)) is not None}
+    large = {value: data for value, data in stored.items() if _is_large(data)}
     suspects = set(large)
+    yield from _vanishing_factors(analysis, stored, readers)
     for node in nodes:
         given = [value for value in operands(node) if value in suspects]
         if node.outputs and node.outputs[0].constant:
@@ -57,6 +57,23 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
                     data = value.data
                 if data is not None and (finding := _judge(analysis, node, data, readers)):
                     yield finding
+
+
+def _vanishing_factors(
+    analysis: Analysis, stored: Mapping[AnyValue, NDArray[Any]], readers: Readers
+) -> Iterator[Finding]:
+    """A tiny epsilon in a sum is lost too, but whether that matters depends on the data."""
+    for value, data in stored.items():
+        if data.size == 1 and 0 < abs(factor := float(data.item())) <= HALF_UNDERFLOW:
+            root = f"{abs(factor) ** 0.5:.6g}"
+            remedy = Suggestion(f"Apply it in two steps, {HIGH_PRECISION}.", f"y = Mul(Mul(x, {root}), {root})")
+            for node in readers[value]:
+                if operation(node) == "Mul" and not node.outputs[0].constant:
+                    message = "A factor is so small that half precision makes it 0."
+                    places, hit = [analysis.place(node, detail=f"{factor:g}")], analysis.target.judged_releases
+                    yield Finding(
+                        RULE, "warning", message, places, cost="The product is 0.", releases=hit, suggestion=remedy
+                    )
 
 
 def _stored(analysis: Analysis, value: AnyValue, most: int) -> NDArray[Any] | None:

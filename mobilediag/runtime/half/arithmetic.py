@@ -57,6 +57,9 @@ def _toward_zero(piece: Array) -> None:
 def half_sum(terms: Array, order: Order) -> Array:
     """The sum of each row, with every partial sum rounded."""
     rows, length = terms.shape
+    if 0 < order.block < length:
+        blocks = [half_sum(terms[:, start : start + order.block], Order()) for start in range(0, length, order.block)]
+        return half_sum(np.column_stack(blocks), Order())
     lanes = min(order.lanes, 1 << length.bit_length() - 1)
     halves = np.zeros((rows, length + -length % lanes), np.float16)
     halves[:, :length] = terms

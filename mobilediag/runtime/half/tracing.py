@@ -23,6 +23,7 @@ _RANKING = frozenset({"ArgMax", "ArgMin", "TopKV2", "SIGN", *MNN_COMPARISONS})
 _TO_WHOLE = frozenset({"FLOOR", "CEIL", "ROUND", "Cast"})
 _DECISIONS = _RANKING | _TO_WHOLE
 _HURT_BY_ZERO = frozenset({"RSQRT", "RECIPROCAL", "LOG", "REALDIV", "DIV", "POW"})
+_CANCELLING = frozenset({"ADD", "SUB", "SUM", "MEAN", "Eltwise", "Pooling", "Pooling3D"})
 _NEAR_IN_RANK, _NEAR_A_STEP = 0.15, 0.05  # of the values' spread; of a whole number
 _FLOAT_NOISE = 1e-6
 
@@ -137,7 +138,7 @@ class Tracer(Emulator):
             return "integers", right.peak
         if self.terms and (broken or self.terms > HALF_MAX):
             return "sum-overflow", right.peak
-        if right.peak <= _FLOAT_NOISE * operand and operand >= HALF_MIN_NORMAL**0.5 and not broken:
+        if op.operation in _CANCELLING and right.peak <= _FLOAT_NOISE * operand and not broken:
             return "noise", operand
         tiny = op.operation in _HURT_BY_ZERO and any((np.abs(each) < HALF_MIN_NORMAL).any() for each in self._operands)
         if tiny or right.peak < HALF_MIN_NORMAL:

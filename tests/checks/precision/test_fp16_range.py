@@ -11,6 +11,8 @@ LOOKUP = "g (float[{},4] table, float[3] at) => (y) {{ i = Cast <to = 7> (at) y 
 CASES = [
     (SCALED.format(70000), ["error"]),
     (SCALED.format(65504), []),
+    (SCALED.format(1e-9), ["warning"]),
+    (SCALED.format(1e-6), []),
     ("g (float[8] x) => (y) <float c = {300}> { big = Mul (c, c) y = Add (x, big) }", ["error"]),
     ("g (float[8] x) => (y) <float c = {1000000}> { small = Log (c) y = Mul (x, small) }", []),
     ("g (float[8] x) => (y) <float a = {0}, float b = {3e38}> { y = Clip (x, a, b) }", []),

@@ -111,6 +111,7 @@ def test_masks(run, mask, masked, target, found):
         ("a = Mul (x, k)  [n] y = Softplus (a)", error("overflow")),
         ("a = Mul (x, tiny)  [n] y = Mul (a, a)", [("fp16-loss", "n", "warning")]),
         ("m = ReduceMean (x)  a = Sub (x, m)  y = ReduceMean (a)", []),
+        ("s = Mul (tiny, tiny)  [n] a = Mul (x, s)  b = Abs (a)  c = Mul (b, k)  y = Mul (c, k)", error("loss")),
         ("y = Exp (x)", []),
     ],
 )
