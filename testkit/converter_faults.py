@@ -83,10 +83,6 @@ FAULTS = {
         *("quantised-op", "warning", "m = Mul (square, three) " + PAIR.format("m") + "y = MatMul (d, matrix)"),
         "m = Mul (square, three) y = MatMul (m, matrix)",
     ),
-    "embedding": (
-        *("quantised-op", "error", "g = Gather (table, ids) y = DequantizeLinear (g, step, zero)"),
-        "g = Gather (table, ids) f = Cast <to = 1> (g) y = Mul (f, step)",
-    ),
     "einsum": (
         *("matmul-operands", "error", 'y = Einsum <equation = "abcd,acbz->acdz"> (image, image)'),
         'y = Einsum <equation = "abcd,abzd->abcz"> (image, image)',
@@ -98,11 +94,6 @@ FAULTS = {
     "bare kernel": ("sliding-window", "error", "c = Conv (volume, w3) y = Neg (c)", CONV3 + "y = Neg (c)"),
     "tile": ("rank-limit", "error", "y = Tile (bits, all7)", "y = Tile (bits, five)"),
     "power": ("unsupported-op", "error", "y = Pow (square, int3)", "y = Pow (square, int2)"),
-    "shrink": (
-        *("ignored-attribute", "error", "y = Shrink <bias = 0.5> (square)"),
-        """a = Abs (square) g = Greater (a, half) k = Cast <to = 1> (g) s = Sign (square) b = Mul (s, half)
-        d = Sub (square, b) y = Mul (k, d)""",
-    ),
     "first axis": (
         *("ignored-attribute", "error", "y = LayerNormalization <axis = 0> (square, matrix, matrix)"),
         "y = LayerNormalization <axis = -2> (square, matrix, matrix)",

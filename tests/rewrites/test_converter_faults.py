@@ -8,7 +8,7 @@ from testkit.fix_trials import fixed, keeps_outputs
 from testkit.hazard_graphs import judged_by_mnn
 
 MENDED = ["rows as a bias", "deep bias", "bias after relu", "scalar first", "squeeze", "einsum", "bare kernel"]
-MENDED += ["shrink", "first axis", "epsilon", "remainder"]
+MENDED += ["first axis", "epsilon", "remainder"]
 NODES = {name: FAULTS[name][2] for name in MENDED} | {
     "scaled bias": "y = Gemm <beta = 2.0> (square, matrix, rows)",
     "bias first": "t = MatMul (square, matrix) y = Add (rows, t)",

@@ -143,9 +143,6 @@ CASES = {
         (f"{X}, float[5] d", "y = Mod <fmod = 1> (x, d)"),
         ("int32[n,h,1] x", "d = Cast <to = 6> ([7,-3]) y = Mod <fmod = 1> (x, d)"),
     ],
-    "plain-shrink": [
-        (X, "y = Shrink <lambd = 0.5, bias = 0.25> (x)"),
-    ],
     "slice-parts": [
         (X, "y, z = Split <axis = 2, num_outputs = 2> (x)", 18),
     ],

@@ -9,7 +9,7 @@ from mobilediag.convert import ConvertedGraph
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import AnyNode, has_shapes
 from mobilediag.ir.plan import Command, Kernel, Loop, Raster
-from mobilediag.ir.source import Node
+from mobilediag.ir.source import Node, SourceModel
 
 Site = TypeVar("Site", bound=AnyNode | Command)
 Found = TypeVar("Found")
@@ -45,6 +45,17 @@ class ByConverter(Trigger):
             for noted in analysis.graph.faults:
                 if noted.kind == kind:
                     yield Blame(analysis.source.nodes[noted.node], noted.detail)
+
+
+class InModel(Trigger):
+    """A search of the whole ONNX model, for a fault that no one op type shows or that depends on the outputs."""
+
+    def __init__(self, search: Callable[[SourceModel], Iterator[Blame]]) -> None:
+        self._search = search
+
+    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
+        if analysis.source and not on_cpu:
+            yield from self._search(analysis.source)
 
 
 class _ByType(Trigger, Generic[Site]):

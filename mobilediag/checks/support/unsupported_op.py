@@ -39,6 +39,8 @@ _STANDARD_OPS = Suggestion("Export without graph optimisers or custom ops, or co
 def check(analysis: Analysis) -> Iterator[Finding]:
     if analysis.source:
         yield from _local_functions(analysis, analysis.source)
+        if not analysis.source.proto.graph.node:
+            yield _without_nodes(analysis)
     left_over = {node for op in analysis.graph.walk() if op.unknown for node in op.nodes}
     for node in analysis.nodes:
         if isinstance(node, Op):
@@ -49,6 +51,17 @@ def check(analysis: Analysis) -> Iterator[Finding]:
 
 def _is_refused(op_type: str, release: str) -> bool:
     return op_type not in limit("onnx_ops", release)
+
+
+def _without_nodes(analysis: Analysis) -> Finding:
+    return Finding(
+        RULE,
+        "error",
+        "MNN's converter refuses a graph without nodes.",
+        cost=NO_FILE,
+        releases=analysis.target.judged_releases,
+        suggestion=Suggestion("Its outputs are constants or inputs, so take them from there in the app."),
+    )
 
 
 def _local_functions(analysis: Analysis, source: SourceModel) -> Iterator[Finding]:

@@ -137,7 +137,11 @@ def _into_convolution(net: Net, op: NetOp) -> bool:
 def _relu_into_binary(net: Net, op: NetOp) -> bool:
     source = op.inputs[0]
     producer = source.producer
-    if producer is None or producer.type != "BinaryOp" or source.uses > 1 or op.params["slope"]:
+    if producer is None or producer.type != "BinaryOp" or op.params["slope"]:
+        return False
+    if source.uses == 2 and net.is_result(source):  # the converter doesn't count that as a use
+        net.note_fault("output-before-relu", source.name)
+    if source.uses > 1:
         return False
     producer.params = {**producer.params, "activationType": 1}
     net.take_over(producer, op)

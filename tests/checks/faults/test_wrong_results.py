@@ -33,7 +33,8 @@ def test_recorded_hazards_in_both_file_types(case, tmp_path, engine):
 @pytest.mark.parametrize("rule", MAKERS)
 def test_a_rule_fires_on_the_graphs_that_mnn_gets_wrong(rule, engine):
     engine.restart()
-    outcomes = [(case.correct, bool(found(case.path, rule, mnn=engine.version))) for case in sweep(engine, rule, 20, 0)]
+    target = {"backend": "cpu", "mnn": engine.version}
+    outcomes = [(case.correct, bool(found(case.path, rule, **target))) for case in sweep(engine, rule, 20, 0)]
     assert (False, True) in outcomes
     assert (True, False) in outcomes
     assert (False, False) not in outcomes

@@ -32,10 +32,9 @@ def _resembles_layout_change(raster: Raster) -> Detail:
 MISTAKEN_TRANSPOSE = Fault(
     kind="mistaken-transpose",
     rule="merged-copy",
-    message="MNN's CPU backend takes this transpose for a change of layout, because of its sizes.",
+    message="MNN takes this transpose for a change of layout, because of its sizes.",
     trigger=OnRaster(_resembles_layout_change),
-    effect="Wrong values wherever this copy runs on the CPU.",
-    severity="warning",
+    backends=("cpu", "vulkan-buffer"),
     remedy=Suggestion(
         "Keep the two copies apart with a Gather that changes nothing.", "t = Gather<axis=-1>(t, [0,1,...])"
     ),

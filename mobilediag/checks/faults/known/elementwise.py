@@ -4,13 +4,13 @@ from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ON_X86, ONNX_PASS, Fault
+from mobilediag.checks.faults.ranges import may_be_negative
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, is_float, output_shape
-from mobilediag.ir.source import Node, Value
+from mobilediag.ir.source import Node
 from mobilediag.results import Suggestion
 
-_NEVER_NEGATIVE = ("Abs", "Relu", "Exp", "Sqrt", "Sigmoid", "Softmax", "Softplus")
 _ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
 _unsupported = partial(
     Fault, rule="unsupported-op", effect=NO_SESSION, source=IMPORTER + "BinaryOpOnnx.cpp", ran_on=ON_ARM
@@ -45,16 +45,10 @@ WHERE_BROADCAST = Fault(
 )
 
 
-def _may_be_negative(value: Value | None) -> bool:
-    if value is None or (value.producer and value.producer.op_type in _NEVER_NEGATIVE):
-        return False
-    return value.data is None or bool((value.data < 0).any())
-
-
 def _takes_signed_remainder(node: Node) -> Detail:
     of_floats = bool(node.attrs.get("fmod")) and is_float(node.outputs[0])
     return (
-        of_floats and any(map(_may_be_negative, node.inputs)) and "the result is wrong where the operands' signs differ"
+        of_floats and any(map(may_be_negative, node.inputs)) and "the result is wrong where the operands' signs differ"
     )
 
 
@@ -101,17 +95,6 @@ PRELU_ANY_AXIS = _prelu(
     fixed_in="3.4.0",
     example="g (float[1,4,4,4] x, float[1,1,4] Slope) => (y) { y = PRelu (x, Slope) }",
     near_miss={"[1,1,4]": "[4,1,1]"},
-)
-
-SHRINK = _ignored(
-    kind="shrink",
-    remedy="plain-shrink",
-    message="MNN computes Shrink wrongly.",
-    trigger=OnNode("Shrink", lambda _: "for negative values"),
-    source="source/math/Vec.hpp",
-    example="g (float[8,8] x) => (y) { y = Shrink <bias = 0.5> (x) }",
-    near_miss={"Shrink <bias = 0.5>": "Relu"},
-    ran_on=ON_X86,
 )
 
 SINGLE_OPERAND = _unsupported(

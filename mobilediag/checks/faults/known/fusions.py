@@ -130,6 +130,16 @@ RENAMED_OUTPUT = _lost(
     near_miss={"y = Relu (c)": "r = Relu (c) s = Shape (r) y = Reshape (r, s)"},
 )
 
+OUTPUT_BEFORE_RELU = _lost(
+    kind="output-before-relu",
+    message="MNN's converter fuses this Relu into the arithmetic before it, whose own result is an output.",
+    effect=NO_OUTPUT,
+    remedy=Suggestion("Write the Relu as a maximum.", "y = Max(x, 0)", "y = torch.maximum(x, torch.zeros(()))"),
+    source=LATE_PASS + "MergeReluToBinary.cpp",
+    example="g (float[4,8] a, float[4,8] b) => (s, y) { s = Add (a, b) y = Relu (s) }",
+    near_miss={"(s, y)": "(y)"},
+)
+
 KEPT_DROPOUT = _lost(
     kind="kept-dropout",
     message="MNN's converter can't remove a Dropout from an input or output to an output, and has no op for it.",

@@ -14,12 +14,22 @@ from mobilediag.results import Suggestion
 _ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
 
 
+def _changes_nothing(node: AnyNode) -> bool:
+    """MNN skips an update before the start. PyTorch's index_copy has one that puts a length back into its shape."""
+    source, result = operand(node, 0), node.outputs[0]
+    if type_of(node) != "ScatterElements" or len(input_shape(node)) != 1 or not (source and result.constant):
+        return False
+    return source.data is not None and result.data is not None and bool((source.data == result.data).all())
+
+
 def _has_negative_indices(node: AnyNode) -> Detail:
     if type_of(node) == "OneHot" and not isinstance(node, Node):
         return None  # in a .mnn file it may be TensorFlow's, where a negative index means a row of zeros
     indices = operand(node, 0 if type_of(node) == "OneHot" else 1)
     data = indices.data if indices and indices.constant else None
     if data is None or not data.size or data.min() >= 0:
+        return None
+    if _changes_nothing(node):
         return None
     return f"{(data < 0).sum():,} of {data.size:,} indices, down to {data.min():,}"
 
@@ -171,4 +181,14 @@ UNEVEN_SPLIT = _ignored(
     example="g (float[7,4] x) => (a, b) { a, b = Split <num_outputs = 2> (x) }",
     near_miss={"[7,4]": "[8,4]"},
     opset=18,
+)
+
+ONE_HOT_AXIS = _ignored(
+    kind="one-hot-axis",
+    message="MNN's converter puts the new axis of a OneHot first by default, where ONNX puts it last.",
+    trigger=OnNode("OneHot", lambda node: "axis" not in node.attrs and bool(input_shape(node)) and "no axis attribute"),
+    remedy=Suggestion("Give the attribute.", "y = OneHot<axis=-1>(...)"),
+    source=ONNX_PASS + "OnnxOneHot.cpp",
+    example="g (int64[8] x) => (y) <int64 depth = {5}, float[2] values = {0,1}> { y = OneHot (x, depth, values) }",
+    near_miss={"OneHot": "OneHot <axis = -1>"},
 )

@@ -118,8 +118,16 @@ OUTER_PAD = _fault(
 MIRRORED_OUTER_PAD = _mirrored(OUTER_PAD, _pads_outer_axes)
 
 
-def _only_crops(_: AnyNode, sides: list[_Side]) -> Detail:
-    return not _padded(sides) and _crops_text(sides)
+def _joins_convolutions(node: AnyNode, sides: list[_Side]) -> bool:
+    """Whether the converter adds the amounts to the pads of 2-D convolutions, and so needs no Pad."""
+    readers = node.outputs[0].consumers if isinstance(node, Node) else []
+    spatial = len(sides) == 4 and not any(side.before or side.after for side in sides[:2]) and _fills_with_zeros(node)
+    plain = (each.op_type == "Conv" and each.attrs.get("auto_pad", "NOTSET") == "NOTSET" for each in readers)
+    return spatial and bool(readers) and all(plain)
+
+
+def _only_crops(node: AnyNode, sides: list[_Side]) -> Detail:
+    return not _padded(sides) and not _joins_convolutions(node, sides) and _crops_text(sides)
 
 
 CROP_ONLY_PAD = _fault(

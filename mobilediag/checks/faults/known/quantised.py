@@ -1,32 +1,30 @@
 """ONNX's quantisation ops, which MNN converts correctly only in a few forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from math import ceil, prod
+from math import prod
 
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.record import (
-    BACKEND,
     MERGE_PASS,
     NO_OUTPUT,
     ON_ARM,
-    ON_X86,
     ONNX_PASS,
     UNQUANTISED,
     WRONG_OR_FAILS,
     Fault,
 )
-from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode
+from mobilediag.checks.faults.triggers import Blame, ByConverter, Detail, InModel, OnNode
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.ops import OpClass, onnx_ops
-from mobilediag.ir.source import Node, Value
+from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.results import Suggestion
+from mobilediag.target import BACKENDS
 
 _BYTES = ("int8", "uint8")
 _MOVES = onnx_ops(OpClass.RESHAPE, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER)
 _ANY_LAYOUT = frozenset({"Abs", "Clip", "Exp", "LeakyRelu", "Log", "Neg", "Relu", "Sigmoid", "Sqrt", "Tanh"})
 _MOST_NODES = 16  # how far a tensor is followed, which keeps a contrived chain linear
-_TILE_ROWS, _TILE_ELEMENTS = 4, 2048  # the int8 product works in tiles of whole groups of rows, of about this size
 _AS_FLOATS = Suggestion("Store these weights as floats, and quantise with MNN's --weightQuantBits.")
 _PAIR = """g (float[{}] x, float[8,8] W) => (y) <float scale = {{0.01}}, int8 zero = {{0}}> {{
         q = QuantizeLinear (x, scale, zero) d = DequantizeLinear (q, scale, zero) y = {} }}"""
@@ -122,15 +120,40 @@ def _of_bytes(source: Value) -> Detail:
     return source.dtype in _BYTES and f"{source.dtype} {shape_text(source.shape)}"
 
 
-RAW_BYTES = _fault(
+def _is_unsigned(value: Value) -> Detail:
+    return value.dtype == "uint8" and _of_bytes(value)
+
+
+# A phone's kernels take every byte as signed. Those for x86-64 take it as unsigned, and so fail on int8 instead.
+_unsigned = partial(_fault, backends=tuple(BACKENDS))
+
+RAW_BYTES = _unsigned(
     kind="raw-bytes",
-    message="MNN misreads the bytes in a DequantizeLinear of an input, or of rows gathered from a table.",
-    trigger=_dequantising(lambda _, source: not _comes_from_quantising(source) and _of_bytes(source), constant=False),
+    message="MNN takes uint8 for int8 in a DequantizeLinear of an input, or of rows gathered from a table.",
+    trigger=_dequantising(lambda _, source: not _comes_from_quantising(source) and _is_unsigned(source), False),
     remedy=Suggestion("Write it with plain arithmetic.", "y = Mul(Sub(Cast<to=1>(x), Cast<to=1>(zero)), scale)"),
-    example="""g (int64[1,5] ids, int8[5,16] Table) => (y) <float scale = {0.004}, int8 zero = {0}> {
+    example="""g (int64[1,5] ids, uint8[5,16] Table) => (y) <float scale = {0.004}, uint8 zero = {2}> {
         rows = Gather (Table, ids) y = DequantizeLinear (rows, scale, zero) }""",
-    near_miss={"y = DequantizeLinear (rows, scale, zero)": "f = Cast <to = 1> (rows) y = Mul (f, scale)"},
-    ran_on=ON_X86,
+    near_miss={"uint8": "int8"},
+)
+
+
+def _gives_out_bytes(model: SourceModel) -> Iterator[Blame]:
+    for output in model.graph.outputs:
+        maker = output.producer
+        if maker and maker.op_type in ("QuantizeLinear", "DynamicQuantizeLinear") and _is_unsigned(output):
+            yield Blame(maker, output.name)
+
+
+UNSIGNED_OUTPUT = _unsigned(
+    kind="unsigned-output",
+    message="MNN's {op} writes int8 where the model's output should be uint8.",
+    trigger=InModel(_gives_out_bytes),
+    effect="Each value is 128 too low.",
+    remedy=Suggestion("Add 128 in the app, or quantise there."),
+    source=ONNX_PASS + "OnnxQuantizeLinear.cpp",
+    example="g (float[8,8] x) => (y) <float scale = {0.04}, uint8 zero = {9}> { y = QuantizeLinear (x, scale, zero) }",
+    near_miss={"uint8": "int8"},
 )
 
 
@@ -181,22 +204,4 @@ SCALAR_ZERO_POINT = _fault(
     source=MERGE_PASS + "MergeDynamicQuantV1.cpp",
     example=_PRODUCT.format("1,4,512", "", "0"),
     near_miss={"int8 zero = {0}": "int8[8] zero = {0,0,0,0,0,0,0,0}"},
-)
-
-
-def _fills_several_tiles(node: Node) -> Detail:
-    *outer, depth = input_shape(node) or (1,)
-    most = _TILE_ROWS * ceil(_TILE_ELEMENTS / max(depth, 1) / _TILE_ROWS)
-    return prod(outer) > most and f"{prod(outer):,} rows, and a tile holds {most:,}"
-
-
-INT8_TILES = _fault(
-    kind="int8-tiles",
-    message="MNN's int8 product after dynamic quantisation is wrong once its rows fill more than one tile.",
-    trigger=OnNode("MatMulInteger", _fills_several_tiles),
-    since="3.4.0",  # the 3.2.0 wheel is right, and there is none between the two
-    source=BACKEND + "cpu/compute/ConvInt8TiledExecutor.cpp",
-    example=_PRODUCT.format("1,64,512", "[8]", "0,0,0,0,0,0,0,0"),
-    near_miss={"1,64,512": "1,4,512"},
-    ran_on=ON_X86,
 )

@@ -2,10 +2,23 @@
 
 from functools import partial
 
-from mobilediag.checks.faults.record import MAY_CRASH, NO_FILE, ON_X86, ONNX_PASS, Fault
-from mobilediag.checks.faults.triggers import OnNode
+from mobilediag.checks.faults.record import (
+    IMPORTER,
+    MAY_CRASH,
+    NO_FILE,
+    ON_ARM,
+    ON_X86,
+    ONNX_PASS,
+    WRONG_OR_FAILS,
+    Fault,
+)
+from mobilediag.checks.faults.triggers import Detail, OnNode
+from mobilediag.ir.nodes import input_shape, integers
+from mobilediag.ir.source import Node
 from mobilediag.results import Suggestion
 
+_LAYERS = ("LSTM", "GRU", "RNN")
+_USUAL_ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 _LSTM = """g (float[5,5,4] x, float[1,12,4] W, float[1,12,3] R, float[1,24] B{}) => (y) {{
         {} = LSTM <hidden_size = 3{}> (x, W, R, B{}) }}"""
 _fault = partial(Fault, rule="ignored-attribute", source=ONNX_PASS + "OnnxLSTMMerge.cpp", ran_on=ON_X86)
@@ -13,7 +26,7 @@ _fault = partial(Fault, rule="ignored-attribute", source=ONNX_PASS + "OnnxLSTMMe
 REVERSE_DIRECTION = _fault(
     kind="reverse-direction",
     message="MNN ignores the direction of {op}.",
-    trigger=OnNode(("LSTM", "RNN"), lambda node: node.attrs.get("direction") == "reverse" and "direction is reverse"),
+    trigger=OnNode(_LAYERS, lambda node: node.attrs.get("direction") == "reverse" and "direction is reverse"),
     remedy=Suggestion("Reverse the sequence before and after a forward layer."),
     example=_LSTM.format("", "y, h, c", ', direction = "reverse"', ""),
     near_miss={"reverse": "forward"},
@@ -22,9 +35,7 @@ REVERSE_DIRECTION = _fault(
 BATCH_FIRST = _fault(
     kind="batch-first",
     message="MNN ignores the layout of {op}.",
-    trigger=OnNode(
-        ("LSTM", "RNN"), lambda node: bool(node.attrs.get("layout")) and f"layout is {node.attrs['layout']}"
-    ),
+    trigger=OnNode(_LAYERS, lambda node: bool(node.attrs.get("layout")) and f"layout is {node.attrs['layout']}"),
     remedy=Suggestion("Transpose the sequence to the front, and leave the attribute out."),
     example=_LSTM.format("", "y, h, c", ", layout = 1", ""),
     near_miss={"layout = 1": "layout = 0"},
@@ -57,8 +68,60 @@ RESET_ORDER = _fault(
     message="MNN computes a GRU wrongly unless linear_before_reset is 1.",
     trigger=OnNode("GRU", lambda node: not node.attrs.get("linear_before_reset") and "linear_before_reset is 0"),
     remedy=Suggestion("Train the layer in the form that PyTorch uses, which is reset_after=True in Keras."),
+    since="3.0.0",
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
     example="""g (float[5,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] B) => (y) {
         y, h = GRU <hidden_size = 3, linear_before_reset = 0> (x, W, R, B) }""",
     near_miss={"reset = 0": "reset = 1"},
+)
+
+
+def _has_own_cell(node: Node) -> Detail:
+    unread = [name for name in ("clip", "input_forget") if node.attrs.get(name)]
+    usual = _USUAL_ACTIVATIONS[node.op_type]
+    given = list(node.attrs.get("activations", usual))
+    # An LSTM takes those of its first direction, from among three.
+    followed = given[:3] if node.op_type == "LSTM" and set(given) <= {"Sigmoid", "Tanh", "Relu"} else usual
+    return ", ".join(unread if given in (followed, followed * 2) else [*unread, "activations"])
+
+
+CELL_ATTRIBUTE = _fault(
+    kind="cell-attribute",
+    message="MNN ignores or refuses an attribute of {op} that changes its cell.",
+    trigger=OnNode(_LAYERS, _has_own_cell, needs_shapes=False),
+    remedy=Suggestion("Write the cell out in a Loop."),
+    ran_on=ON_ARM,
+    example=_LSTM.format("", "y, h, c", ", clip = 0.5", ""),
+    near_miss={", clip = 0.5": ""},
+)
+
+
+def _has_short_sequences(node: Node) -> Detail:
+    lengths = integers(node, 4)
+    return node.input(4) is not None and (lengths is None or set(lengths) != set(input_shape(node)[:1]))
+
+
+SEQUENCE_LENGTHS = _fault(
+    kind="sequence-lengths",
+    message="MNN ignores the sequence_lens of {op}, and runs every sequence to the end.",
+    trigger=OnNode(_LAYERS, _has_short_sequences),
+    effect="Wrong states and results for each sequence that is shorter than the longest.",
+    severity="warning",
+    remedy=Suggestion("Run one sequence at a time, cut to its length."),
+    ran_on=ON_ARM,
+    example=_LSTM.format(", int32[5] lengths", "y, h, c", "", ", lengths"),
+    near_miss={", int32[5] lengths": "", ", lengths": ""},
+)
+
+UNNAMED_SEQUENCE = _fault(
+    kind="unnamed-sequence",
+    rule="lost-output",
+    message="MNN's converter gives the whole sequence in place of the last state of a {op} that has no Y.",
+    trigger=OnNode(("GRU", "RNN"), lambda node: not node.proto.output[0] and input_shape(node)[:1] != (1,)),
+    effect=WRONG_OR_FAILS,
+    remedy=Suggestion("Name both outputs, even if nothing reads the first.", "y, h = GRU(...)"),
+    source=IMPORTER + "onnxConverter.cpp",
+    ran_on=ON_ARM,
+    example='g (float[5,2,4] x, float[1,3,4] W, float[1,3,3] R) => (h) { "", h = RNN <hidden_size = 3> (x, W, R) }',
+    near_miss={'""': "y"},
 )

@@ -1,10 +1,11 @@
 """Reductions, Softmax and normalisations whose axes or defaults MNN misreads."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.record import BACKEND, IMPORTER, MAY_CRASH, ON_ARM, ON_X86, ONNX_PASS, Fault
+from mobilediag.checks.faults.record import BACKEND, IMPORTER, MAY_CRASH, ON_ARM, ON_X86, ONNX_PASS, WRONG_SHAPE, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode, OnOp
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import inner_norm_axes, input_shape, integers, output_shape
@@ -22,7 +23,9 @@ _norm = partial(_ignored, source=ONNX_PASS + "OnnxBatchNormMerge.cpp")
 
 
 def _should_reduce_nothing(node: Node) -> Detail:
-    idle = bool(node.attrs.get("noop_with_empty_axes")) and not node.input(1)
+    idle = bool(node.attrs.get("noop_with_empty_axes")) and (
+        not node.input(1) or (node.op_type in _COMPOSITE and input_shape(node, 1) == (0,))
+    )
     return idle and prod(input_shape(node)) > 1 and "it reduces over every axis"
 
 
@@ -51,14 +54,27 @@ REDUCE_AXES_INPUT = _composite(
     opset=18,
 )
 
+
+def _drops_axes(is_read: bool, node: Node) -> Detail:
+    dropped = "keepdims" not in node.attrs and bool(input_shape(node))
+    return dropped and bool(node.outputs[0].consumers) == is_read and "the reduced axes are removed"
+
+
 REDUCE_KEEPDIMS = _composite(
     kind="reduce-keepdims",
     message="MNN ignores the default keepdims of {op}.",
-    trigger=OnNode(
-        _COMPOSITE, lambda n: "keepdims" not in n.attrs and bool(input_shape(n)) and "the reduced axes are removed"
-    ),
-    example="g (float[4,8] x) => (y) { y = ReduceL2 <axes = [1]> (x) }",
+    trigger=OnNode(_COMPOSITE, partial(_drops_axes, True)),
+    example="g (float[8,8] x) => (y) { n = ReduceL2 <axes = [1]> (x) y = Div (x, n) }",
     near_miss={"[1]>": "[1], keepdims = 1>"},
+)
+
+REDUCED_OUTPUT = replace(
+    REDUCE_KEEPDIMS,
+    kind="reduced-output",
+    trigger=OnNode(_COMPOSITE, partial(_drops_axes, False)),
+    effect=WRONG_SHAPE,
+    severity="warning",
+    example="g (float[4,8] x) => (y) { y = ReduceL2 <axes = [1]> (x) }",
 )
 
 LOG_SOFTMAX_DEFAULT = _ignored(
@@ -109,7 +125,8 @@ SOFTMAX_NEGATIVE_AXIS = _softmax(
 
 def _counts_axis_from_start(node: Node, first: bool) -> Detail:
     axis = node.attrs.get("axis", -1)
-    return axis >= 0 and (axis == 0) == first and len(node.outputs) == 1 and f"axis {axis}"
+    is_last = not first and axis == len(input_shape(node)) - 1
+    return axis >= 0 and (axis == 0) == first and not is_last and len(node.outputs) == 1 and f"axis {axis}"
 
 
 _layer_norm = partial(
@@ -127,8 +144,8 @@ NORM_POSITIVE_AXIS = _layer_norm(
     kind="norm-positive-axis",
     trigger=OnNode("LayerNormalization", lambda node: _counts_axis_from_start(node, False)),
     fixed_in="3.1.3",
-    example="g (float[4,8] x, float[8] S, float[8] B) => (y) { y = LayerNormalization <axis = 1> (x, S, B) }",
-    near_miss={"axis = 1": "axis = -1"},
+    example="g (float[2,4,8] x, float[4,8] S) => (y) { y = LayerNormalization <axis = 1> (x, S) }",
+    near_miss={"axis = 1": "axis = 2", "[4,8] S": "[8] S"},
     ran_on=ON_X86,
 )
 

@@ -8,10 +8,10 @@ from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.record import BACKEND, FAILS, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import input_shape, output_shape
+from mobilediag.ir.onnx_resize import interpolated_rank, resized_axes
 from mobilediag.ir.source import Node
 from mobilediag.results import Suggestion
 
-_PIXELS_TRIED = 4096
 _KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "align_corners", "asymmetric")
 # Attributes that the converter never reads, with the values for which that makes no difference.
 _UNREAD: dict[str, tuple[object, ...]] = {
@@ -58,17 +58,8 @@ def _rounds_up(node: Node) -> Detail:
     """Whether a nearest Resize picks any other pixel than it would under round_prefer_floor."""
     if _mode(node) != "nearest" or (rounding := node.attrs.get("nearest_mode")) not in ("ceil", "round_prefer_ceil"):
         return None
-    given = node.input(2)
-    scales = given.data if given and given.data is not None and given.data.size == len(input_shape(node)) else None
-    coordinates = node.attrs.get("coordinate_transformation_mode", "half_pixel")
-    for axis, (length, result) in enumerate(_lengths(node)):
-        index = np.arange(min(result, _PIXELS_TRIED))
-        scale = result / max(length, 1) if scales is None else float(scales[axis])
-        if coordinates == "align_corners":
-            at = index * (length - 1) / max(result - 1, 1)
-        else:
-            at = index / scale if coordinates == "asymmetric" else (index + 0.5) / scale - 0.5
-        at = at.round(6).clip(0, length - 1)
+    for axis in resized_axes(node):
+        at = axis.positions(node.attrs.get("coordinate_transformation_mode", "half_pixel"))
         if ((np.ceil(at) if rounding == "ceil" else np.floor(at + 0.5)) != np.ceil(at - 0.5)).any():
             return f"{rounding} becomes round_prefer_floor"
     return None
@@ -137,14 +128,13 @@ CUBIC_BORDER = _resize(
 
 
 def _interpolates_volume(node: Node) -> Detail:
-    changed = sum(before != after for before, after in _lengths(node))
-    return _mode(node) != "nearest" and changed > 2 and len(input_shape(node)) == 5
+    return _mode(node) != "nearest" and interpolated_rank(node) == 5
 
 
 INTERPOLATED_VOLUME = _resize(
     kind="interpolated-volume",
     rule="unsupported-op",
-    message="MNN doesn't support a 3-D {op} in any mode but nearest.",
+    message="MNN doesn't support a {op} of a volume, or of an image's channels, in any mode but nearest.",
     trigger=OnNode(("Resize", "Upsample"), _interpolates_volume),
     effect=NO_SESSION,
     remedy=Suggestion("Resize the planes, with the depth folded into the batch, and then the depth."),
@@ -204,4 +194,16 @@ ROI_MAXIMUM = _ignored(
     example="""g (float[1,4,8,8] x) => (y) <float[1,4] boxes = {1,1,6,6}, int64[1] image = {0}> {
         y = RoiAlign <mode = "max", output_height = 2, output_width = 2, sampling_ratio = 2> (x, boxes, image) }""",
     near_miss={"max": "avg"},
+)
+
+ROI_OPSET_10 = _ignored(
+    kind="roi-opset-10",
+    message="MNN shifts the boxes of a RoiAlign by half a pixel, which ONNX does only from opset 16.",
+    trigger=OnNode("RoiAlign", lambda node: node.opset < 16 and f"opset {node.opset}", needs_shapes=False),
+    remedy=Suggestion("Export with opset 16 or later.", pytorch="torch.onnx.export(..., opset_version=17)"),
+    source=IMPORTER + "ROIAlignOnnx.cpp",
+    example="""g (float[1,4,8,8] x) => (y) <float[1,4] boxes = {1,1,6,6}, int64[1] image = {0}> {
+        y = RoiAlign <output_height = 2, output_width = 2> (x, boxes, image) }""",
+    near_miss={"RoiAlign <output_height = 2, output_width = 2> (x, boxes, image)": "GlobalAveragePool (x)"},
+    opset=11,
 )

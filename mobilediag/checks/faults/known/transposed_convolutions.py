@@ -145,6 +145,8 @@ SAME_TRANSPOSED = _window_fault(
 
 def _has_bias(node: Node) -> bool:
     bias = node.input(2)
+    if [reader.op_type for reader in node.outputs[0].consumers] == ["BatchNormalization"]:
+        return True  # the converter folds it into one
     return bias is not None and bias.constant and (bias.data is None or bool(bias.data.any()))
 
 

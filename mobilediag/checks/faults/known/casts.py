@@ -1,0 +1,114 @@
+"""Casts. MNN has no bool, and holds one as int32."""
+
+from functools import partial
+
+from mobilediag.checks.faults.ranges import range_of
+from mobilediag.checks.faults.record import BACKEND, IMPORTER, MERGE_PASS, NO_FILE, NO_SESSION, ON_ARM, Fault
+from mobilediag.checks.faults.triggers import Detail, OnNode
+from mobilediag.ir.ops import OpClass, onnx_ops
+from mobilediag.ir.source import Node, Value
+from mobilediag.results import Suggestion
+
+_CASTS = onnx_ops(OpClass.CAST)
+# These hand a true value on as it is, or as another that is not 0.
+_KEEP_TRUTH = onnx_ops(
+    OpClass.RESHAPE, OpClass.TRANSPOSE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER, OpClass.CONCAT
+) | {"And"}
+_NEED_ONE = _CASTS | {"Not", "Xor", "Equal"}
+_MOST_READERS = 64
+_UNHELD = ("bfloat16", "float8", "float4", "int4", "uint4", "int2", "uint2", "complex", "object")
+_fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
+_to_bool = partial(
+    _fault,
+    remedy=Suggestion("Compare with zero.", "y = Not(Equal(x, 0))", "y = x != 0"),
+    source=IMPORTER + "onnxOpConverter.cpp",
+)
+
+
+def _types(cast: Node) -> tuple[str, str]:
+    source = cast.input(0)
+    return source.dtype if source else "", cast.outputs[0].dtype
+
+
+def _loses_fractions(cast: Node) -> Detail:
+    before, after = _types(cast)
+    if after != "bool" or not before:
+        return None
+    low, high, whole = range_of(cast.input(0))
+    return not whole and low < 1 and high > -1 and "values between -1 and 1 become false"
+
+
+CAST_TO_BOOL = _to_bool(
+    kind="cast-to-bool",
+    message="MNN casts to bool as it does to an integer, by dropping the fraction.",
+    trigger=OnNode(_CASTS, _loses_fractions, needs_shapes=False),
+    example="g (float[64] x, float[64] a) => (y) { m = Abs (x) c = Cast <to = 9> (m) y = Where (c, a, x) }",
+    near_miss={"Abs": "Ceil"},
+)
+
+
+def _reader_that_needs_one(truth: Value) -> Node | None:
+    readers = list(truth.consumers)
+    for reader in readers:
+        stays_bool = reader.op_type in _CASTS and reader.outputs[0].dtype == "bool"
+        if reader.op_type in _KEEP_TRUTH or stays_bool:
+            if len(readers) < _MOST_READERS:
+                readers += [each for output in reader.outputs for each in output.consumers]
+        elif reader.op_type in _NEED_ONE:
+            return reader
+    return None
+
+
+def _keeps_magnitude(cast: Node) -> Detail:
+    if _types(cast)[1] != "bool" or _loses_fractions(cast) or range_of(cast.input(0)).is_mask:
+        return None
+    reader = _reader_that_needs_one(cast.outputs[0])
+    return reader is not None and f"{reader.op_type} '{reader.name}' is right only for 0 and 1"
+
+
+WIDE_BOOL = _to_bool(
+    kind="wide-bool",
+    message="MNN's cast to bool leaves a whole number as it is, so true may be other than 1.",
+    trigger=OnNode(_CASTS, _keeps_magnitude, needs_shapes=False),
+    severity="warning",
+    example="g (int64[64] x) => (y) <int64 one = {1}> { m = Add (x, one) c = Cast <to = 9> (m) y = Cast <to = 1> (c) }",
+    near_miss={"Add": "Greater"},
+)
+
+
+def _casts_input_to_bytes(cast: Node) -> Detail:
+    source = cast.input(0)
+    return _types(cast)[1] == "uint8" and source is not None and not source.producer and not source.constant
+
+
+INPUT_TO_UINT8 = _fault(
+    kind="input-to-uint8",
+    rule="unsupported-op",
+    message="MNN's converter crashes on a Cast of an input to uint8.",
+    trigger=OnNode("Cast", _casts_input_to_bytes, needs_shapes=False),
+    effect=NO_FILE,
+    remedy=Suggestion("Cast to int32 first.", "y = Cast<to=2>(Cast<to=6>(x))", "y = x.int().byte()"),
+    since="3.0.0",
+    source=MERGE_PASS + "ConvDeQuantizeLinearFuseToConvInt8.cpp",
+    example="g (int32[4,8] x) => (y) { y = Cast <to = 2> (x) }",
+    near_miss={"y = Cast <to = 2> (x)": "a = Abs (x) y = Cast <to = 2> (a)"},
+)
+
+
+def _has_no_kernel(cast: Node) -> Detail:
+    before, after = _types(cast)
+    lacking = (after.startswith(_UNHELD) and before != after) or (before, after) == ("uint8", "int8")
+    return lacking and f"{before} to {after}"
+
+
+CAST_TYPES = _fault(
+    kind="cast-types",
+    rule="unsupported-op",
+    message="MNN has no Cast between these types.",
+    trigger=OnNode(_CASTS, _has_no_kernel, needs_shapes=False),
+    effect=NO_SESSION,
+    remedy=Suggestion("Export the model in float32, and pass integers through int32.", pytorch="model = model.float()"),
+    source=BACKEND + "cpu/CPUCast.cpp",
+    example="g (float[4,8] x) => (y) { c = Cast <to = 16> (x) y = Cast <to = 1> (c) }",
+    near_miss={"to = 16": "to = 11"},
+)

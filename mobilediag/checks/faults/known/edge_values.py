@@ -1,0 +1,63 @@
+"""Kernels that are right for most values, and wrong for some that a graph can't rule out."""
+
+from functools import partial
+
+from mobilediag.checks.faults.ranges import range_of
+from mobilediag.checks.faults.record import BACKEND, ON_ARM, ONNX_PASS, Fault
+from mobilediag.checks.faults.triggers import OnNode
+from mobilediag.ir.nodes import input_shape, is_float
+from mobilediag.results import Suggestion
+
+_LARGEST_EXPONENT = 87
+_fault = partial(Fault, rule="cpu-kernel", severity="warning", ran_on=ON_ARM)
+
+LOG_SUM_EXP = _fault(
+    kind="log-sum-exp",
+    rule="mistranslated-op",
+    message="MNN computes ReduceLogSumExp without taking the maximum out first.",
+    trigger=OnNode(
+        "ReduceLogSumExp", lambda node: is_float(node.input(0)) and range_of(node.input(0)).high > _LARGEST_EXPONENT
+    ),
+    effect=f"Wrong values or infinity once an element exceeds {_LARGEST_EXPONENT}.",
+    remedy=Suggestion(
+        "Subtract the maximum before, and add it after.", "m = ReduceMax(x); y = Add(ReduceLogSumExp(Sub(x, m)), m)"
+    ),
+    source=ONNX_PASS + "OnnxReduceL2.cpp",
+    example="""g (float[4,8] x) => (y) <float gain = {200}> {
+        t = Tanh (x) m = Mul (t, gain) y = ReduceLogSumExp <axes = [1], keepdims = 0> (m) }""",
+    near_miss={"200": "20"},
+)
+
+ROUND_HALVES = _fault(
+    kind="round-halves",
+    message="MNN rounds halves away from zero, and ONNX to the even number.",
+    trigger=OnNode("Round", lambda node: not range_of(node.input(0)).whole),
+    effect="A result that is off by 1 for 0.5, 2.5 and so on.",
+    remedy=Suggestion("If exact halves occur, round them one way in training too.", "y = Floor(Add(x, 0.5))"),
+    source=BACKEND + "cpu/UnaryUtils.hpp",
+    example="g (float[64] x) => (y) <float step = {0.5}> { f = Floor (x) h = Add (f, step) y = Round (h) }",
+    near_miss={"0.5": "2"},
+)
+
+GRID_HALVES = _fault(
+    kind="grid-halves",
+    message="Halfway between two pixels MNN's nearest GridSample takes the later one, and ONNX the even one.",
+    trigger=OnNode("GridSample", lambda node: node.attrs.get("mode") == "nearest"),
+    effect="The neighbouring pixel wherever the grid lies exactly between two, as a regular one may.",
+    remedy=Suggestion("Shift the grid by a small part of a pixel, in training too."),
+    source=BACKEND + "cpu/GridSampler.hpp",
+    example="""g (float[1,2,2,2] x) => (y) <float[1,1,1,2] grid = {0,0}> {
+        y = GridSample <mode = "nearest"> (x, grid) }""",
+    near_miss={"nearest": "bilinear"},
+)
+
+DETERMINANT_SIGN = _fault(
+    kind="determinant-sign",
+    message="MNN's Det keeps the sign when it swaps two rows.",
+    trigger=OnNode("Det", lambda node: input_shape(node)[-1] > 1),
+    effect="The opposite sign where the elimination meets a zero, as in a permutation matrix.",
+    remedy=Suggestion("Write out the determinant of a small matrix, or compute it in the app."),
+    source=BACKEND + "cpu/CPUDet.cpp",
+    example="g (float[3,2,2] x) => (y) <float[2,2] m = {0,1,1,0}> { a = Mul (x, m) y = Det (a) }",
+    near_miss={"Det": "Abs"},
+)

@@ -1,0 +1,77 @@
+"""Ops in training mode, which MNN runs as in inference, and losses."""
+
+from functools import partial
+
+from mobilediag.checks.faults.record import LATE_PASS, NO_OUTPUT, ON_ARM, ONNX_PASS, Fault
+from mobilediag.checks.faults.triggers import Detail, OnNode
+from mobilediag.ir.nodes import integers
+from mobilediag.ir.source import Node, Value
+from mobilediag.results import Suggestion
+
+_fault = partial(Fault, rule="ignored-attribute", message="MNN ignores the training_mode of {op}.", ran_on=ON_ARM)
+
+BATCH_STATISTICS = _fault(
+    kind="batch-statistics",
+    trigger=OnNode(
+        "BatchNormalization",
+        lambda node: bool(node.attrs.get("training_mode")) and "the stored mean and variance stand in for the batch's",
+        needs_shapes=False,
+    ),
+    remedy=Suggestion("Export after model.eval(), or write out the mean and variance where the batch's are meant."),
+    source=ONNX_PASS + "OnnxBatchNormMerge.cpp",
+    example="""g (float[2,2,3] x, float[2] S, float[2] B) => (y) <float[2] mean = {1,2}, float[2] variance = {3,4}> {
+        y, m, v = BatchNormalization <epsilon = 0.001, training_mode = 1> (x, S, B, mean, variance) }""",
+    near_miss={"y, m, v": "y", ", training_mode = 1": ""},
+)
+
+
+def _is_zero(value: Value) -> bool:
+    return value.data is not None and not value.data.any()
+
+
+def _drops_values(node: Node) -> bool:
+    ratio, training = node.input(1), node.input(2)
+    return training is not None and not _is_zero(training) and not (ratio and _is_zero(ratio))
+
+
+ACTIVE_DROPOUT = _fault(
+    kind="active-dropout",
+    trigger=OnNode("Dropout", _drops_values, needs_shapes=False),
+    effect="Nothing is dropped or rescaled.",
+    remedy=Suggestion("Export after model.eval(), and pass training=self.training to functional calls."),
+    source=LATE_PASS + "RemoveDropout.cpp",
+    example="""g (float[8,8] x) => (y) <float ratio = {0.5}, bool training = {1}> {
+        d = Dropout (x, ratio, training) y = Neg (d) }""",
+    near_miss={"{1}": "{0}"},
+)
+
+
+def _averages_ignored_targets(node: Node) -> Detail:
+    ignored, targets = node.attrs.get("ignore_index"), integers(node, 1)
+    plain_mean = node.attrs.get("reduction", "mean") == "mean" and not node.input(2)
+    return plain_mean and ignored is not None and (targets is None or ignored in targets) and f"targets of {ignored}"
+
+
+_loss = partial(_fault, source=ONNX_PASS + "OnnxLogSoftmax.cpp")
+
+IGNORED_TARGETS = _loss(
+    kind="ignored-targets",
+    message="MNN's {op} counts the ignored targets too when it takes the mean.",
+    trigger=OnNode(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), _averages_ignored_targets),
+    severity="warning",
+    remedy=Suggestion("Give each class a weight of 1."),
+    example="""g (float[3,4] x) => (y) <int64[3] targets = {0,1,2}> {
+        y = SoftmaxCrossEntropyLoss <ignore_index = 1> (x, targets) }""",
+    near_miss={"index = 1": "index = 3"},
+)
+
+LOG_PROBABILITIES = _loss(
+    kind="log-probabilities",
+    rule="lost-output",
+    message="MNN's converter has no second output for SoftmaxCrossEntropyLoss.",
+    trigger=OnNode("SoftmaxCrossEntropyLoss", lambda node: len(node.outputs) > 1, needs_shapes=False),
+    effect=NO_OUTPUT,
+    remedy=Suggestion("Take it from a LogSoftmax.", "log_prob = LogSoftmax<axis=1>(x)"),
+    example="g (float[3,4] x) => (y, p) <int64[3] targets = {0,1,2}> { y, p = SoftmaxCrossEntropyLoss (x, targets) }",
+    near_miss={"y, p": "y"},
+)
