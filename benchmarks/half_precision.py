@@ -33,6 +33,9 @@ def compare(engine: Engine, real_half, target: Target, path: Path, feeds: dict) 
     prepared = prepare(engine, path, Sizes(), feeds, 0)
     file = prepared.converted()
     in_floats = engine.run_mnn(file, prepared.feeds).outputs
+    expected = prepared.reference(prepared.feeds)
+    if any(measure_drift(expected[name], array, 1e-4).peak > 0.01 for name, array in in_floats.items()):
+        raise MobilediagError("MNN differs from onnxruntime in floats already")
     emulation, problems = emulate(prepared, file, target, in_floats, 0.01, silent)
     if not emulation.outputs:
         raise MobilediagError(emulation.unchecked[0])
@@ -71,9 +74,8 @@ def main() -> None:
                 print(case.name, row)
         print(dict(counts), flush=True)
         for path in options.models:
-            print(
-                path.stem, compare(engine, real_half, target, path, dict(np.load(path.with_suffix(".npz")))), flush=True
-            )
+            feeds = dict(np.load(path.with_suffix(".npz")))
+            print(path.stem, compare(engine, real_half, target, path, feeds), flush=True)
 
 
 if __name__ == "__main__":

@@ -72,9 +72,7 @@ def _emulate(
     traced = engine.call(MnnRunError, file, calls.trace, file, engine.scratch(".mnn"), feeds, script)
     emulation.outputs = _judged(in_floats, traced.outputs, limits)
     if traced.ties:
-        emulation.unchecked.append(
-            f"Near ties at {blame.names(traced.ties)} go otherwise; they were kept as in floats."
-        )
+        prepared.notices.append(f"Half precision settles some near ties at {blame.names(traced.ties)} the other way.")
     suspects = _suspects(in_floats, traced.outputs, limits)
     return blame.problems(converted.graph, traced.changes, [out for out in emulation.outputs if out.name in suspects])
 

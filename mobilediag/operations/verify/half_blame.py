@@ -65,7 +65,7 @@ _WORDING: dict[Cause, _Wording] = {
     "rounding": _Wording(
         "fp16-loss",
         "The result needs more than the three digits that half precision keeps of operands up to {size:.4g}",
-        "Take the large common part off these values before they enter the model",
+        "Keep these values near 0, or compute this step outside the model",
     ),
 }
 
@@ -157,7 +157,7 @@ def _effect(output: HalfOutput) -> str:
         return f"it breaks {counted(output.broken, 'value')} of {output.name!r}"
     if output.passed:
         return f"{output.name!r} is too small for half precision"
-    return f"{output.name!r} moves by {output.drift:.2%}, and one value by {output.peak_drift:.2%} of the largest"
+    return f"{output.name!r} moves by {output.drift:,.1%}, and one value by {output.peak_drift:,.1%} of the largest"
 
 
 def _advice(advice: str) -> str:

@@ -49,8 +49,9 @@ def _convolution(command: Computed, traits: HalfTraits) -> int | None:
     common, pixels = command.op.params.get("common", {}), command.result.size // max(prod(command.result.shape[1:2]), 1)
     if not given and all(common.get(key) == 1 for key in ("kernelX", "kernelY", "strideX", "strideY")):
         order = traits.order("pointwise", 0, pixels) or order
-    found = products.convolution(command.op, source, given or command.weights, command.result)
-    return found.length if found and products.redo(found, order, command.result) else None
+    source, result = (each[..., None] if each.ndim == 3 else each for each in (source, command.result))
+    found = products.convolution(command.op, source, given or command.weights, result)
+    return found.length if found and products.redo(found, order, result) else None
 
 
 def _matmul(command: Computed, traits: HalfTraits) -> int | None:

@@ -141,7 +141,7 @@ def test_near_ties_pass_and_lost_ranks_fail(run):
     text = "g (float[4000,16] x) => (y) { [n] y = ArgMax <axis = 1> (x) }"
     emulation, problems = run(text, inputs={"x": normal(4000, 16, offset=10)})
     assert not problems
-    assert "Near ties at n" in emulation.unchecked[0]
+    assert emulation.outputs[0].passed
     assert blamed(run(text, inputs={"x": normal(4000, 16, offset=5000)})) == error("loss")
 
 

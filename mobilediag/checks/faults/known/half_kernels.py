@@ -1,0 +1,30 @@
+"""The CPU's kernels for half precision, where they differ from those for floats."""
+
+from mobilediag.checks.faults.record import BACKEND, ON_ARM, Fault
+from mobilediag.checks.faults.triggers import Detail, OnKernel
+from mobilediag.ir.plan import Kernel
+from mobilediag.results import Suggestion
+
+
+def _is_unaligned(kernel: Kernel) -> Detail:
+    """The kernel takes one argument more than its caller passes, and reads `align_corners` from a stray register."""
+    return len(kernel.inputs[0].shape or ()) == 4 and not kernel.params.get("alignCorners")
+
+
+HALF_GRID_CORNERS = Fault(
+    kind="half-grid-corners",
+    rule="cpu-kernel",
+    message="In half precision, the CPU's GridSample aligns the corners even when told not to.",
+    trigger=OnKernel("GridSample", _is_unaligned),
+    remedy=Suggestion(
+        "Set align_corners=1 and multiply each coordinate of the grid by size / (size - 1), which is the same unless "
+        "the padding reflects; or run at Precision_Normal."
+    ),
+    backends=("cpu",),
+    precisions=("low",),
+    since="3.0.1",
+    source=BACKEND + "arm82/Arm82Functions.cpp",
+    ran_on=ON_ARM,
+    example="g (float[1,2,6,6] x, float[1,8,8,2] grid) => (y) { y = GridSample <align_corners = 0> (x, grid) }",
+    near_miss={"align_corners = 0": "align_corners = 1"},
+)
