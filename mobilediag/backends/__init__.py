@@ -38,4 +38,6 @@ def command_cost(command: Command, target: Target, image_limit: int = USUAL_IMAG
         return Cost(refusal="an op on a tensor too large for an image", oversized=image)
     if isinstance(command, Raster):
         return raster_cost(command, target)
-    return Cost(loop_launches(command, traits) if isinstance(command, Loop) else kernel_launches(command, traits))
+    if isinstance(command, Loop):
+        return Cost(loop_launches(command, traits))
+    return Cost(kernel_launches(command, traits, target.stores_half))

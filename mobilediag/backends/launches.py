@@ -5,6 +5,7 @@ from math import prod
 from mobilediag.backends.packing import PACK, extent, is_packed
 from mobilediag.backends.runs import count_runs
 from mobilediag.backends.traits import BackendTraits
+from mobilediag.backends.winograd import metal_winograd_parts
 from mobilediag.ir.plan import Kernel, Loop, Raster
 from mobilediag.ir.window import Convolution
 
@@ -59,7 +60,11 @@ def loop_launches(loop: Loop, traits: BackendTraits) -> int:
     return launches + loop.init
 
 
-def kernel_launches(kernel: Kernel, traits: BackendTraits) -> int:
+def kernel_launches(kernel: Kernel, traits: BackendTraits, half: bool) -> int:
+    if parts := metal_winograd_parts(kernel, traits, half):
+        return _THREE_STAGES * extent(kernel.inputs[0]).batch * parts
+    if kernel.type == "ConvolutionDepthwise" and len(kernel.inputs) > 1 and "packed-weights" in traits.extra_launches:
+        return _THREE_STAGES  # the weights, the bias, and the convolution
     if f"staged-{kernel.type}" in traits.extra_launches:
         return len(kernel.inputs) + 2 if kernel.type == "MatMul" else _THREE_STAGES
     if kernel.type == "Convolution":
