@@ -1,0 +1,62 @@
+"""What triggers ask about a command, in the terms in which MNN's GPU code picks a kernel."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import prod
+
+from mobilediag.analysis import Analysis
+from mobilediag.backends.packing import PACK
+from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, Trigger
+from mobilediag.ir.plan import Kernel
+from mobilediag.ir.window import Convolution, Window
+
+
+class OnKernelInContext(Trigger):
+    """As `OnKernel`, for a test that also needs the target's settings, or the ONNX node behind the command."""
+
+    def __init__(self, op_type: str, test: Callable[[Analysis, Kernel], Detail]) -> None:
+        self.op_types, self._test = (op_type,), test
+
+    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
+        return OnKernel(self.op_types, partial(self._test, analysis)).places(analysis, kind, on_cpu)
+
+
+def packs(channels: int) -> int:
+    return -(-channels // PACK)
+
+
+def windows_of(kernel: Kernel) -> tuple[Window, ...]:
+    return Convolution.of(kernel.params.get("common", {})).windows
+
+
+def window_axes(kernel: Kernel) -> list[tuple[Window, int, int]]:
+    """A convolution's window, input length and output length, for the height and for the width."""
+    source, result = ((*(tensor.shape or ())[2:], 1, 1) for tensor in (kernel.inputs[0], kernel.outputs[0]))
+    return list(zip(windows_of(kernel), source, result, strict=False))
+
+
+def leading_pads(kernel: Kernel) -> tuple[int, ...]:
+    return tuple(window.leading_pad(length, result) for window, length, result in window_axes(kernel))
+
+
+def reads_end_padding(kernel: Kernel) -> bool:
+    return any(
+        (result - 1) * window.stride + window.span > window.leading_pad(length, result) + length
+        for window, length, result in window_axes(kernel)
+    )
+
+
+def is_dense(kernel: Kernel) -> bool:
+    return all(window.stride == window.dilation == 1 for window in windows_of(kernel))
+
+
+def is_pointwise(kernel: Kernel) -> bool:
+    """Whether MNN runs the convolution as a matrix product. It doesn't look at the end padding."""
+    return all(w.kernel == w.stride == w.dilation == 1 and not w.pad_before for w in windows_of(kernel))
+
+
+def around_axis(kernel: Kernel, axis: int) -> tuple[int, int, int]:
+    """The input as three axes: all before `axis`, that one, and all after it."""
+    shape = kernel.inputs[0].shape or (1,)
+    axis %= len(shape)
+    return prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])

@@ -1,0 +1,95 @@
+"""Matrix products, 1 x 1 convolutions and per-channel factors for which a GPU backend takes the wrong sizes."""
+
+from functools import partial
+from math import prod
+
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.kernels import is_pointwise, reads_end_padding
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
+from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
+from mobilediag.ir.nodes import input_shape
+from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.results import Suggestion
+
+_METAL = BACKEND + "metal/"
+_fault = partial(Fault, rule="gpu-kernel")
+
+
+def _multiplies_a_vector(kernel: Kernel) -> Detail:
+    left, right = input_shape(kernel.op), input_shape(kernel.op, 1)
+    has_vector = {len(left), len(right)} == {1, 2}
+    return has_vector and kernel.outputs[0].size > 1 and f"{shape_text(left)} @ {shape_text(right)}"
+
+
+MATRIX_VECTOR = _fault(
+    kind="matrix-vector",
+    rule="matmul-operands",
+    message="{backend} swaps the rows and columns of the product of a matrix and a vector.",
+    trigger=OnKernel("MatMul", _multiplies_a_vector),
+    remedy=Suggestion(
+        "Unsqueeze the vector to a matrix of one row or column, and Squeeze the result.",
+        pytorch="y = (a @ b[:, None])[:, 0]",
+    ),
+    backends=("metal", "opencl-image", "vulkan"),
+    source=GEOMETRY + "GeometryBatchMatMul.cpp",
+    ran_on=("opencl-image", "vulkan"),
+    example="g (float[5,10] a, float[10] b) => (y) { y = MatMul (a, b) }",
+    near_miss={"[10] b": "[10,1] b"},
+)
+
+
+def _has_bias(loop: Loop) -> Detail:
+    biases = loop.op.inputs[2:] if loop.kind == "matmul" else []
+    return any(bias.size > 1 for bias in biases) and "the converter folds the Add into the MatMul"
+
+
+BATCHED_BIAS = _fault(
+    kind="batched-bias",
+    rule="matmul-operands",
+    message="{backend} adds the first value of the bias to every column of a batched product whose weights are "
+    "shared or computed.",
+    trigger=OnLoop(_has_bias),
+    remedy=Suggestion(
+        "Reshape the left operand to two axes, and restore its shape after the Add.",
+        pytorch="y = (x.flatten(0, -2) @ w + b).unflatten(0, x.shape[:-1])",
+    ),
+    backends=("metal", "vulkan-buffer"),
+    source=_METAL + "MetalLoop.mm",
+    ran_on=("vulkan-buffer",),
+    example="g (float[2,8,4] x, float[4,6] w, float[6] B) => (y) { m = MatMul (x, w) y = Add (m, B) }",
+    near_miss={"[2,8,4]": "[16,4]"},
+)
+
+END_PADDED_POINTWISE = _fault(
+    kind="end-padded-pointwise",
+    message="{backend} drops the padding of a 1 x 1 convolution that is padded only at the end.",
+    trigger=OnKernel("Convolution", lambda k: len(k.inputs) == 1 and is_pointwise(k) and reads_end_padding(k)),
+    remedy=Suggestion("Pad the start by 1 too, and Slice the first row and column off the result."),
+    backends=("metal", "opencl-buffer"),
+    source=_METAL + "MetalConvolution1x1.mm",
+    ran_on=("opencl-buffer",),
+    example="g (float[1,8,8,8] x, float[8,8,1,1] W) => (y) { y = Conv <pads = [0,0,1,1]> (x, W) }",
+    near_miss={"0,0,1,1": "1,1,1,1"},
+)
+
+
+def _has_fifth_axis(kernel: Kernel) -> Detail:
+    shape = kernel.inputs[0].shape or ()
+    return prod(shape[4:]) > 1 and shape_text(shape)
+
+
+FIVE_AXIS_SCALE = _fault(
+    kind="five-axis-scale",
+    message="{backend} overlooks every axis after the fourth when it applies a factor to each channel.",
+    trigger=OnKernel(("Scale", "PReLU"), _has_fifth_axis),
+    remedy=Suggestion(
+        "Reshape the input to four axes, and restore its shape afterwards.",
+        pytorch="y = norm_2d(x.flatten(3)).view_as(x)",
+    ),
+    backends=("metal", "vulkan", "vulkan-buffer"),
+    source=_METAL + "MetalScale.mm",
+    ran_on=("vulkan", "vulkan-buffer"),
+    example="""g (float[1,2,4,4,4] x, float[2] Scale, float[2] Bias, float[2] Mean) => (y) <float[2] var = {1,2}> {
+        y = BatchNormalization <epsilon = 1e-5> (x, Scale, Bias, Mean, var) }""",
+    near_miss={"4,4,4]": "4,16]"},
+)
