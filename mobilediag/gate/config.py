@@ -52,6 +52,7 @@ class Settings:
     targets: tuple[TargetOptions, ...] = ()
     modes: TargetOptions = field(default_factory=dict)  # precision, memory and converter, for every target
     models: ModelPattern | None = None  # None for all
+    inputs: str | None = None  # a .npz or .npy file, as for --inputs
 
 
 @dataclass(frozen=True, eq=False)

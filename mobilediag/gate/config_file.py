@@ -24,7 +24,7 @@ from mobilediag.target import TargetOptions, parse_target
 _MODE_KEYS = ("precision", "memory", "converter")
 _TARGET_KEYS = ("backend", "mnn", *_MODE_KEYS)
 _LIMIT_TABLES = {rule.config_table: rule.name for rule in all_rules().values() if rule.config_table}
-_MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "thresholds", *_LIMIT_TABLES)
+_MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "inputs", "thresholds", *_LIMIT_TABLES)
 _KEYS = (*_MODEL_KEYS, "fail-on", "baseline", "models", "ignore")
 _IGNORE_KEYS = ("rule", "kind", "reason", "nodes", "models", "up-to", *_TARGET_KEYS)
 _DEEPEST_MISNAMED = 3  # as in [tool.poetry.mobilediag]
@@ -79,7 +79,7 @@ def _config(path: str, document: dict[str, Any]) -> Config | None:
         return None
     else:
         table = keyed(document, _KEYS, "")
-    settings = [_settings(table, "", None)]
+    settings = [_settings(table, "", None, folder)]
     models = table.get("models", {})
     if isinstance(models, list):
         models = {pattern: {} for pattern in _strings(models, "models")}
@@ -88,7 +88,7 @@ def _config(path: str, document: dict[str, Any]) -> Config | None:
         if {"onnx", "mnn"} & {key for key, value in typed(section, dict, where).items() if isinstance(value, dict)}:
             raise MobilediagError('a model\'s path needs quotes, as in [models."model.onnx"]')
         keyed(section, _MODEL_KEYS, where)
-        settings.append(_settings(section, f"{where}.", _pattern(pattern, folder)))
+        settings.append(_settings(section, f"{where}.", _pattern(pattern, folder), folder))
     entries = table.get("ignore", [])
     entries = [entries] if isinstance(entries, dict) else typed(entries, list, "ignore")
     return Config(
@@ -96,7 +96,7 @@ def _config(path: str, document: dict[str, Any]) -> Config | None:
         tuple(settings),
         tuple(_ignore(entry, f"ignore {number}", folder) for number, entry in enumerate(entries, 1)),
         cast(FailOn, chosen(table.get("fail-on", defaults.FAIL_ON), get_args(FailOn), "value", "fail-on")),
-        os.path.join(folder, _portable(typed(table["baseline"], str, "baseline"))) if "baseline" in table else None,
+        _file(table, "baseline", "", folder),
     )
 
 
@@ -119,11 +119,15 @@ def _portable(path: str) -> str:
     return path.replace("\\", "/")
 
 
+def _file(table: dict[str, Any], key: str, prefix: str, folder: str) -> str | None:
+    return os.path.join(folder, _portable(typed(table[key], str, prefix + key))) if key in table else None
+
+
 def _pattern(text: str, folder: str) -> ModelPattern:
     return ModelPattern.expand(_portable(text), folder)
 
 
-def _settings(table: dict[str, Any], prefix: str, models: ModelPattern | None) -> Settings:
+def _settings(table: dict[str, Any], prefix: str, models: ModelPattern | None, folder: str) -> Settings:
     thresholds = {}
     for rule, values in keyed(table.get("thresholds", {}), all_rules(), f"{prefix}thresholds").items():
         thresholds[rule] = _limits(values, rule, f"{prefix}thresholds.{rule}")
@@ -132,7 +136,8 @@ def _settings(table: dict[str, Any], prefix: str, models: ModelPattern | None) -
             thresholds[rule] = _limits(table[key], rule, prefix + key)
     target = _target(table, prefix)
     modes = {key: target.pop(key) for key in _MODE_KEYS if key in target}
-    return Settings(_sizes(table, prefix), thresholds, _targets(table, target, prefix), modes, models)
+    inputs = _file(table, "inputs", prefix, folder)
+    return Settings(_sizes(table, prefix), thresholds, _targets(table, target, prefix), modes, models, inputs)
 
 
 def _limits(values: object, rule: str, where: str) -> dict[str, int]:

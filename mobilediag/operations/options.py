@@ -1,8 +1,9 @@
 """Options and the project's configuration, resolved into models with their targets, sizes and thresholds."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from mobilediag.analysis import Thresholds
@@ -13,7 +14,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.gate.config import Config, Settings
 from mobilediag.gate.config_file import load_config
 from mobilediag.ir.sizes import DimsArg, ShapesArg, SizeError, Sizes, parse_sizes, resized
-from mobilediag.operations.loading import read_model
+from mobilediag.operations.loading import Observed, read_model, sized_by
 from mobilediag.operations.model_files import find_models
 from mobilediag.target import ConverterArg, Target, TargetOptions, parse_target
 
@@ -41,6 +42,16 @@ class ModelOptions:
     size_sources: Sequence[SizeSource]  # a later one overrides an earlier; the last is the command's own
     thresholds: Thresholds
     problem: str = ""  # why there is no file at `path`
+    inputs: str | None = None  # the configured file, unless the command gives sizes of its own
+
+    def at_inputs(self, given: Observed, read: Callable[[Sizes], T]) -> tuple[T, frozenset[SizeName]]:
+        """`at_sizes`, where the shapes of real inputs override the configuration's."""
+        *configured, own = self.size_sources
+        if not given:
+            return self.at_sizes(read)
+        arrays = SizeSource(Sizes({name: array.shape for name, array in given.items()}), shared=False)
+        with sized_by(given, own.sizes):
+            return replace(self, size_sources=[*configured, arrays, own]).at_sizes(read)
 
     def at_sizes(self, read: Callable[[Sizes], T]) -> tuple[T, frozenset[SizeName]]:
         """What `read` gives at the sizes of all sources together, and the shared names that the model doesn't have."""
@@ -79,10 +90,10 @@ class Options:
     thresholds: Thresholds
     target: TargetOptions
 
-    def for_models(self, paths: PathArg | Iterable[PathArg]) -> list[ModelOptions]:
+    def for_models(self, paths: PathArg | Iterable[PathArg], command: str = "scan") -> list[ModelOptions]:
         """Of files, folders and patterns; without any, of the models that the configuration names."""
         named = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        models = find_models(named or self._configured_models())
+        models = find_models(named or self._configured_models(command))
         return [self.for_model(path, problem, shared=len(models) > 1) for path, problem in models.items()]
 
     def for_model(self, path: str, problem: str = "", shared: bool = False) -> ModelOptions:
@@ -93,7 +104,21 @@ class Options:
             for rule, values in by_rule.items():
                 thresholds.setdefault(rule, {}).update(values)
         targets = dict(parse_target(**target) for target in self._targets(settings))
-        return ModelOptions(path, targets, [*sources, SizeSource(self.sizes, shared)], thresholds, problem)
+        inputs = next((each.inputs for each in reversed(settings) if each.inputs), None)
+        if inputs and (self.sizes.shapes or self.sizes.dims):
+            notice = f"The configured inputs, {inputs}, are not used, since --shape or --dim gives the sizes."
+            targets, inputs = {target: [*notices, notice] for target, notices in targets.items()}, None
+        return ModelOptions(path, targets, [*sources, SizeSource(self.sizes, shared)], thresholds, problem, inputs)
+
+    @contextmanager
+    def configured_sizes_named(self) -> Iterator[None]:
+        """An error about a size that nobody typed names the configuration, not an option."""
+        try:
+            yield
+        except SizeError as error:
+            if error.name in (*self.sizes.shapes, *self.sizes.dims) or not self.project.path:
+                raise
+            raise MobilediagError(f"{self.project.path} {error.problem}", error.path) from None
 
     def _targets(self, settings: Sequence[Settings]) -> list[TargetOptions]:
         targets: list[TargetOptions] = [{}]
@@ -106,9 +131,9 @@ class Options:
             targets = [target for target in targets if parse_target(**target)[0].backend == backend] or targets
         return [target | self.target for target in targets]
 
-    def _configured_models(self) -> list[str]:
+    def _configured_models(self, command: str) -> list[str]:
         if not (patterns := self.project.model_patterns):
-            raise MobilediagError("name a model or a folder to scan, as in `mobilediag scan model.onnx`")
+            raise MobilediagError(f"name a model or a folder to {command}, as in `mobilediag {command} model.onnx`")
         folder = os.path.dirname(self.project.path)
         return [path for pattern in patterns for path in pattern.matches or [os.path.join(folder, pattern.text)]]
 

@@ -83,6 +83,8 @@ def fix(
         memory=memory,
         converter=converter,
     )
+    if inputs is None:
+        inputs = options.for_model(path).inputs
     given = given_inputs(inputs)
     progress("Scanning the model")
     scanner, analysis, notices = configured(path, options, given)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError, faults_reported
+from mobilediag.operations.loading import Observed
 from mobilediag.operations.options import ModelOptions, SizeName
 from mobilediag.operations.scan import Extras, scan_target
 from mobilediag.results import ModelResult
@@ -33,6 +34,12 @@ class Job:
             return self.failure(model.problem)
         try:
             with faults_reported(model.path):
-                return JobResult(*model.at_sizes(partial(scan_target, model, self.target, self.extras, progress)))
+                extras = self.extras._replace(inputs=self.extras.inputs or model.inputs)
+                given: Observed = {}
+                if extras.inputs is not None:
+                    from mobilediag.runtime.inputs import load_inputs
+
+                    given = load_inputs(extras.inputs)
+                return JobResult(*model.at_inputs(given, partial(scan_target, model, self.target, extras, progress)))
         except MobilediagError as error:
             return self.failure(error.cause if error.path == model.path else str(error))

@@ -74,7 +74,8 @@ def scan_many(
     project, models = options.project, options.for_models(paths)
     compared = None if write_baseline is not None else project.baseline if baseline is None else baseline
     files = [model.path for model in models]
-    guard_outputs(models=files, reads=[compared, inputs], config=project, reports=outputs, baseline=write_baseline)
+    reads = [compared, inputs, *(model.inputs for model in models)]
+    guard_outputs(models=files, reads=reads, config=project, reports=outputs, baseline=write_baseline)
     accepted = _open_baseline(compared, write_baseline)
 
     extras = Extras(matrix, measure, inputs, timeout)

@@ -7,6 +7,7 @@ from mobilediag.base.progress import Progress
 from mobilediag.checks.support import engine_failure
 from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.ir.plan import Plan
+from mobilediag.operations.converter_options import converter_words
 from mobilediag.operations.scan.alignment import Pair, align, corrected
 from mobilediag.results import Finding, MeasuredRaster, Measurement
 from mobilediag.runtime.engine import Engine
@@ -56,7 +57,7 @@ def _trace(
         if complete != path:
             notices.append("The model's data file is missing, so it was measured with seeded weights.")
         progress(f"converting with MNN {engine.version}")
-        path = engine.convert(complete)
+        path = engine.convert(complete, options=converter_words(analysis.target.converter))
     else:
         require_weights(path)
     progress("tracing MNN's commands")
