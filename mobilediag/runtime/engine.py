@@ -59,7 +59,7 @@ class Engine:
         try:
             self.restart()
             if isinstance(error, MobilediagError) and Path(error.path or "").is_relative_to(self.folder):
-                self._require_room()  # which says more than the name of a scratch file
+                self.require_room()  # which says more than the name of a scratch file
         finally:
             self._folder.cleanup()
 
@@ -95,7 +95,7 @@ class Engine:
                 message = message.replace(folder + os.sep, "")
         return message
 
-    def _require_room(self, size: int = 0) -> None:
+    def require_room(self, size: int = 0) -> None:
         """A full folder makes the runtimes fail in ways that look like their own faults."""
         try:
             with tempfile.TemporaryFile(dir=self.folder, buffering=0) as probe:
@@ -123,7 +123,7 @@ class Engine:
             self.call(ConvertError, onnx_path, mnn_calls.convert, os.path.abspath(onnx_path), written, list(options))
         finally:
             # The converter doesn't check its writes. It also keeps a second copy of the weights here while it works.
-            self._require_room(sum(file.stat().st_size for file in self.folder.glob(f"{Path(written).name}*")))
+            self.require_room(sum(file.stat().st_size for file in self.folder.glob(f"{Path(written).name}*")))
         if mnn_path is None:
             return written
         for suffix in (".weight", ""):
@@ -163,7 +163,7 @@ class Engine:
         """Call a function of this package in the child. Whatever goes wrong is raised as `error`, naming `path`."""
         if not self._child or not self._child.alive:
             self.restart()
-            self._require_room()
+            self.require_room()
             self._child = ChildProcess(Path(self.scratch(".log")), self._mnn_path, self._python)
         child = self._child
         failure: Failure
@@ -182,7 +182,7 @@ class Engine:
             if raised in ("ImportError", "ModuleNotFoundError"):
                 raise MobilediagError(f"a runtime that this command needs can't be loaded: {result}")
             failure, happened, said = "failed", "failed", " ".join(result.split())
-        self._require_room()
+        self.require_room()
         stage, printed = child.last_words()
         if failure != "failed":
             self.restart()

@@ -10,7 +10,11 @@ from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.package import PackageEngine
 from mobilediag.runtime.protocol import TargetEngine
 from mobilediag.runtime.runs import Device
-from mobilediag.target import Target
+from mobilediag.runtime.tools.build import Build
+from mobilediag.runtime.tools.engine import ToolEngine
+from mobilediag.runtime.tools.phone import open_phone
+from mobilediag.runtime.tools.site import Site, ThisMachine
+from mobilediag.target import ALL_BACKENDS, Target
 
 _MNN_DEFAULT_THREADS, _MOST_THREADS = 4, 256
 
@@ -43,8 +47,15 @@ def open_engine(
     with ExitStack() as stack:
         engine: TargetEngine
         if tools is not None:
-            raise MobilediagError("--tools is not built yet")
-        if settings.config == Device().config and not python and mnn_path is None:
+            build = Build(tools)
+            preloaded = build.preloaded(ALL_BACKENDS[target.backend].api)
+            site: Site
+            if device is None:
+                site = ThisMachine(build, preloaded, host.timeout)
+            else:
+                site = stack.enter_context(open_phone(device, build, preloaded, host.timeout))
+            engine = ToolEngine(host, settings, build, site)
+        elif settings.config == Device().config and not python and mnn_path is None:
             engine = PackageEngine(host, settings, host)
         else:
             engine = PackageEngine(host, settings, stack.enter_context(host.another_process(python, mnn_path)))

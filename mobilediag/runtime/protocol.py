@@ -98,8 +98,12 @@ class TargetEngine(ABC):
         unchecked = self._vulkan_build()
         if target.stores_half and not half:
             unchecked.append("half precision, since this device computes in floats")
+        if run.passed_through == "text":
+            unchecked.append("more than six digits of each value, which is all that the tool writes before 3.5.0")
         if target.pinned and not (release and releases.resolve(release)[0] == target.mnn):
             unchecked.append(f"MNN {target.mnn}, the target's release")
+        if self.kind == "tools" and release and release != self.host.version:
+            unchecked.append(f"the converter of MNN {release}, since the installed one is {self.host.version}")
         if target.backend == "cpu" and machine.x86:
             unchecked.append("a phone's ARM kernels")
         modes = target.backend, target.precision, target.memory

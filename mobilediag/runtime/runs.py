@@ -24,8 +24,24 @@ _TUNING_NONE, _TUNING_WIDE = 1, 4
 @dataclass(frozen=True)
 class Run:
     outputs: dict[str, Array]  # MNN has only float32 and int32 for these, and its tool gives all as float32
-    seconds: float  # of this one cold run, without loading the model
+    seconds: float  # of one run, without loading the model; a cold one, but for the tool's
     api: Api | None = None  # None for onnxruntime
+    passed_through: Literal["float32", "text"] | None = None  # what rounded the outputs on their way to us
+
+    def outputs_like(self, expected: Feeds) -> dict[str, Array]:
+        """The outputs, with each integer that only that rounding keeps from the expected one put back."""
+        outputs = dict(self.outputs)
+        for name in outputs.keys() & expected.keys() if self.passed_through else ():
+            want, got = np.asarray(expected[name]), outputs[name]
+            if not want.size and got.shape == (0,):  # a text file tells no shape of an empty tensor
+                outputs[name] = np.zeros_like(want)
+            elif want.dtype.kind in "iu" and want.size == got.size:
+                want = want.reshape(got.shape)
+                rounded = as_held(want, "int32").astype(np.float32)
+                if self.passed_through == "text":
+                    rounded = np.char.mod("%g", rounded).astype(np.float32)
+                outputs[name] = np.where((rounded == got) & (want == as_held(want, "int32")), want, got.astype(float))
+        return outputs
 
 
 @dataclass(frozen=True)

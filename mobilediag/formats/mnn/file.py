@@ -1,7 +1,9 @@
 """A whole .mnn file: its inputs, outputs and subgraphs, with every failure turned into one line."""
 
 import mmap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from mobilediag.base.limits import MAX_NODES, MAX_RANK
 from mobilediag.base.phrases import listed
@@ -19,9 +21,35 @@ from mobilediag.ir.sizes import DeclaredShape, FreeAxis, ShapesDontFitError, Siz
 
 def read_mnn(path: str, sizes: Sizes | None = None, *, observed: Mapping[str, Array] | None = None) -> MnnModel:
     """`observed` holds tensors from a real run, by name. They settle the shapes that depend on data."""
+    with _decoding(path) as decoder:
+        return _read(decoder, path, sizes or Sizes(), observed or {})
+
+
+class Interface(NamedTuple):
+    """What it takes to call a model. It has no shapes, so a file that MNN can't resize has one too."""
+
+    inputs: list[Tensor]
+    outputs: list[str]
+    tensors: set[str]  # all that the main graph's ops write
+
+
+def read_interface(path: str) -> Interface:
+    with _decoding(path) as decoder:
+        stored = _main_graph(decoder, decoder.root("Net"))
+        parameters = [op["main"] for op in stored.ops if type_name(op) == "Input"]
+        inputs = [
+            Tensor(stored.names[place], None, held_as(entry["dtype"]), layout_named(entry["dformat"]))
+            for place, entry in zip(stored.inputs, parameters, strict=True)
+        ]
+        written = {stored.names[place] for op in stored.ops for place in op.get("outputIndexes", [])}
+        return Interface(inputs, list(dict.fromkeys(stored.names[place] for place in stored.outputs)), written)
+
+
+@contextmanager
+def _decoding(path: str) -> Iterator[Decoder]:
     with open_model(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
-            return _read(Decoder(data), path, sizes or Sizes(), observed or {})
+            yield Decoder(data)
         except (CorruptError, LookupError) as error:
             problem = error if isinstance(error, CorruptError) else "a part of it is missing"
             raise MobilediagError(f"not an MNN model, or a damaged or truncated one: {problem}", path) from None

@@ -61,7 +61,7 @@ def table_schema(table: str) -> tuple[list[_Field], Record]:
 
 
 class Decoder:
-    def __init__(self, data: mmap) -> None:
+    def __init__(self, data: mmap | bytes) -> None:
         self._data, self._size = data, len(data)
         self._layouts: dict[tuple[str, int], tuple[int, list[tuple[_Field, int]]]] = {}
         # A real file stores each thing once. One whose offsets share their targets could unfold without bound.

@@ -1,0 +1,52 @@
+"""Named arrays as a .mnn file of constants, which is how MNN saves and loads variables."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mobilediag.base.limits import is_possible
+from mobilediag.formats.mnn.encoder import encode_net, op_record
+from mobilediag.formats.mnn.wire import CorruptError, Decoder, Record
+
+# By element type: its name in the file, and the field of a Blob that holds it.
+_STORED = {
+    "float32": ("DT_FLOAT", "float32s"),
+    "int32": ("DT_INT32", "int32s"),
+    "int8": ("DT_INT8", "int8s"),
+    "uint8": ("DT_UINT8", "uint8s"),
+}
+DTYPES = tuple(_STORED)
+
+
+def encode_variables(arrays: Mapping[str, NDArray[Any]], layouts: Mapping[str, str] = {}) -> bytearray:
+    ops = []
+    for index, (name, array) in enumerate(arrays.items()):
+        data_type, field = _STORED[array.dtype.name]
+        blob = {"dims": array.shape, "dataFormat": layouts.get(name, "NCHW"), "dataType": data_type, field: array}
+        ops.append(op_record(name, "Const", [], index, "Blob", blob))
+    return encode_net(ops)
+
+
+def decode_variables(data: bytes) -> tuple[list[tuple[str, NDArray[Any]]], str]:
+    """The arrays in order, and the release that saved them, if it says. Raises CorruptError."""
+    if not data:
+        raise CorruptError("it is empty")
+    decoder = Decoder(data)
+    try:
+        net = decoder.root("Net")
+        arrays = [(op["name"], _array(data, op["main"])) for op in decoder.tables(net["oplists"])]
+    except LookupError:
+        raise CorruptError("a part of it is missing") from None
+    return arrays, net.get("extraInfo", {}).get("version", "")
+
+
+def _array(data: bytes, blob: Record) -> NDArray[Any]:
+    dtype, field = {name: (dtype, field) for dtype, (name, field) in _STORED.items()}[blob["dataType"]]
+    shape = tuple(blob.get("dims", ()))
+    start, length = blob.get(field, (0, 0))[:2]
+    if not is_possible(shape) or prod(shape) != length:
+        raise CorruptError("a tensor's values don't fill its shape")
+    return np.frombuffer(data, dtype, length, start).reshape(shape).copy()
