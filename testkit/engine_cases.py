@@ -39,7 +39,17 @@ CASES = {
     ),
     "branches": (parse(BRANCHING), {"x": X, "c": np.array(False)}, ()),
     "weight file": (onnx.load(SAMPLES / "healthy.onnx"), IMAGE, ("--saveExternalData",)),
-    "packed": (onnx.load(SAMPLES / "healthy.onnx"), IMAGE, ("--keepInputFormat=0",)),
+    "packed": (
+        parse("g (float[2,6,4,6] x) => (float[2,6,2,3] y) { y = MaxPool <kernel_shape=[2,2], strides=[2,2]> (x) }"),
+        {"x": np.random.default_rng(0).standard_normal((2, 6, 4, 6), np.float32)},
+        ("--keepInputFormat=0",),
+    ),
+    "empty": (
+        parse("g (float[N,3] x, float[2,3] k) => (y, z) { y = Neg (x)  z = Concat <axis=0> (x, k) }"),
+        {"x": X[:0], "k": X},
+        (),
+    ),
+    "no inputs": (parse("g () => (float[2] y) <float[2] k = {1, 2}> { y = Neg (k) }"), {}, ()),
 }
 
 
@@ -47,7 +57,9 @@ def check_case(engine, name):
     model, feeds, options = CASES[name]
     onnx.save(model, path := engine.host.scratch(".onnx"))
     expected = engine.host.run_onnx(path, feeds).outputs
-    actual = engine.run(engine.host.convert(path, options=options), feeds).outputs_like(expected)
+    actual = engine.run(file := engine.host.convert(path, options=options), feeds).outputs_like(expected)
+    if name == "packed":  # the package takes these through a Module, and the outputs through a Session
+        np.testing.assert_allclose(engine.tensors(file, feeds, ["y"])["y"], expected["y"], 1e-3)
     assert actual.keys() == expected.keys()
     for output, array in expected.items():
         tolerance = 1e-3 if array.dtype.kind == "f" else 0

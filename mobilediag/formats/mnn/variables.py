@@ -19,15 +19,26 @@ _STORED = {
     "uint8": ("DT_UINT8", "uint8s"),
 }
 DTYPES = tuple(_STORED)
+_PACK = 4
 
 
 def encode_variables(arrays: Mapping[str, NDArray[Any]], layouts: Mapping[str, str] = {}) -> bytearray:
     ops = []
     for index, (name, array) in enumerate(arrays.items()):
         data_type, field = _STORED[array.dtype.name]
-        blob = {"dims": array.shape, "dataFormat": layouts.get(name, "NCHW"), "dataType": data_type, field: array}
+        layout = layouts.get(name, "NCHW")
+        values = _packed(array) if layout == "NC4HW4" and array.ndim > 1 else array
+        blob = {"dims": array.shape, "dataFormat": layout, "dataType": data_type, field: values}
         ops.append(op_record(name, "Const", [], index, "Blob", blob))
     return encode_net(ops)
+
+
+def _packed(array: NDArray[Any]) -> NDArray[Any]:
+    """Groups of four channels outermost, then the batch and the plane, and a group's channels innermost."""
+    batch, channels, *plane = array.shape
+    groups = -(-channels // _PACK)
+    padded = np.pad(array.reshape(batch, channels, prod(plane)), [(0, 0), (0, groups * _PACK - channels), (0, 0)])
+    return padded.reshape(batch, groups, _PACK, prod(plane)).transpose(1, 0, 3, 2)
 
 
 def decode_variables(data: bytes) -> tuple[list[tuple[str, NDArray[Any]]], str]:

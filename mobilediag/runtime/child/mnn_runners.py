@@ -173,10 +173,12 @@ class ModuleRunner:
         self.feeds |= {name: arrays[source] for name, source in sources.items()}
 
     def copy_in(self) -> None:
-        self.vars = {
-            name: make_var(array, array.dtype.name, expr.NHWC if self.inputs[name].layout == "NHWC" else expr.NCHW)
-            for name, array in self.feeds.items()
-        }
+        self.vars = {}
+        for name, array in self.feeds.items():
+            layout = self.inputs[name].layout
+            var = make_var(array, array.dtype.name, expr.NHWC if layout == "NHWC" else expr.NCHW)
+            # A Module takes an input's bytes as they come, without a look at its layout.
+            self.vars[name] = expr.convert(var, expr.NC4HW4) if layout == "NC4HW4" else var
 
     def submit(self) -> None:
         outputs = self.module.forward([self.vars[name] for name in self.inputs])

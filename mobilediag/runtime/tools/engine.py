@@ -160,7 +160,7 @@ class ToolEngine(TargetEngine):
         return {tensor.name: as_held(np.asarray(feeds[tensor.name]), tensor.dtype) for tensor in interface.inputs}
 
     def _write_job(self, job: Path, inputs: Feeds, interface: Interface, wanted: Sequence[str]) -> None:
-        layouts = {tensor.name: "NHWC" for tensor in interface.inputs if tensor.layout == "NHWC"}
+        layouts = {tensor.name: tensor.layout for tensor in interface.inputs}  # a Module converts none
         names_only = dict.fromkeys(wanted, np.zeros((), np.float32))
         try:
             (job / "output").mkdir()

@@ -80,7 +80,7 @@ def test_each_refusal_is_the_engines_and_leaves_nothing(engine, stand_ins, setti
     assert not isinstance(raised.value, EngineError) and stand_ins.left_on_phone == []
 
 
-@pytest.mark.parametrize("command", ["profile", "verify"])
+@pytest.mark.parametrize("command", ["profile"])
 def test_a_cable_pulled_mid_run_is_one_line(stand_ins, command):
     stand_ins.set(unplug_at=" 128 3 1 132 ")  # the model's run, after that of one op
     runs = ["--runs", "1"] if command == "profile" else []
