@@ -39,11 +39,12 @@ def leading_pads(kernel: Kernel) -> tuple[int, ...]:
     return tuple(window.leading_pad(length, result) for window, length, result in window_axes(kernel))
 
 
-def reads_end_padding(kernel: Kernel) -> bool:
-    return any(
+def padded_ends(kernel: Kernel) -> list[bool]:
+    """Whether the last window reaches below the input, and whether it reaches past its right edge."""
+    return [
         (result - 1) * window.stride + window.span > window.leading_pad(length, result) + length
         for window, length, result in window_axes(kernel)
-    )
+    ]
 
 
 def is_dense(kernel: Kernel) -> bool:

@@ -3,8 +3,10 @@
 from functools import partial
 from math import prod
 
+from mobilediag.analysis import Analysis
+from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import is_pointwise, reads_end_padding
+from mobilediag.checks.faults.kernels import OnKernelInContext, is_dense, is_pointwise, padded_ends, windows_of
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
 from mobilediag.ir.nodes import input_shape
@@ -13,6 +15,7 @@ from mobilediag.results import Suggestion
 
 _METAL = BACKEND + "metal/"
 _fault = partial(Fault, rule="gpu-kernel")
+_PAD_BOTH_ENDS = Suggestion("Pad the start by one stride too, and Slice the first row and column off the result.")
 
 
 def _multiplies_a_vector(kernel: Kernel) -> Detail:
@@ -63,11 +66,33 @@ BATCHED_BIAS = _fault(
 END_PADDED_POINTWISE = _fault(
     kind="end-padded-pointwise",
     message="{backend} drops the padding of a 1 x 1 convolution that is padded only at the end.",
-    trigger=OnKernel("Convolution", lambda k: len(k.inputs) == 1 and is_pointwise(k) and reads_end_padding(k)),
-    remedy=Suggestion("Pad the start by 1 too, and Slice the first row and column off the result."),
+    trigger=OnKernel("Convolution", lambda k: len(k.inputs) == 1 and is_pointwise(k) and any(padded_ends(k))),
+    remedy=_PAD_BOTH_ENDS,
     backends=("metal", "opencl-buffer"),
     source=_METAL + "MetalConvolution1x1.mm",
     ran_on=("opencl-buffer",),
+    example="g (float[1,8,8,8] x, float[8,8,1,1] W) => (y) { y = Conv <pads = [0,0,1,1]> (x, W) }",
+    near_miss={"0,0,1,1": "1,1,1,1"},
+)
+
+
+def _pads_with_neighbours(analysis: Analysis, kernel: Kernel) -> Detail:
+    """In an image the next item of the batch lies below, and the next pack of channels to the right."""
+    if any(window.kernel != 1 or window.pad_before for window in windows_of(kernel)):
+        return None
+    (batch, channels, _), (below, beside, *_) = extent(kernel.inputs[0]), padded_ends(kernel)
+    checks_width = analysis.target.backend == "opencl-image" and not is_dense(kernel)
+    return (below and batch > 1) or (beside and channels > PACK and not checks_width)
+
+
+END_PADDED_IMAGE = _fault(
+    kind="end-padded-image",
+    message="{backend} reads other pixels in place of the padding of a 1 x 1 convolution padded only at the end.",
+    trigger=OnKernelInContext("Convolution", _pads_with_neighbours),
+    remedy=_PAD_BOTH_ENDS,
+    backends=("opencl-image", "vulkan"),
+    source=BACKEND + "vulkan/image/execution/VulkanConvolutionImpl.cpp",
+    ran_on=("opencl-image", "vulkan"),
     example="g (float[1,8,8,8] x, float[8,8,1,1] W) => (y) { y = Conv <pads = [0,0,1,1]> (x, W) }",
     near_miss={"0,0,1,1": "1,1,1,1"},
 )

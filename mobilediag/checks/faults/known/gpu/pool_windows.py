@@ -19,6 +19,7 @@ class _Axis(NamedTuple):
     kernel: int
     before: int  # the padding that windows cover
     after: int
+    is_global: bool  # one window under SAME, which takes in the whole axis wherever its padding goes
 
 
 def _axes(op: Op) -> list[_Axis]:
@@ -34,11 +35,11 @@ def _axes(op: Op) -> list[_Axis]:
         ends = (*pads[len(pads) // 2 :], 0) if pads else starts
     spatial = slice(1, -1) if op.inputs[0].layout == "NHWC" else slice(2, None)
     columns = (input_shape(op)[spatial], output_shape(op)[spatial], kernels, strides, starts, ends)
-    axes = []
+    axes, is_same = [], params.get("padType") == "SAME"
     for length, result, kernel, stride, start, end in zip(*columns, strict=False):
         overhang = max((result - 1) * stride + kernel - length, 0)
-        before, after = (overhang // 2, overhang) if params.get("padType") == "SAME" else (start, end)
-        axes.append(_Axis(length, kernel, before, max(min(after, overhang - before), 0)))
+        before, after = (overhang // 2, overhang) if is_same else (start, end)
+        axes.append(_Axis(length, kernel, before, max(min(after, overhang - before), 0), is_same and result == 1))
     return axes
 
 
@@ -72,7 +73,7 @@ PADDING_NOT_COUNTED = _fault(
 
 
 def _outgrows_plane(kernel: Kernel) -> Detail:
-    cut = (axis for axis in _axes(kernel.op) if axis.before and axis.kernel > axis.length)
+    cut = (axis for axis in _axes(kernel.op) if axis.before and axis.kernel > axis.length and not axis.is_global)
     return next((f"a kernel of {axis.kernel} on an axis of {axis.length}" for axis in cut), None)
 
 
@@ -89,7 +90,8 @@ KERNEL_OVER_PLANE = _fault(
 
 
 def _pads_start_implicitly(kernel: Kernel) -> Detail:
-    shift = max((axis.before for axis in _axes(kernel.op)), default=0) if kernel.params.get("padType") == "SAME" else 0
+    axes = _axes(kernel.op) if kernel.params.get("padType") == "SAME" else []
+    shift = max((axis.before for axis in axes if not axis.is_global), default=0)
     return shift > 0 and f"the windows start {shift} late"
 
 

@@ -14,7 +14,7 @@ from mobilediag.checks.faults.kernels import (
     is_pointwise,
     leading_pads,
     packs,
-    reads_end_padding,
+    padded_ends,
     window_axes,
     windows_of,
 )
@@ -114,7 +114,7 @@ BATCHED_CONVOLUTION = _fault(
 END_PADDED_CONVOLUTION = _fault(
     kind="end-padded-convolution",
     message="{backend} takes a convolution that is padded only at the end for an unpadded one.",
-    trigger=_on_tuned_kernels(lambda kernel: _starts_unpadded(kernel) and reads_end_padding(kernel)),
+    trigger=_on_tuned_kernels(lambda kernel: _starts_unpadded(kernel) and any(padded_ends(kernel))),
     severity="warning",
     effect="Wrong last rows and columns where tuning picks a kernel for unpadded input, and always with tuning off.",
     remedy=Suggestion("Pad the start by 1 too, and Slice the first row and column off the result."),
