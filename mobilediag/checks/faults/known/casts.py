@@ -5,6 +5,7 @@ from functools import partial
 from mobilediag.checks.faults.ranges import range_of
 from mobilediag.checks.faults.record import BACKEND, IMPORTER, MERGE_PASS, NO_FILE, NO_SESSION, ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
+from mobilediag.ir.nodes import is_float
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
 from mobilediag.results import Suggestion
@@ -31,10 +32,10 @@ def _types(cast: Node) -> tuple[str, str]:
 
 
 def _loses_fractions(cast: Node) -> Detail:
-    before, after = _types(cast)
-    if after != "bool" or not before:
-        return None
-    low, high, whole = range_of(cast.input(0))
+    source = cast.input(0)
+    if _types(cast)[1] != "bool" or not is_float(source) or (source and source.constant and source.data is None):
+        return None  # a constant too large to read is a stored mask
+    low, high, whole = range_of(source)
     return not whole and low < 1 and high > -1 and "values between -1 and 1 become false"
 
 
@@ -76,9 +77,16 @@ WIDE_BOOL = _to_bool(
 )
 
 
+def _is_removed(node: Node) -> bool:
+    before, after = _types(node)
+    return node.op_type == "Identity" or (node.op_type == "Cast" and before == after)
+
+
 def _casts_input_to_bytes(cast: Node) -> Detail:
-    source = cast.input(0)
-    return _types(cast)[1] == "uint8" and source is not None and not source.producer and not source.constant
+    source = cast.input(0) if _types(cast)[1] == "uint8" else None
+    while source and source.producer and _is_removed(source.producer):
+        source = source.producer.input(0)
+    return source is not None and not source.producer and not source.constant
 
 
 INPUT_TO_UINT8 = _fault(
@@ -87,7 +95,7 @@ INPUT_TO_UINT8 = _fault(
     message="MNN's converter crashes on a Cast of an input to uint8.",
     trigger=OnNode("Cast", _casts_input_to_bytes, needs_shapes=False),
     effect=NO_FILE,
-    remedy=Suggestion("Cast to int32 first.", "y = Cast<to=2>(Cast<to=6>(x))", "y = x.int().byte()"),
+    remedy=Suggestion("Put any op between them.", "y = Cast<to=2>(Abs(x))", "y = x.abs().byte()"),
     since="3.0.0",
     source=MERGE_PASS + "ConvDeQuantizeLinearFuseToConvInt8.cpp",
     example="g (int32[4,8] x) => (y) { y = Cast <to = 2> (x) }",

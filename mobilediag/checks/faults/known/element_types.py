@@ -158,7 +158,7 @@ FLOAT_ONE_HOT = _fault(
     effect=WRONG_OR_FAILS,
     remedy=Suggestion("Cast both to int64."),
     source=ONNX_PASS + "OnnxOneHot.cpp",
-    example="""g (int64[8] x) => (y) <int64 depth = {5}, float[2] values = {0,1}> {
+    example="""g (int64[8] x) => (y) <int64 depth = {5}, int64[2] values = {0,1}> {
         c = Cast <to = 1> (x) y = OneHot <axis = 1> (c, depth, values) }""",
     near_miss={"to = 1": "to = 7"},
 )

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, ON_X86, ONNX_PASS, SHAPES, Fault
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, ONNX_PASS, SHAPES, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, operand, type_of
 from mobilediag.ir.source import Node
@@ -140,7 +140,6 @@ UNIQUE_UNSORTED = _unique(
     remedy=Suggestion("Sort the result with a TopK."),
     since="3.0.0",
     fixed_in="3.6.0",
-    ran_on=ON_X86,
 )
 
 UNIQUE_SORTED = _unique(
@@ -150,7 +149,6 @@ UNIQUE_SORTED = _unique(
     since="3.6.0",
     example="g (int64[32] x) => (y) { y = Unique <sorted = 0> (x) }",
     near_miss={"sorted = 0": "sorted = 1"},
-    ran_on=ON_X86,
 )
 
 UNIQUE_AXIS = _unique(
@@ -161,7 +159,6 @@ UNIQUE_AXIS = _unique(
     source=IMPORTER + "UniqueOnnx.cpp",
     example="g (int64[8,2] x) => (y) { y = Unique <axis = 0> (x) }",
     near_miss={"<axis = 0> ": "", "[8,2]": "[16]"},
-    ran_on=ON_X86,
 )
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.record import BACKEND, FAILS, GEOMETRY, ON_ARM, ONNX_PASS, SHAPES, Fault
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, ON_ARM, ONNX_PASS, SHAPES, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
@@ -43,9 +43,9 @@ def _lacks_attributes(node: Node) -> Detail:
 
 BARE_POOL = _fault(
     kind="bare-pool",
-    message="MNN crashes on a pool that leaves out its strides, or in 3-D its pads.",
+    message="MNN takes missing strides of a pool for 0, and crashes on a 3-D one without pads.",
     trigger=OnNode(_POOLS, _lacks_attributes),
-    effect=FAILS,
+    effect=WRONG_OR_FAILS,
     example="g (float[1,4,9,9] x) => (y) { y = MaxPool <kernel_shape = [3,3]> (x) }",
     near_miss={"[3,3]>": "[3,3], strides = [1,1]>"},
 )

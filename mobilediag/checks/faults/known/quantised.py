@@ -7,6 +7,7 @@ from math import prod
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.record import (
     MERGE_PASS,
+    NO_FILE,
     NO_OUTPUT,
     ON_ARM,
     ONNX_PASS,
@@ -15,7 +16,7 @@ from mobilediag.checks.faults.record import (
     Fault,
 )
 from mobilediag.checks.faults.triggers import Blame, ByConverter, Detail, InModel, OnNode
-from mobilediag.ir.nodes import input_shape
+from mobilediag.ir.nodes import input_shape, operands
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.results import Suggestion
@@ -28,7 +29,8 @@ _MOST_NODES = 16  # how far a tensor is followed, which keeps a contrived chain 
 _AS_FLOATS = Suggestion("Store these weights as floats, and quantise with MNN's --weightQuantBits.")
 _PAIR = """g (float[{}] x, float[8,8] W) => (y) <float scale = {{0.01}}, int8 zero = {{0}}> {{
         q = QuantizeLinear (x, scale, zero) d = DequantizeLinear (q, scale, zero) y = {} }}"""
-_PRODUCT = """g (float[{}] x, int8[512,8] W) => (y) <int8{} zero = {{{}}}, float[8] step = {{1,1,1,1,2,2,2,2}}> {{
+_STEPS, _ZEROS = "float[8] step = {1,1,1,1,2,2,2,2}", "int8[8] zero = {0,0,0,0,0,0,0,0}"
+_PRODUCT = """g (float[1,4,512] x, int8[512,8] W) => (y) <{}> {{
         q, scale, shift = DynamicQuantizeLinear (x) p = MatMulInteger (q, W, shift, zero)
         f = Cast <to = 1> (p) both = Mul (scale, step) y = Mul (f, both) }}"""
 # Converters before 3.0.0 treat these ops in another way, which has not been measured.
@@ -202,6 +204,37 @@ SCALAR_ZERO_POINT = _fault(
     effect=WRONG_OR_FAILS,
     fixed_in="3.1.2",
     source=MERGE_PASS + "MergeDynamicQuantV1.cpp",
-    example=_PRODUCT.format("1,4,512", "", "0"),
-    near_miss={"int8 zero = {0}": "int8[8] zero = {0,0,0,0,0,0,0,0}"},
+    example=_PRODUCT.format("float step = {2}, int8 zero = {0}"),
+    near_miss={"float step = {2}, int8 zero = {0}": f"{_STEPS}, {_ZEROS}"},
+)
+
+
+def _weight_scales(product: Node) -> Iterator[Value]:
+    """After the product come a Cast, and a Mul by the two scales' own product."""
+    for cast in product.outputs[0].consumers:
+        for scaled in (each for each in cast.outputs[0].consumers if each.op_type == "Mul"):
+            for factor in operands(scaled):
+                maker = factor.producer if isinstance(factor, Value) else None
+                if maker and maker.op_type == "Mul":
+                    yield from (each for each in maker.inputs if each and each.constant)
+
+
+def _has_unmatched_zero_point(node: Node) -> Detail:
+    for scale in _weight_scales(node):
+        if not node.input(3):
+            return "no zero point"
+        if len(scale.shape or ()) != len(input_shape(node, 3)):
+            return f"zero points {shape_text(input_shape(node, 3))} with scales {shape_text(scale.shape)}"
+    return None
+
+
+UNMATCHED_ZERO_POINT = _fault(
+    kind="unmatched-zero-point",
+    message="MNN's converter needs a zero point for each scale of a MatMulInteger's weights.",
+    trigger=OnNode("MatMulInteger", _has_unmatched_zero_point),
+    effect=NO_FILE,
+    remedy=Suggestion("Give the zero points the shape of the scales, even if they are all 0."),
+    source=MERGE_PASS + "MergeDynamicQuantV1.cpp",
+    example=_PRODUCT.format(f"{_STEPS}, int8 zero = {{0}}"),
+    near_miss={"int8 zero = {0}": _ZEROS},
 )

@@ -21,7 +21,7 @@ _LAYERS = ("LSTM", "GRU", "RNN")
 _USUAL_ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 _LSTM = """g (float[5,5,4] x, float[1,12,4] W, float[1,12,3] R, float[1,24] B{}) => (y) {{
         {} = LSTM <hidden_size = 3{}> (x, W, R, B{}) }}"""
-_fault = partial(Fault, rule="ignored-attribute", source=ONNX_PASS + "OnnxLSTMMerge.cpp", ran_on=ON_X86)
+_fault = partial(Fault, rule="ignored-attribute", source=ONNX_PASS + "OnnxLSTMMerge.cpp", ran_on=ON_ARM)
 
 REVERSE_DIRECTION = _fault(
     kind="reverse-direction",
@@ -39,6 +39,7 @@ BATCH_FIRST = _fault(
     remedy=Suggestion("Transpose the sequence to the front, and leave the attribute out."),
     example=_LSTM.format("", "y, h, c", ", layout = 1", ""),
     near_miss={"layout = 1": "layout = 0"},
+    ran_on=ON_X86,
 )
 
 SHORT_LSTM = _fault(
@@ -90,7 +91,6 @@ CELL_ATTRIBUTE = _fault(
     message="MNN ignores or refuses an attribute of {op} that changes its cell.",
     trigger=OnNode(_LAYERS, _has_own_cell, needs_shapes=False),
     remedy=Suggestion("Write the cell out in a Loop."),
-    ran_on=ON_ARM,
     example=_LSTM.format("", "y, h, c", ", clip = 0.5", ""),
     near_miss={", clip = 0.5": ""},
 )
@@ -108,7 +108,6 @@ SEQUENCE_LENGTHS = _fault(
     effect="Wrong states and results for each sequence that is shorter than the longest.",
     severity="warning",
     remedy=Suggestion("Run one sequence at a time, cut to its length."),
-    ran_on=ON_ARM,
     example=_LSTM.format(", int32[5] lengths", "y, h, c", "", ", lengths"),
     near_miss={", int32[5] lengths": "", ", lengths": ""},
 )
@@ -121,7 +120,6 @@ UNNAMED_SEQUENCE = _fault(
     effect=WRONG_OR_FAILS,
     remedy=Suggestion("Name both outputs, even if nothing reads the first.", "y, h = GRU(...)"),
     source=IMPORTER + "onnxConverter.cpp",
-    ran_on=ON_ARM,
     example='g (float[5,2,4] x, float[1,3,4] W, float[1,3,3] R) => (h) { "", h = RNN <hidden_size = 3> (x, W, R) }',
     near_miss={'""': "y"},
 )

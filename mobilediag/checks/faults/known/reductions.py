@@ -146,7 +146,6 @@ NORM_POSITIVE_AXIS = _layer_norm(
     fixed_in="3.1.3",
     example="g (float[2,4,8] x, float[4,8] S) => (y) { y = LayerNormalization <axis = 1> (x, S) }",
     near_miss={"axis = 1": "axis = 2", "[4,8] S": "[8] S"},
-    ran_on=ON_X86,
 )
 
 
