@@ -54,8 +54,8 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--python", required=True, type=shlex.split)
     parser.add_argument("--backend", default="cpu")
-    parser.add_argument("--graphs", type=int, default=280)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--graphs", type=int, default=420)
+    parser.add_argument("--seed", type=int, default=11)
     options = parser.parse_args()
     target, counts = Target(options.backend, precision="low"), Counter()
     with Engine() as engine, open_engine(engine, target, python=options.python, tuned=False) as real_half:

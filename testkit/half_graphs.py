@@ -48,7 +48,7 @@ class Draw:
 
 
 def convolutions(d: Draw) -> str:
-    gain, width, kernel = d.magnitude(0.02, 150), d.pick(8, 16, 24), d.pick(1, 3, 5)
+    gain, width, kernel = d.magnitude(0.02, 500), d.pick(8, 16, 24), d.pick(1, 3, 5)
     pads, act = f"pads = {[kernel // 2] * 4}", d.pick("Relu", "HardSwish", "Identity", "LeakyRelu")
     return f"""a = Conv <{pads}> ({d.input(d.normal(1, 3, 20, 20))}, {d.weights(width, 3, kernel, kernel, gain=gain)})
         b = {act} (a)  c = Conv <{pads}, group = {width}> (b, {d.weights(width, 1, kernel, kernel, gain=gain)})
@@ -63,7 +63,7 @@ def batch_norm(d: Draw) -> str:
 
 
 def perceptron(d: Draw) -> str:
-    width, scale = d.pick(64, 256, 1024), d.magnitude(1, 3e5)
+    width, scale = d.pick(64, 256, 1024), d.magnitude(10, 1e6)
     return f"""a = MatMul ({d.input(d.normal(4, 32) * scale)}, {d.weights(32, width, fan_in=32)})
         b = {d.pick("Relu", "Abs", "Elu")} (a)  y = MatMul (b, {d.weights(width, 16, fan_in=width)})"""
 
@@ -99,7 +99,7 @@ def norm(d: Draw) -> str:
 
 
 def plane(d: Draw) -> str:
-    side = int(d.magnitude(7, 260))
+    side = int(d.magnitude(14, 300))
     x = d.input((d.normal(1, 4, side, side) + d.pick(0.5, 2)) * d.magnitude(0.1, 30))
     window = f"AveragePool <kernel_shape = {[side // 2] * 2}, strides = {[side // 2] * 2}>"
     total = f"y = ReduceSum ({x}, {d.constant([2, 3], 'int64')})"
@@ -108,7 +108,7 @@ def plane(d: Draw) -> str:
 
 
 def exponential(d: Draw) -> str:
-    x = d.input(d.normal(4, 50) * d.magnitude(0.3, 30))
+    x = d.input(d.normal(4, 50) * d.magnitude(0.5, 50))
     return d.pick(
         f"y = Softplus ({x})",
         f"s = Softplus ({x})  t = Tanh (s)  y = Mul ({x}, t)",
@@ -156,7 +156,7 @@ def resampling(d: Draw) -> str:
 
 
 def running_sum(d: Draw) -> str:
-    steps = d.input(d.random.uniform(0, 1, (2, int(d.magnitude(16, 20000)))))
+    steps = d.input(d.random.uniform(0, 1, (2, int(d.magnitude(100, 60000)))))
     return f"y = CumSum ({steps}, {d.constant(1, 'int64')})"
 
 
