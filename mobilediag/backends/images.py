@@ -25,19 +25,31 @@ def _packs(channels: int) -> int:
     return -(-channels // PACK)
 
 
-def _tensor_image(tensor: Tensor) -> Image:
+class ImageAxes(NamedTuple):
+    """The four lengths by which a tensor of any rank is laid out in an image."""
+
+    batch: int
+    channels: int
+    height: int
+    width: int
+
+
+def image_axes(tensor: Tensor) -> ImageAxes:
     shape = tensor.shape or ()
     first, second, third, *rest = (1, *shape, 1) if len(shape) == 1 else (*shape, 1, 1, 1)
     if tensor.layout == "NHWC" and len(shape) > 2:
-        height, width, channels = second, third, prod(rest)
-    else:
-        channels, height, width = second, third, prod(rest)
-    return Image("tensor", shape, width * _packs(channels), first * height)
+        return ImageAxes(first, prod(rest), second, third)
+    return ImageAxes(first, second, third, prod(rest))
+
+
+def tensor_image(tensor: Tensor) -> Image:
+    batch, channels, height, width = image_axes(tensor)
+    return Image("tensor", tensor.shape or (), width * _packs(channels), batch * height)
 
 
 def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
     tensors = (*command.inputs, *command.outputs)
-    yield from (_tensor_image(each) for each in tensors if traits.images == "every-tensor" or each.layout == "NC4HW4")
+    yield from (tensor_image(each) for each in tensors if traits.images == "every-tensor" or each.layout == "NC4HW4")
     if not isinstance(command, Kernel):
         return
     if command.type == "Convolution":

@@ -159,6 +159,8 @@ def _loop_refusal(loop: Loop, traits: BackendTraits) -> str:
     single_step = form == "cumulative" and loop.iterations == 1 and "single-step" in traits.loops
     if form not in traits.loops and not single_step:
         return _LOOP_FORMS[form]
+    if "integer-arithmetic" in traits.refusals and loop.inputs[-1].dtype != "float32":
+        return f"{_LOOP_FORMS[form]} of integers"
     if loop.commands > 1 and "several-commands" not in traits.loops:
         return "a Loop of several commands"
     if loop.operation in traits.refused_kinds and "any-kind" not in traits.loops:

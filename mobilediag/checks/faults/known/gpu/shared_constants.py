@@ -1,0 +1,96 @@
+"""A constant that both the CPU and the GPU read."""
+
+from collections.abc import Hashable, Iterator
+
+from mobilediag.analysis import Analysis
+from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
+from mobilediag.checks.faults.known.gpu.dataflow import small_constant
+from mobilediag.checks.faults.record import Fault
+from mobilediag.checks.faults.triggers import Blame, Trigger
+from mobilediag.convert.net import NetTensor
+from mobilediag.ir.graph import Tensor
+from mobilediag.ir.ops import OpClass, onnx_ops
+from mobilediag.ir.plan import Command
+from mobilediag.ir.source import Value
+from mobilediag.results import Suggestion
+
+# Of these ops, the operands that are data. MNN keeps the others on the CPU, since shapes follow from them.
+_DATA_OPERANDS = {"TopKV2": (0,), "OneHot": (0, 2, 3), "Range": (), "Interp": (0,), "Reduction": (0,)}
+
+
+def _identity(tensor: Tensor) -> Hashable:
+    """The converter stores equal constants once."""
+    data = small_constant(tensor) if isinstance(tensor, NetTensor) else None
+    return tensor if data is None else (tensor.shape, *data.ravel().tolist(), tensor.dtype)
+
+
+def _is_stored(tensor: Tensor, computed: set[Tensor]) -> bool:
+    return tensor.folded if isinstance(tensor, NetTensor) else tensor.data is not None and tensor not in computed
+
+
+def _sizing_constants(analysis: Analysis) -> set[Hashable]:
+    """Those that MNN needs while it resizes, and so never moves to the GPU."""
+    read_as_data = {tensor for command in analysis.plan.commands for tensor in command.inputs}
+    found = set()
+    for op in analysis.graph.walk():
+        folds = all(tensor.constant for tensor in op.outputs)
+        for place, tensor in enumerate(op.inputs):
+            is_data = tensor in read_as_data and place in _DATA_OPERANDS.get(op.type, (place,))
+            if tensor.constant and (folds or not (is_data or tensor.dtype == "float32")):
+                found.add(_identity(tensor))
+    return found | set(_in_shape_arithmetic(analysis))
+
+
+def _in_shape_arithmetic(analysis: Analysis) -> Iterator[Hashable]:
+    """The converted graph leaves out the ops on shapes, which the real file keeps if an axis is free."""
+    if not analysis.source or not analysis.model.free_axes:
+        return
+    measured: set[Value] = set()
+    for node in analysis.source.graph.walk():
+        operands = [value for value in node.inputs if value]
+        if node.op_type in onnx_ops(OpClass.SHAPE):
+            measured.update(node.outputs)
+        elif all(value.constant for value in operands) and measured.intersection(operands):
+            measured.update(node.outputs)
+            for value in operands:
+                if value not in measured and value.shape in ((), (1,)) and (data := value.data) is not None:
+                    yield value.shape, data.item(), "float32" if data.dtype.kind == "f" else "int32"
+
+
+class _MovedAfterUse(Trigger):
+    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
+        if on_cpu or not analysis.totals.on_cpu:
+            return
+        computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
+        first_reader: dict[Hashable, Command] = {}
+        moved: dict[Hashable, Blame] = {}
+        for command in analysis.plan.commands:
+            for tensor in command.inputs:
+                if tensor.constant and _is_stored(tensor, computed):
+                    first = first_reader.setdefault(key := _identity(tensor), command)
+                    if analysis.costs[first].refusal and not analysis.costs[command].refusal:
+                        data = small_constant(tensor) if tensor.size == 1 else None
+                        named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
+                        detail = f"the constant {named}, which {command.op.origin} then reads on the GPU"
+                        moved.setdefault(key, Blame(first.op, detail))
+        kept = _sizing_constants(analysis) if moved else ()
+        yield from (blame for key, blame in moved.items() if key not in kept)
+
+
+MOVED_CONSTANT = Fault(
+    kind="moved-constant",
+    rule="gpu-kernel",
+    message="This {op} falls back to the CPU, and MNN then moves one of its constants to the GPU for a later op.",
+    trigger=_MovedAfterUse(),
+    effect="The first run crashes, as the op on the CPU reads a null pointer.",
+    remedy=Suggestion(
+        "Give this op a constant of its own. The converter merges equal ones, so change its shape, as from [] to [1]."
+    ),
+    backends=("metal", *ANDROID_GPUS),
+    source="source/core/WrapExecution.cpp",
+    ran_on=ANDROID_GPUS,
+    example="""g (int32[1,8] x) => (y) <int32 a = {1}, int32 b = {1}> {
+        c = BitwiseAnd (x, a) y = Concat <axis = 0> (c, b) }""",
+    near_miss={"int32 a =": "int32[1] a ="},
+)

@@ -1,0 +1,99 @@
+"""ArgMax and LayerNorm in buffer mode, whose threads share a row."""
+
+from functools import partial
+from math import prod
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.known.gpu.backends import IN_HALF
+from mobilediag.checks.faults.known.gpu.dataflow import InContext, dataflow
+from mobilediag.checks.faults.record import BACKEND, Fault
+from mobilediag.checks.faults.triggers import Detail, OnKernel
+from mobilediag.geometry.patterns import collapse_around
+from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.results import Suggestion
+
+_KERNELS = BACKEND + "opencl/execution/cl/"
+_SEARCHES = ("ArgMax", "ArgMin")
+_fault = partial(
+    Fault,
+    rule="gpu-kernel",
+    backends=("opencl-buffer",),
+    ran_on=("opencl-buffer",),
+    source=_KERNELS + "argmax_buf.cl",
+)
+
+
+def _searched(search: Kernel | Loop) -> tuple[int, int, int]:
+    """The lengths before the axis, along it and after it."""
+    return collapse_around(search.inputs[0].shape or (1,), search.op.params.get("axis", 0))
+
+
+def _skips_columns(search: Kernel) -> Detail:
+    inner = _searched(search)[2]
+    return inner > 4 and inner % 4 == 0 and f"{inner:,} values after the axis"
+
+
+PARTIAL_ARGMAX = _fault(
+    kind="partial-argmax",
+    message="In buffer mode, OpenCL computes a quarter of this {op}, as the axes after it hold a multiple of 4 values.",
+    trigger=OnKernel(_SEARCHES, _skips_columns),
+    remedy=Suggestion("Transpose the axis to the end first.", pytorch="x.permute(0, 2, 3, 1).argmax(-1)"),
+    since="2.9.5",
+    example="g (float[1,5,4,4] x) => (y) { y = ArgMax <axis = 1> (x) }",
+    near_miss={"y = ArgMax <axis = 1> (x)": "t = Transpose <perm = [0,2,3,1]> (x) y = ArgMax <axis = 3> (t)"},
+)
+
+
+def _searches_whole_numbers(search: Kernel | Loop, analysis: Analysis) -> Detail:
+    """Floats seldom tie, unless they are cast from integers."""
+    source = search.inputs[0]
+    cast = dataflow(analysis).computed_by(source)
+    return _searched(search)[1] >= 4 and (cast.inputs[0] if cast and cast.type == "Cast" else source).dtype != "float32"
+
+
+TIED_ARGMAX = _fault(
+    kind="tied-argmax",
+    message="In buffer mode, OpenCL's {op} doesn't take the first of equal values.",
+    trigger=InContext(_SEARCHES, _searches_whole_numbers),
+    effect="The index of another, equal value wherever the extreme occurs more than once.",
+    severity="warning",
+    remedy=Suggestion("Cast to float, and break the ties with a ramp of less than 1 along the axis."),
+    since="2.8.4",
+    example="g (int32[8,40] x, float[40] Ramp) => (y) { f = Cast <to = 1> (x) y = ArgMax <axis = 1> (f) }",
+    near_miss={"f = Cast <to = 1> (x)": "c = Cast <to = 1> (x) f = Add (c, Ramp)"},
+)
+
+HALF_ARGMAX = _fault(
+    kind="half-argmax",
+    message="In buffer mode, OpenCL's {op} reads each integer as two half-precision floats.",
+    trigger=OnKernel(_SEARCHES, lambda search: search.inputs[0].dtype == "int32" and _searched(search)[1] > 1),
+    remedy=Suggestion("Cast to float first. In half precision that is exact up to 2,048."),
+    precisions=IN_HALF,
+    since="2.8.4",
+    ran_on=(),
+    example="g (int32[8,3] x) => (y) { y = ArgMax <axis = 1> (x) }",
+    near_miss={"y = ArgMax <axis = 1> (x)": "f = Cast <to = 1> (x) y = ArgMax <axis = 1> (f)"},
+)
+
+
+def _tail_is_on_later_thread(norm: Kernel) -> Detail:
+    """A power of two of threads, at most 256, take four values each in turn. The next in turn takes the rest."""
+    shape, groups = norm.inputs[0].shape or (), norm.params.get("group", 1)
+    length = prod(shape[1:]) // groups if groups > 1 else prod(shape[len(shape) - len(norm.params.get("axis") or ()) :])
+    packs, rest = divmod(length, 4)
+    threads = min(1 << max(packs.bit_length() - 1, 0), 256)
+    return norm.inputs[0].layout != "NC4HW4" and rest > 0 and packs % threads > 0 and f"rows of {length:,}"
+
+
+RAGGED_NORM = _fault(
+    kind="ragged-norm",
+    message="In buffer mode, a software device miscompiled OpenCL's normalisation of rows that are no multiple of 4.",
+    trigger=OnKernel("LayerNorm", _tail_is_on_later_thread),
+    effect="Wrong values with PoCL's default vectoriser. The source is sound, and no phone is known to show it.",
+    severity="warning",
+    remedy=Suggestion("Check it on a phone with `verify --device`, or make the rows a multiple of 4."),
+    since="3.2.0",
+    source=_KERNELS + "layernorm_buf.cl",
+    example="g (float[2,4,7,7] x, float[4] S, float[4] B) => (y) { y = InstanceNormalization (x, S, B) }",
+    near_miss={"7,7": "8,8"},
+)

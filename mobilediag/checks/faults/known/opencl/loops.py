@@ -1,0 +1,84 @@
+"""Loops whose strides and offsets OpenCL's kernels don't follow."""
+
+from functools import partial
+
+from mobilediag.checks.faults.known.gpu.backends import OPENCL
+from mobilediag.checks.faults.record import BACKEND, Fault
+from mobilediag.checks.faults.triggers import Detail, OnLoop
+from mobilediag.ir.plan import Loop
+from mobilediag.results import Suggestion
+
+_fault = partial(
+    Fault,
+    rule="gpu-kernel",
+    backends=OPENCL,
+    ran_on=OPENCL,
+    since="3.4.0",
+    source=BACKEND + "opencl/execution/cl/loop.cl",
+)
+
+
+def _sums_backwards(loop: Loop) -> Detail:
+    return loop.kind == "cumulative" and bool(loop.op.params.get("reverse")) and not loop.op.params.get("exclusive")
+
+
+BACKWARD_SUM = _fault(
+    kind="backward-sum",
+    message="OpenCL leaves the last element out of a CumSum in reverse.",
+    trigger=OnLoop(_sums_backwards),
+    remedy=Suggestion("Make it exclusive, and add the input.", "y = Add(CumSum<reverse=1, exclusive=1>(x, axis), x)"),
+    since="3.1.3",
+    example="g (float[3,5,4] x) => (y) <int64 axis = {1}> { y = CumSum <reverse = 1> (x, axis) }",
+    near_miss={"y = CumSum <": "s = CumSum <exclusive = 1, ", "axis) }": "axis) y = Add (s, x) }"},
+)
+
+
+def _multiplies_state(loop: Loop) -> bool:
+    """A first step from no state reads only the gates."""
+    return loop.kind == "recurrent" and loop.op.type in ("LSTM", "RNN") and loop.iterations > 0 and len(loop.inputs) > 1
+
+
+def _has_batched_state(loop: Loop) -> Detail:
+    *_, batch, _ = (1, 1, *(loop.outputs[0].shape or ()))
+    return _multiplies_state(loop) and batch > 1 and f"batch of {batch}"
+
+
+_RNN = """g (float[3,2,4] x, float[1,8,4] W, float[1,8,8] R, float[1,16] B) => (y, last) {
+        y, last = RNN <hidden_size = 8> (x, W, R, B) }"""
+
+BATCHED_STATE = _fault(
+    kind="batched-state",
+    message="OpenCL writes the product of a recurrent layer's state transposed, which mixes up the items of a batch.",
+    trigger=OnLoop(_has_batched_state, hidden_by_batch=_multiplies_state),
+    remedy=Suggestion("Run one sequence at a time."),
+    example=_RNN,
+    near_miss={"[3,2,4]": "[3,1,4]"},
+)
+
+
+def _steps_backwards(loop: Loop) -> Detail:
+    directions = (loop.outputs[0].shape or ())[1:2]
+    return loop.kind == "recurrent" and loop.op.type == "RNN" and loop.iterations > 1 and directions == (2,)
+
+
+BACKWARD_STEPS = _fault(
+    kind="backward-steps",
+    message="OpenCL writes only the first two steps of the backward direction of an RNN.",
+    trigger=OnLoop(_steps_backwards),
+    remedy=Suggestion("Run the backward direction as a forward RNN, on the reversed sequence."),
+    example=_RNN.replace("[3,2,", "[3,1,").replace("[1,", "[2,").replace("8>", '8, direction = "bidirectional">'),
+    near_miss={"[2,": "[1,", "bidirectional": "forward"},
+)
+
+INTEGER_SCATTER = _fault(
+    kind="integer-scatter",
+    message="In buffer mode, OpenCL reads the integers of a scatter with a reduction as floats.",
+    trigger=OnLoop(lambda loop: loop.kind == "scatter" and bool(loop.operation) and loop.outputs[0].dtype == "int32"),
+    remedy=Suggestion("Cast the data and the updates to float, and the result back."),
+    backends=("opencl-buffer",),
+    ran_on=("opencl-buffer",),
+    source=BACKEND + "opencl/execution/buffer/LoopBufExecution.cpp",
+    example="""g (int32[5,5] x, int64[5,5] i, int32[5,5] u) => (y) {
+        y = ScatterElements <reduction = "add"> (x, i, u) }""",
+    near_miss={"int32": "float"},
+)

@@ -1,0 +1,111 @@
+"""Shaders whose result GLSL leaves to the device."""
+
+from functools import partial
+
+import numpy as np
+
+from mobilediag.analysis import Analysis
+from mobilediag.backends.packing import PACK
+from mobilediag.checks.faults.known.gpu.backends import VULKAN
+from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, InContext, dataflow, operation
+from mobilediag.checks.faults.record import BACKEND, Fault
+from mobilediag.checks.faults.triggers import Detail, OnKernel
+from mobilediag.ir.graph import Tensor
+from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.results import Suggestion
+
+_fault = partial(Fault, rule="gpu-kernel", severity="warning", backends=VULKAN, ran_on=VULKAN)
+
+_NEVER_NEGATIVE = frozenset({"ABS", "SQUARE", "SQRT", "RSQRT", "EXP", "SIGMOID", "Softmax", "SquaredDifference"})
+_KEEP_SIGNS = frozenset(
+    {"ADD", "MUL", "REALDIV", "RECIPROCAL", "MINIMUM", "SUM", "MEAN", "PROD", "Pooling", "Cast", "Raster"}
+)
+
+
+def _is_never_negative(tensor: Tensor, flow: Dataflow, depth: int = 6) -> bool:
+    if (data := flow.constant(tensor)) is not None:
+        return bool(data.min() >= 0)
+    writer = flow.writer.get(tensor)
+    if writer is None or depth == 0:
+        return False
+    kind, params = operation(writer), writer.params if isinstance(writer, Kernel) else {}
+    fused = params.get("common") or {}
+    if kind in _NEVER_NEGATIVE or params.get("activationType") or fused.get("relu") or fused.get("relu6"):
+        return True
+    if kind in ("ReLU", "ReLU6"):
+        return bool(params.get("slope", 0) <= 0 <= params.get("minValue", 0))
+    operands = (_is_never_negative(each, flow, depth - 1) for each in writer.inputs[:4])
+    if kind in ("MAXIMUM", "POW"):
+        return any(operands) if kind == "MAXIMUM" else next(operands, False)
+    return kind in _KEEP_SIGNS and len(writer.inputs) <= 4 and all(operands)
+
+
+def _may_raise_negatives(power: Kernel | Loop, analysis: Analysis) -> Detail:
+    if operation(power) != "POW" or len(power.inputs) != 2 or power.inputs[0].dtype != "float32":
+        return None
+    flow = dataflow(analysis)
+    exponent = flow.constant(power.inputs[1])
+    # To any other power, a negative base is NaN in ONNX too.
+    is_whole = exponent is None or np.any(np.floor(exponent) == exponent)
+    if not is_whole or _is_never_negative(power.inputs[0], flow):
+        return None
+    return f"exponent {exponent.item():g}" if exponent is not None and exponent.size == 1 else True
+
+
+NEGATIVE_BASE = _fault(
+    kind="negative-base",
+    message="Pow of a negative base is undefined in Vulkan's shaders, and a software device gave NaN.",
+    trigger=InContext(("BinaryOp", "Loop"), _may_raise_negatives),
+    effect="NaN, or the wrong sign, wherever the base is negative.",
+    remedy=Suggestion("Write the power as multiplications, or take Abs of the base.", pytorch="x * x * x"),
+    source=BACKEND + "vulkan/image/execution/glsl/binaryImage.comp",
+    example="g (float[4,8] x) => (y) <float three = {3}> { y = Pow (x, three) }",
+    near_miss={"y = Pow (x, three)": "s = Mul (x, x) y = Mul (s, x)"},
+)
+
+
+def _may_divide_negatives(mod: Kernel | Loop, analysis: Analysis) -> Detail:
+    if operation(mod) != "MOD" or mod.outputs[0].dtype != "int32":
+        return None
+    return not all(_is_never_negative(operand, dataflow(analysis)) for operand in mod.inputs)
+
+
+NEGATIVE_MOD = _fault(
+    kind="negative-mod",
+    message="Mod of a negative integer is undefined in Vulkan's shaders, and a software device got it wrong.",
+    trigger=InContext(("BinaryOp",), _may_divide_negatives),
+    effect="Wrong values wherever an operand is negative.",
+    remedy=Suggestion("Take the remainder of absolute values, and correct for the sign."),
+    backends=("vulkan-buffer",),
+    ran_on=("vulkan-buffer",),
+    since="2.8.4",
+    source=BACKEND + "vulkan/buffer/execution/glsl/binary_int.comp",
+    example="g (int32[4,8] x) => (y) <int32 b = {3}> { a = Neg (x) y = Mod (a, b) }",
+    near_miss={"Neg": "Abs"},
+)
+
+_SMALLEST_SUBGROUP = 8  # threads that run in step, and so can't overtake each other
+
+
+def _spans_subgroups(softmax: Kernel) -> Detail:
+    shape = softmax.inputs[0].shape or (1,)
+    axis: int = softmax.params.get("axis", 0) % len(shape)
+    channel_axis = len(shape) - 1 if softmax.inputs[0].layout == "NHWC" else min(1, len(shape) - 1)
+    threads = -(-shape[axis] // PACK) if axis == channel_axis else shape[axis]
+    return threads > _SMALLEST_SUBGROUP
+
+
+RACING_SOFTMAX = _fault(
+    kind="racing-softmax",
+    message="Vulkan's Softmax lacks a barrier. It goes wrong on a software device, and no phone is known to show it.",
+    trigger=OnKernel("Softmax", _spans_subgroups),
+    effect="Wrong values if one group of threads runs far ahead of the others.",
+    severity="note",  # nearly every model has a Softmax, and the graph is not at fault
+    remedy=Suggestion("Check it on a phone with `verify --device`. The buffer build has no such race."),
+    backends=("vulkan",),
+    ran_on=("vulkan",),
+    since="3.0.0",
+    source=BACKEND + "vulkan/image/execution/glsl/softmaxImage.comp",
+    example="g (float[1,2,4,64] x) => (y) { y = Softmax (x) }",
+    near_miss={"64": "8"},
+)
