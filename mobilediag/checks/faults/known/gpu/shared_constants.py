@@ -26,7 +26,7 @@ def _identity(tensor: Tensor) -> Hashable:
 
 
 def _is_stored(tensor: Tensor, computed: set[Tensor]) -> bool:
-    return tensor.folded if isinstance(tensor, NetTensor) else tensor.data is not None and tensor not in computed
+    return tensor.folded if isinstance(tensor, NetTensor) else tensor not in computed
 
 
 def _sizing_constants(analysis: Analysis) -> set[Hashable]:
@@ -90,7 +90,6 @@ MOVED_CONSTANT = Fault(
     backends=("metal", *ANDROID_GPUS),
     source="source/core/WrapExecution.cpp",
     ran_on=ANDROID_GPUS,
-    example="""g (int32[1,8] x) => (y) <int32 a = {1}, int32 b = {1}> {
-        c = BitwiseAnd (x, a) y = Concat <axis = 0> (c, b) }""",
-    near_miss={"int32 a =": "int32[1] a ="},
+    example="g (bool[2,8] x, bool[2,8] A, bool[8] B) => (y) { c = Xor (x, A) y = Concat <axis = 0> (c, A) }",
+    near_miss={"(x, A)": "(x, B)"},
 )

@@ -20,13 +20,15 @@ INTEGER_ORDER = _in_images(
     kind="integer-order",
     message="Vulkan's {op} reads integers as floats, so negative ones are out of order and the rest may become 0.",
     trigger=OnKernel(("ArgMax", "ArgMin", "TopKV2"), lambda search: search.inputs[0].dtype == "int32"),
+    effect="Wrong results for negative values, and for all on a GPU that flushes denormal floats to zero.",
+    severity="warning",
     remedy=Suggestion("Cast to float first. In half precision that is exact up to 2,048."),
     backends=VULKAN,
     ran_on=VULKAN,
     since={"vulkan": "2.9.5"},
     source=_IMAGE + "glsl/argmax.comp",
-    example="g (int32[8,3] x) => (y) { y = ArgMax <axis = 1> (x) }",
-    near_miss={"y = ArgMax <axis = 1> (x)": "f = Cast <to = 1> (x) y = ArgMax <axis = 1> (f)"},
+    example="g (int32[8,3] x) => (y) { n = Neg (x) y = ArgMax <axis = 1> (n) }",
+    near_miss={"n = Neg (x)": "m = Neg (x) n = Cast <to = 1> (m)"},
 )
 
 
@@ -58,6 +60,7 @@ FIRST_IMAGE_ONLY = _in_images(
     kind="first-image-only",
     message="Vulkan holds this tensor in several images, as it is past the usual limit, and its {op} reads only one.",
     trigger=InContext(("Softmax", "TopKV2"), _spans_images),
+    severity="warning",  # some GPUs have a higher limit
     remedy=Suggestion("Reshape to a matrix of at most 16,384 rows of 65,536 values, or work on it in pieces."),
     since="3.0.0",
     source=_IMAGE + "VulkanSoftmax.cpp",

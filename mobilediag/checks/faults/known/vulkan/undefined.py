@@ -67,7 +67,11 @@ NEGATIVE_BASE = _fault(
 def _may_divide_negatives(mod: Kernel | Loop, analysis: Analysis) -> Detail:
     if operation(mod) != "MOD" or mod.outputs[0].dtype != "int32":
         return None
-    return not all(_is_never_negative(operand, dataflow(analysis)) for operand in mod.inputs)
+    flow = dataflow(analysis)
+    dividend, divisor = flow.computed_by(mod.inputs[0]), flow.origin(mod.inputs[-1])
+    if dividend and operation(dividend) == "ADD" and divisor in map(flow.origin, dividend.inputs):
+        return None  # how the converter wraps negative indices
+    return not all(_is_never_negative(operand, flow) for operand in mod.inputs)
 
 
 NEGATIVE_MOD = _fault(
