@@ -108,7 +108,10 @@ class GraphReader:
                     operands = [tensors[place] for place in record.get("inputIndexes", [])]
                 except KeyError:
                     raise CorruptError(f"{kind} {name!r} reads a tensor that nothing has produced") from None
-                ops.append(Op(kind, name, operands, outputs, without_weights(record.get("main", {})), (name,)))
+                params = without_weights(record.get("main", {}))
+                if kind == "LayerNorm" and record.get("main", {}).keys() & {"gamma", "external"}:
+                    params["affine"] = True  # as the model of the converter marks a scale and a bias
+                ops.append(Op(kind, name, operands, outputs, params, (name,)))
                 self._infer_outputs(ops[-1], record, [described[place] for place in places] if described else [])
             tensors.update(zip(places, outputs, strict=True))
         if not tensors.keys() >= set(stored.outputs):

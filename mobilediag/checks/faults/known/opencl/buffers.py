@@ -94,6 +94,7 @@ RAGGED_NORM = _fault(
     remedy=Suggestion("Check it on a phone with `verify --device`, or make the rows a multiple of 4."),
     since="3.2.0",
     source=_KERNELS + "layernorm_buf.cl",
-    example="g (float[2,4,7,7] x, float[4] S, float[4] B) => (y) { y = InstanceNormalization (x, S, B) }",
+    example="""g (float[2,4,7,7] x, float[4] S, float[4] B) => (y) {
+        y = InstanceNormalization <epsilon = 1e-5> (x, S, B) }""",
     near_miss={"7,7": "8,8"},
 )

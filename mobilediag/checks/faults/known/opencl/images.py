@@ -124,7 +124,7 @@ def _is_untrained(node: Node | None) -> bool:
 
 
 def _scales_channels(norm: Kernel | Loop, analysis: Analysis) -> Detail:
-    if not isinstance(norm, Kernel) or not any(norm.params.get(key) for key in ("affine", "gamma", "external")):
+    if not isinstance(norm, Kernel) or not norm.params.get("affine"):
         return None
     return (
         _normalised_sides(norm) == 3
