@@ -78,9 +78,7 @@ _RUN_TIME_WEIGHTS = "whose weights are computed at run time"
 CONDITIONS = {
     "convolution-weights": Condition(("Convolution",), _weights_are_inputs, _RUN_TIME_WEIGHTS),
     "depthwise-weights": Condition(("ConvolutionDepthwise",), _weights_are_inputs, _RUN_TIME_WEIGHTS),
-    "deconvolution-weights": Condition(
-        ("Deconvolution", "DeconvolutionDepthwise"), _weights_are_inputs, _RUN_TIME_WEIGHTS
-    ),
+    "deconvolution-weights": Condition(("Deconvolution",), _weights_are_inputs, _RUN_TIME_WEIGHTS),
     "depthwise-deconvolution-weights": Condition(("DeconvolutionDepthwise",), _weights_are_inputs, _RUN_TIME_WEIGHTS),
     "groups": Condition(
         ("Convolution",), lambda op: op.params.get("common", {}).get("group", 1) > 1, "with more than one group"

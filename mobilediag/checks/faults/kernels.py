@@ -14,8 +14,8 @@ from mobilediag.ir.window import Convolution, Window
 class OnKernelInContext(Trigger):
     """As `OnKernel`, for a test that also needs the target's settings, or the ONNX node behind the command."""
 
-    def __init__(self, op_type: str, test: Callable[[Analysis, Kernel], Detail]) -> None:
-        self.op_types, self._test = (op_type,), test
+    def __init__(self, op_types: str | tuple[str, ...], test: Callable[[Analysis, Kernel], Detail]) -> None:
+        self.op_types, self._test = (op_types,) if isinstance(op_types, str) else op_types, test
 
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         return OnKernel(self.op_types, partial(self._test, analysis)).places(analysis, kind, on_cpu)

@@ -1,6 +1,5 @@
 """For faults that depend on where a command's operands come from, or on what reads its result."""
 
-from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -9,10 +8,9 @@ from numpy.typing import NDArray
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.refusals import kind_of
-from mobilediag.checks.faults.triggers import Blame, Detail, Trigger
 from mobilediag.convert.net import NetTensor
 from mobilediag.ir.graph import Tensor
-from mobilediag.ir.plan import Command, Kernel, Loop, Plan, Raster
+from mobilediag.ir.plan import Command, Kernel, Loop, Plan
 
 _MAX_READ = 1 << 12  # elements
 
@@ -71,18 +69,3 @@ _DATAFLOWS: WeakKeyDictionary[Plan, Dataflow] = WeakKeyDictionary()
 
 def dataflow(analysis: Analysis) -> Dataflow:
     return _DATAFLOWS.setdefault(analysis.plan, Dataflow(analysis.plan.commands))
-
-
-class InContext(Trigger):
-    """Commands of some types that the GPU runs. The test is given the whole analysis as well."""
-
-    def __init__(self, op_types: Iterable[str], test: Callable[[Kernel | Loop, Analysis], Detail]) -> None:
-        self.op_types, self._test = tuple(op_types), test
-
-    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        for op_type in () if on_cpu else self.op_types:
-            for command in analysis.commands_by_type.get(op_type, ()):
-                if isinstance(command, Raster) or analysis.costs[command].refusal:
-                    continue
-                if found := self._test(command, analysis):
-                    yield found if isinstance(found, Blame) else Blame(command.op, "" if found is True else found)

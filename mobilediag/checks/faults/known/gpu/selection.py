@@ -3,11 +3,14 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+)
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
-from mobilediag.checks.faults.known.gpu.dataflow import InContext, dataflow
+from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
-from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.ir.plan import Kernel
 from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="gpu-kernel", backends=ANDROID_GPUS, ran_on=ANDROID_GPUS)
@@ -67,14 +70,14 @@ BYTE_WHERE = _fault(
 )
 
 
-def _indices_are_read(pool: Kernel | Loop, analysis: Analysis) -> Detail:
+def _indices_are_read(analysis: Analysis, pool: Kernel) -> Detail:
     return any(each in analysis.graph.outputs or each in dataflow(analysis).readers for each in pool.outputs[1:])
 
 
 GPU_POOL_INDICES = _fault(
     kind="gpu-pool-indices",
     message="{backend} leaves no usable indices in the second output of a MaxPool.",
-    trigger=InContext(("Pooling",), _indices_are_read),
+    trigger=OnKernelInContext("Pooling", _indices_are_read),
     remedy=Suggestion("Do without the indices: to unpool, enlarge the maxima and compare them with the pool's input."),
     backends=("metal", *ANDROID_GPUS),
     since=dict.fromkeys(ANDROID_GPUS[:2], "2.8.4"),  # before, OpenCL held integers as the floats that it writes here

@@ -7,8 +7,11 @@ import numpy as np
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+)
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS, IN_HALF, OPENCL
-from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, InContext, dataflow, operation
+from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, dataflow, operation
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.graph import Tensor
@@ -28,13 +31,15 @@ def _floors(command: Command | None, flow: Dataflow) -> Iterator[float]:
         yield from (float(data.min()) for data in map(flow.constant, command.inputs) if data is not None)
 
 
-def _logs_small_values(log: Kernel | Loop, analysis: Analysis) -> Detail:
+def _logs_small_values(analysis: Analysis, log: Kernel) -> Detail:
     if operation(log) != "LOG":
         return None
     flow = dataflow(analysis)
     source = flow.computed_by(log.inputs[0])
     if operation(source) == "Softmax":
         return "of probabilities"
+    if isinstance(source, Loop) and source.kind == "cumulative":
+        return operation(flow.computed_by(source.inputs[-1])) == "EXP" and "of a running sum of exponentials"
     floors = (floor for floor in _floors(source, flow) if 0 < np.float32(floor) < np.float32(_LOG_FLOOR))
     return next((f"of values down to {floor:g}" for floor in floors), None)
 
@@ -42,7 +47,7 @@ def _logs_small_values(log: Kernel | Loop, analysis: Analysis) -> Detail:
 LOG_FLOOR = _fault(
     kind="log-floor",
     message="{backend} computes no logarithm below that of 1e-7, which is -16.1.",
-    trigger=InContext(("UnaryOp",), _logs_small_values),
+    trigger=OnKernelInContext("UnaryOp", _logs_small_values),
     effect="Wrong values wherever the operand is below 1e-7, with no error from MNN.",
     severity="warning",
     remedy=Suggestion(
@@ -55,7 +60,7 @@ LOG_FLOOR = _fault(
 )
 
 
-def _reduces_infinities(reduction: Kernel | Loop, analysis: Analysis) -> Detail:
+def _reduces_infinities(analysis: Analysis, reduction: Kernel) -> Detail:
     identity = {"MAXIMUM": -np.inf, "MINIMUM": np.inf}.get(operation(reduction))
     flow = dataflow(analysis)
     mask = flow.computed_by(reduction.inputs[0]) if identity else None
@@ -68,7 +73,7 @@ def _reduces_infinities(reduction: Kernel | Loop, analysis: Analysis) -> Detail:
 FINITE_EXTREME = _fault(
     kind="finite-extreme",
     message="{backend} starts a {op} at the largest finite float, so it never gives infinity.",
-    trigger=InContext(("Reduction",), _reduces_infinities),
+    trigger=OnKernelInContext("Reduction", _reduces_infinities),
     effect="Where every value is masked, the result is 3.4e38 or its negative, and not infinity.",
     severity="warning",
     remedy=Suggestion("Mask with a large finite number, and test for that."),
@@ -98,7 +103,7 @@ def _has_zero_padding(tensor: Tensor, flow: Dataflow) -> bool:
     return False
 
 
-def _divisor(kernel: Kernel | Loop, analysis: Analysis) -> Tensor | None:
+def _divisor(analysis: Analysis, kernel: Kernel) -> Tensor | None:
     """The operand for which a zero gives infinity or NaN. Only Vulkan's buffer build has an unguarded division."""
     kind, backend = operation(kernel), analysis.target.backend
     if kind == "RECIPROCAL" or (kind == "RSQRT" and backend not in OPENCL):
@@ -109,8 +114,8 @@ def _divisor(kernel: Kernel | Loop, analysis: Analysis) -> Tensor | None:
     return kernel.inputs[0] if exponent is not None and exponent.size == 1 and exponent.item() < 0 else None
 
 
-def _pollutes_padding(kernel: Kernel | Loop, analysis: Analysis) -> Detail:
-    divisor, result = _divisor(kernel, analysis), kernel.outputs[0]
+def _pollutes_padding(analysis: Analysis, kernel: Kernel) -> Detail:
+    divisor, result = _divisor(analysis, kernel), kernel.outputs[0]
     channels, flow = extent(result).channel, dataflow(analysis)
     in_packs = result.layout == "NC4HW4" or (len(result.shape or ()) == 2 and "buffer" not in analysis.target.backend)
     if divisor is None or divisor.size == 1 or not (in_packs and channels % PACK and _has_zero_padding(divisor, flow)):
@@ -130,7 +135,7 @@ def _pollutes_padding(kernel: Kernel | Loop, analysis: Analysis) -> Detail:
 INFINITE_PADDING = _fault(
     kind="infinite-padding",
     message="{backend} divides by the zeros that pad the channels to a multiple of 4 too, and a product sums them.",
-    trigger=InContext(("UnaryOp", "BinaryOp"), _pollutes_padding),
+    trigger=OnKernelInContext(("UnaryOp", "BinaryOp"), _pollutes_padding),
     effect="Every value of that product is NaN.",
     remedy=Suggestion("Add a small constant to the divisor first, or make the channels a multiple of 4."),
     source=BACKEND + "opencl/execution/cl/conv_2d_buf.cl",

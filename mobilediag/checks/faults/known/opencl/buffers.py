@@ -4,12 +4,15 @@ from functools import partial
 from math import prod
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+    around_axis,
+)
 from mobilediag.checks.faults.known.gpu.backends import IN_HALF
-from mobilediag.checks.faults.known.gpu.dataflow import InContext, dataflow
+from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
-from mobilediag.geometry.patterns import collapse_around
-from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.ir.plan import Kernel
 from mobilediag.results import Suggestion
 
 _KERNELS = BACKEND + "opencl/execution/cl/"
@@ -23,9 +26,9 @@ _fault = partial(
 )
 
 
-def _searched(search: Kernel | Loop) -> tuple[int, int, int]:
+def _searched(search: Kernel) -> tuple[int, int, int]:
     """The lengths before the axis, along it and after it."""
-    return collapse_around(search.inputs[0].shape or (1,), search.op.params.get("axis", 0))
+    return around_axis(search, search.params.get("axis", 0))
 
 
 def _skips_columns(search: Kernel) -> Detail:
@@ -44,7 +47,7 @@ PARTIAL_ARGMAX = _fault(
 )
 
 
-def _searches_whole_numbers(search: Kernel | Loop, analysis: Analysis) -> Detail:
+def _searches_whole_numbers(analysis: Analysis, search: Kernel) -> Detail:
     """Floats seldom tie, unless they are cast from integers."""
     source = search.inputs[0]
     cast = dataflow(analysis).computed_by(source)
@@ -54,7 +57,7 @@ def _searches_whole_numbers(search: Kernel | Loop, analysis: Analysis) -> Detail
 TIED_ARGMAX = _fault(
     kind="tied-argmax",
     message="In buffer mode, OpenCL's {op} doesn't take the first of equal values.",
-    trigger=InContext(_SEARCHES, _searches_whole_numbers),
+    trigger=OnKernelInContext(_SEARCHES, _searches_whole_numbers),
     effect="The index of another, equal value wherever the extreme occurs more than once.",
     severity="warning",
     remedy=Suggestion("Cast to float, and break the ties with a ramp of less than 1 along the axis."),

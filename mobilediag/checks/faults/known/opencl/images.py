@@ -8,10 +8,12 @@ import numpy as np
 from mobilediag.analysis import Analysis
 from mobilediag.backends.images import ImageAxes, image_axes
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.known.gpu.dataflow import InContext
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+)
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
-from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node
 from mobilediag.results import Suggestion
 
@@ -123,8 +125,8 @@ def _is_untrained(node: Node | None) -> bool:
     return all(data is not None and np.unique(data).size == 1 for data in contents)
 
 
-def _scales_channels(norm: Kernel | Loop, analysis: Analysis) -> Detail:
-    if not isinstance(norm, Kernel) or not norm.params.get("affine"):
+def _scales_channels(analysis: Analysis, norm: Kernel) -> Detail:
+    if not norm.params.get("affine"):
         return None
     return (
         _normalised_sides(norm) == 3
@@ -136,7 +138,7 @@ def _scales_channels(norm: Kernel | Loop, analysis: Analysis) -> Detail:
 IMAGE_NORM_SCALE = _fault(
     kind="image-norm-scale",
     message="In image mode, OpenCL gives four channels the same scale and bias in a LayerNorm that covers axis 1.",
-    trigger=InContext(("LayerNorm",), _scales_channels),
+    trigger=OnKernelInContext("LayerNorm", _scales_channels),
     remedy=Suggestion(
         "Reshape to [1, rows, length] around it, and normalise the last axis.", pytorch="norm(x[None])[0]"
     ),

@@ -3,11 +3,14 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+)
 from mobilediag.checks.faults.known.gpu.backends import IN_HALF, OPENCL
-from mobilediag.checks.faults.known.gpu.dataflow import InContext, dataflow, operation
+from mobilediag.checks.faults.known.gpu.dataflow import dataflow, operation
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
-from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.ir.plan import Kernel
 from mobilediag.results import Suggestion
 
 _FOLDER = BACKEND + "opencl/execution/"
@@ -61,9 +64,9 @@ FLOORED_REMAINDER = _fault(
 )
 
 
-def _loses_bound(clip: Kernel | Loop, analysis: Analysis) -> Detail:
+def _loses_bound(analysis: Analysis, clip: Kernel) -> Detail:
     """OpenCL's division and logarithm have floors of their own, so only a power or a reciprocal shows it."""
-    bound = clip.params.get("minValue", 0) if isinstance(clip, Kernel) else 0
+    bound = clip.params.get("minValue", 0)
     if not 0 < bound < 5e-7:
         return None
     readers = dataflow(analysis).readers.get(clip.outputs[0], ())
@@ -73,7 +76,7 @@ def _loses_bound(clip: Kernel | Loop, analysis: Analysis) -> Detail:
 ROUNDED_BOUND = _fault(
     kind="rounded-bound",
     message="OpenCL rounds the bounds of a Clip to six decimals, so this one no longer keeps a divisor from zero.",
-    trigger=InContext(("ReLU6",), _loses_bound),
+    trigger=OnKernelInContext("ReLU6", _loses_bound),
     effect="Infinity wherever the bound applies.",
     severity="warning",
     remedy=Suggestion("Raise the minimum to 1e-6, or to 1e-4 in half precision."),

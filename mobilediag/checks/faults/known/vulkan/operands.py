@@ -5,11 +5,14 @@ from functools import partial
 from mobilediag.analysis import Analysis
 from mobilediag.backends.images import image_axes, tensor_image
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+)
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
-from mobilediag.checks.faults.known.gpu.dataflow import InContext, operation
+from mobilediag.checks.faults.known.gpu.dataflow import operation
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
-from mobilediag.ir.plan import Kernel, Loop
+from mobilediag.ir.plan import Kernel
 from mobilediag.results import Suggestion
 
 _IMAGE, _BUFFER = BACKEND + "vulkan/image/execution/", BACKEND + "vulkan/buffer/execution/"
@@ -51,7 +54,7 @@ TOP_K_OF_PLANES = _in_images(
 )
 
 
-def _spans_images(kernel: Kernel | Loop, analysis: Analysis) -> Detail:
+def _spans_images(analysis: Analysis, kernel: Kernel) -> Detail:
     image = tensor_image(kernel.inputs[0])
     return max(image.width, image.height) > analysis.largest_image and shape_text(image.shape)
 
@@ -59,7 +62,7 @@ def _spans_images(kernel: Kernel | Loop, analysis: Analysis) -> Detail:
 FIRST_IMAGE_ONLY = _in_images(
     kind="first-image-only",
     message="Vulkan holds this tensor in several images, as it is past the usual limit, and its {op} reads only one.",
-    trigger=InContext(("Softmax", "TopKV2"), _spans_images),
+    trigger=OnKernelInContext(("Softmax", "TopKV2"), _spans_images),
     severity="warning",  # some GPUs have a higher limit
     remedy=Suggestion("Reshape to a matrix of at most 16,384 rows of 65,536 values, or work on it in pieces."),
     since="3.0.0",

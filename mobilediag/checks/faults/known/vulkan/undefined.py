@@ -1,15 +1,19 @@
 """Shaders whose result GLSL leaves to the device."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends.packing import PACK
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+    packs,
+)
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
-from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, InContext, dataflow, operation
+from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, dataflow, operation
 from mobilediag.checks.faults.record import BACKEND, Fault
-from mobilediag.checks.faults.triggers import Detail, OnKernel
+from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, OnLoop, Trigger
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Kernel, Loop
 from mobilediag.results import Suggestion
@@ -40,7 +44,7 @@ def _is_never_negative(tensor: Tensor, flow: Dataflow, depth: int = 6) -> bool:
     return kind in _KEEP_SIGNS and len(writer.inputs) <= 4 and all(operands)
 
 
-def _may_raise_negatives(power: Kernel | Loop, analysis: Analysis) -> Detail:
+def _may_raise_negatives(analysis: Analysis, power: Kernel | Loop) -> Detail:
     if operation(power) != "POW" or len(power.inputs) != 2 or power.inputs[0].dtype != "float32":
         return None
     flow = dataflow(analysis)
@@ -52,10 +56,21 @@ def _may_raise_negatives(power: Kernel | Loop, analysis: Analysis) -> Detail:
     return f"exponent {exponent.item():g}" if exponent is not None and exponent.size == 1 else True
 
 
+class _OnPowers(Trigger):
+    """A power is a kernel, or a Loop where one operand is broadcast."""
+
+    op_types = ("BinaryOp", Loop.type)
+
+    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
+        test = partial(_may_raise_negatives, analysis)
+        for trigger in (OnKernel("BinaryOp", test), OnLoop(test)):
+            yield from trigger.places(analysis, kind, on_cpu)
+
+
 NEGATIVE_BASE = _fault(
     kind="negative-base",
     message="Pow of a negative base is undefined in Vulkan's shaders, and a software device gave NaN.",
-    trigger=InContext(("BinaryOp", "Loop"), _may_raise_negatives),
+    trigger=_OnPowers(),
     effect="NaN, or the wrong sign, wherever the base is negative.",
     remedy=Suggestion("Write the power as multiplications, or take Abs of the base.", pytorch="x * x * x"),
     source=BACKEND + "vulkan/image/execution/glsl/binaryImage.comp",
@@ -64,7 +79,7 @@ NEGATIVE_BASE = _fault(
 )
 
 
-def _may_divide_negatives(mod: Kernel | Loop, analysis: Analysis) -> Detail:
+def _may_divide_negatives(analysis: Analysis, mod: Kernel) -> Detail:
     if operation(mod) != "MOD" or mod.outputs[0].dtype != "int32":
         return None
     flow = dataflow(analysis)
@@ -77,7 +92,7 @@ def _may_divide_negatives(mod: Kernel | Loop, analysis: Analysis) -> Detail:
 NEGATIVE_MOD = _fault(
     kind="negative-mod",
     message="Mod of a negative integer is undefined in Vulkan's shaders, and a software device got it wrong.",
-    trigger=InContext(("BinaryOp",), _may_divide_negatives),
+    trigger=OnKernelInContext("BinaryOp", _may_divide_negatives),
     effect="Wrong values wherever an operand is negative.",
     remedy=Suggestion("Take the remainder of absolute values, and correct for the sign."),
     backends=("vulkan-buffer",),
@@ -95,7 +110,7 @@ def _spans_subgroups(softmax: Kernel) -> Detail:
     shape = softmax.inputs[0].shape or (1,)
     axis: int = softmax.params.get("axis", 0) % len(shape)
     channel_axis = len(shape) - 1 if softmax.inputs[0].layout == "NHWC" else min(1, len(shape) - 1)
-    threads = -(-shape[axis] // PACK) if axis == channel_axis else shape[axis]
+    threads = packs(shape[axis]) if axis == channel_axis else shape[axis]
     return threads > _SMALLEST_SUBGROUP
 
 

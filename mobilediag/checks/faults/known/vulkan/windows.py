@@ -6,12 +6,15 @@ from math import prod
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.kernels import (
+    OnKernelInContext,
+    packs,
+    windows_of,
+)
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
-from mobilediag.checks.faults.known.gpu.dataflow import InContext
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
-from mobilediag.ir.plan import Kernel, Loop
-from mobilediag.ir.window import Convolution
+from mobilediag.ir.plan import Kernel
 from mobilediag.results import Suggestion
 
 _HOST = BACKEND + "vulkan/image/execution/"
@@ -52,18 +55,18 @@ FIRST_ITEM_TRANSPOSE = _fault(
 )
 
 
-def _has_oversized_columns(kernel: Kernel | Loop, analysis: Analysis) -> Detail:
+def _has_oversized_columns(analysis: Analysis, kernel: Kernel) -> Detail:
     """Its products go into one image: a row for every four input pixels, a column for each channel and tap."""
-    source, taps = extent(kernel.inputs[0]), prod(Convolution.of(kernel.op.params.get("common", {})).kernel[-2:])
-    width = -(-extent(kernel.outputs[0]).channel // PACK) * PACK * taps
-    height = -(-source.batch * source.pixel // PACK)
+    source, taps = extent(kernel.inputs[0]), prod(window.kernel for window in windows_of(kernel))
+    width = packs(extent(kernel.outputs[0]).channel) * PACK * taps
+    height = packs(source.batch * source.pixel)
     return max(width, height) > analysis.largest_image and f"an image of {width:,} x {height:,}"
 
 
 OVERSIZED_COLUMNS = _fault(
     kind="oversized-columns",
     message="Vulkan needs an image past the usual limit for this ConvTranspose, and doesn't fall back to the CPU.",
-    trigger=InContext(("Deconvolution",), _has_oversized_columns),
+    trigger=OnKernelInContext("Deconvolution", _has_oversized_columns),
     effect="Undefined on a GPU with that limit. A software device, which doesn't enforce it, was right.",
     severity="warning",
     remedy=Suggestion("Use a Conv and a DepthToSpace, which Vulkan cuts into pieces that fit."),
