@@ -52,7 +52,10 @@ def test_the_example_is_reported_just_where_the_record_says(fault, tmp_path):
 def test_the_near_miss_has_no_fault(fault, tmp_path):
     assert all(old in fault.example for old in fault.near_miss)
     path = saved(tmp_path, fault.near_miss_text, fault.opset)
-    assert [kind for target in affected_targets(fault) for kind in faults_in(path, target)] == []
+    found = [all_faults()[kind] for target in affected_targets(fault) for kind in faults_in(path, target)]
+    # An op that is rid of this fault may still meet one in the kernel of some other set of GPUs.
+    ours = [other for other in found if other.backends in ((), fault.backends) or "cpu" in other.backends]
+    assert [other.kind for other in ours] == []
 
 
 @each([fault for fault in FAULTS if not fault.backends and fault.affects(INSTALLED)])
