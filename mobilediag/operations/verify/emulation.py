@@ -18,8 +18,8 @@ from mobilediag.operations.loading import analyse
 from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.half_blame import Blame
 from mobilediag.run_results import Emulation, HalfOutput, Problem
+from mobilediag.runtime.child import half_calls
 from mobilediag.runtime.errors import MnnRunError
-from mobilediag.runtime.half import calls
 from mobilediag.runtime.half.drift import drift_limit, loses_integers, measure_drift
 from mobilediag.runtime.half.script import OpFacts, Script
 from mobilediag.runtime.runs import Feeds
@@ -36,7 +36,7 @@ def emulate(
     emulation = Emulation()
     try:
         problems = _emulate(prepared, file, target, in_floats, tolerance, emulation)
-    except MobilediagError as error:
+    except MnnRunError as error:
         prepared.engine.restart()
         return Emulation(unchecked=[f"The model can't be run command by command: {error.cause}."]), []
     if problems and missing_data_files(prepared.source.proto, prepared.path):
@@ -55,13 +55,13 @@ def _emulate(
     assert isinstance(converted.model, MnnModel)
     if converted.model.needed_values or any(op.bodies or op.unknown for op in converted.graph.ops):
         whole, file = file, engine.scratch(".mnn", standing_for=file)
-        feeds = engine.call(MnnRunError, whole, calls.pin, whole, file, feeds)
+        feeds = engine.call(MnnRunError, whole, half_calls.pin, whole, file, feeds)
         converted, in_floats = _read(file, target, feeds), engine.run_mnn(file, feeds).outputs
         kept = {op.name for op in converted.graph.ops}
         if cut := blame.names([op.name for op in blame.graph.ops if op.name not in kept and op.inputs]):
             emulation.unchecked.append(f"{cut} ran in floats, and what follows got those results.")
     script = _script(converted, _unfused_norms(source, target))
-    run = engine.call(MnnRunError, file, calls.emulate, file, engine.scratch(".mnn"), feeds, script)
+    run = engine.call(MnnRunError, file, half_calls.emulate, file, engine.scratch(".mnn"), feeds, script)
     if run.float_sums:
         emulation.unchecked.append(f"The inner steps of {blame.names(run.float_sums)} ran in floats.")
     depths = _depths(converted.graph)
@@ -69,7 +69,7 @@ def _emulate(
     emulation.outputs = _judged(in_floats, run.outputs, limits)
     if not _suspects(in_floats, run.outputs, limits):
         return []
-    traced = engine.call(MnnRunError, file, calls.trace, file, engine.scratch(".mnn"), feeds, script)
+    traced = engine.call(MnnRunError, file, half_calls.trace, file, engine.scratch(".mnn"), feeds, script)
     emulation.outputs = _judged(in_floats, traced.outputs, limits)
     if traced.ties:
         prepared.notices.append(f"Half precision settles some near ties at {blame.names(traced.ties)} the other way.")
@@ -84,7 +84,9 @@ def _read(file: str, target: Target, feeds: Feeds) -> Analysis:
             return analyse(file, target, Sizes(shapes))
         except SizeError as error:  # the converter drops inputs that nothing reads
             if shapes.pop(error.name, None) is None:
-                raise
+                raise MnnRunError(error.cause) from None
+        except MobilediagError as error:  # MNN ran it, so the file is sound
+            raise MnnRunError(error.cause) from None
 
 
 def _script(converted: Analysis, unfused: set[str]) -> Script:

@@ -15,7 +15,7 @@ from mobilediag.runtime.half.weights import Weights
 from mobilediag.runtime.runs import Array
 
 if TYPE_CHECKING:
-    from mobilediag.runtime.half.stepping import Operand, Step
+    from mobilediag.runtime.child.mnn_stepping import Operand, Step
 
 _LOOKUPS = mnn_ops(OpClass.GATHER, OpClass.GATHER_ELEMENTS)
 _RECURRENT = ("LSTM", "RNN", "RNNSequenceGRU")

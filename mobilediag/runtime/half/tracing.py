@@ -16,7 +16,7 @@ from mobilediag.runtime.half.weights import Weights
 from mobilediag.runtime.runs import Array
 
 if TYPE_CHECKING:
-    from mobilediag.runtime.half.stepping import Step
+    from mobilediag.runtime.child.mnn_stepping import Step
 
 _KEPT = 1 << 15  # values of each result
 _RANKING = frozenset({"ArgMax", "ArgMin", "TopKV2", "SIGN", *MNN_COMPARISONS})

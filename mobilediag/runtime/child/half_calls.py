@@ -15,14 +15,14 @@ def pin(path: str, pinned_path: str, feeds: Feeds) -> dict[str, Array]:
 
 def emulate(path: str, copy: str, feeds: Feeds, script: Script) -> Emulated:
     """`copy` is a scratch path for the model with rounded weights."""
-    from mobilediag.runtime.half.stepping import run_stepwise
+    from mobilediag.runtime.child.mnn_stepping import run_stepwise
 
     emulator = Emulator(script, round_weights(path, copy, script))
     return Emulated(run_stepwise(copy, feeds, emulator.before, emulator.after), list(emulator.float_sums))
 
 
 def trace(path: str, copy: str, feeds: Feeds, script: Script) -> Traced:
-    from mobilediag.runtime.half.stepping import run_stepwise
+    from mobilediag.runtime.child.mnn_stepping import run_stepwise
 
     floats = FloatRun(script)
     run_stepwise(path, feeds, floats.before, floats.after)

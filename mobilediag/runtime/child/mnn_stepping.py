@@ -9,11 +9,12 @@ from typing import Any
 import MNN
 import numpy as np
 
-from mobilediag.runtime.child.mnn_runners import open_session
+from mobilediag.runtime.child.mnn_runners import SessionRunner
 from mobilediag.runtime.child.serve import RefusedError
 from mobilediag.runtime.runs import Array, Device, Feeds
 
 _COUNTER = re.compile(r"_raster_\d+$")
+_WINOGRAD_LEVEL = 3
 _QUANTISED_OPERANDS = ("Int8ToFloat", "ConvInt8", "DepthwiseConvInt8")
 
 
@@ -54,7 +55,11 @@ Hook = Callable[[Step], None]
 
 def run_stepwise(path: str, feeds: Feeds, before: Hook, after: Hook) -> dict[str, Array]:
     """The hooks don't see quantised tensors, which claim to be floats and hold bytes."""
-    runner = open_session(path, Device(), {name: array.shape for name, array in feeds.items()})
+    runner = SessionRunner(path, Device())
+    # Transforming the weights takes longer than one run, and the transform spreads an infinity over its whole tile.
+    runner.interpreter.setSessionHint(_WINOGRAD_LEVEL, 0)
+    runner.create()
+    runner.resize({name: array.shape for name, array in feeds.items()})
     runner.prepare(feeds)
     runner.copy_in()
     step = Step("", "", [], [])
