@@ -23,7 +23,8 @@ lint: .venv/ready
 lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest -q -n 2 tests/cli/test_shells.py tests/test_packaging.py tests/test_docs.py \
 		tests/report/test_formats.py tests/formats/mnn/test_reader.py tests/runtime/test_engine.py \
-		tests/operations/test_written_models.py tests/operations/fix/test_files.py
+		tests/operations/test_written_models.py tests/operations/fix/test_files.py tests/operations/chain \
+		tests/operations/test_profile.py
 
 .venv-lowest/ready: pyproject.toml .ci/lowest.py
 	$(PYTHON) -m venv --clear .venv-lowest

@@ -23,7 +23,7 @@ def pooling(name, pool):
     return text, {"frame": (16, 8), "head": (8, 4)}
 
 
-def decoder(name, shape, first_node='["/decoder/Identity"] planes = Identity (features)'):
+def decoder(name, shape, first_node='["/decoder/Relu"] planes = Relu (features)'):
     text = f"""{name} (float[{shape}] features) => (float[1,2,H,W] segments) {{
         {first_node}
         ["/decoder/Conv"] scores = Conv <kernel_shape = [1,1]> (planes, classes)

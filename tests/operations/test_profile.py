@@ -3,7 +3,6 @@ import pytest
 from mobilediag import MobilediagError, profile
 from mobilediag.runtime.child import stopwatch
 from mobilediag.runtime.child.mnn_calls import has_backend
-from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Device
 from mobilediag.target import Target
 from testkit.runtime_models import BRANCHING, RUNTIME_SAMPLES, SIZED_BY_DATA
@@ -34,20 +33,26 @@ def test_a_converted_file_has_no_onnxruntime_figure():
 
 def test_modules(tmp_path):
     sized = profile(save(tmp_path, SIZED_BY_DATA), **QUICK)
-    assert sized.api == "Module" and (sized.commands[-1].nodes[0], sized.commands[-1].regions) == ("join", 2)
+    assert sized.api == "Module" and (("join",), 2) in [(each.nodes[:1], each.regions) for each in sized.commands]
     branching = profile(save(tmp_path, BRANCHING), **QUICK)
     assert list(branching.startup_ms) == ["load", "first_run"]
     assert not branching.commands and "control flow" in branching.notices[0]
 
 
-@pytest.mark.parametrize("backend", ["metal", "opencl-buffer", "vulkan"])
-def test_a_missing_gpu_is_refused(backend):
-    with Engine() as engine:
-        assert engine.call(MobilediagError, None, has_backend, Device())
-        if engine.call(MobilediagError, None, has_backend, Device(Target(backend))):
-            pytest.skip("this MNN has that backend")
-    with pytest.raises(MobilediagError, match="would run on the CPU"):
-        profile(SAMPLES / "healthy.onnx", backend=backend)
+@pytest.mark.parametrize("backend", ["metal", "opencl-buffer", "vulkan-buffer"])
+def test_a_gpu_runs_or_is_refused(engine, backend):
+    """The wheel for macOS has Metal, and a user's own may have more."""
+    if engine.call(MobilediagError, None, has_backend, Device(Target(backend))):
+        assert profile(SAMPLES / "healthy.onnx", backend=backend, **QUICK).ran.backend == backend
+    else:
+        with pytest.raises(MobilediagError, match="would run on the CPU"):
+            profile(SAMPLES / "healthy.onnx", backend=backend)
+
+
+def test_the_targets_options():
+    result = profile(SAMPLES / "healthy.onnx", mnn="2.8.2", memory="low", converter="--keepInputFormat=0", **QUICK)
+    assert result.ran.memory == "low" and "MNN 2.8.2, the target's release" in result.ran.unchecked
+    assert result.commands[0].type == "Convolution"  # and no Raster that packs the input
 
 
 def test_queued_work_shows_as_wait_and_warm_up_is_dropped(monkeypatch):

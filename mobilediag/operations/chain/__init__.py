@@ -143,9 +143,11 @@ def _convert(engine: TargetEngine, path: str, seed: int, progress: Progress) -> 
     progress(f"Converting {path}")
     declared = {info.name: declared_type(info)[1] for info in load_without_weights(path).graph.input}
     file = engine.convert(with_weights(path, host.scratch(".onnx", standing_for=path), seed))
-    return _Side(
-        path, file, [replace(p, shape=declared.get(p.name) or p.shape) for p in host.ports(file)], set(declared)
-    )
+    ports = host.ports(file)
+    if (declared and not ports) or any(port.name not in declared for port in ports):
+        cause = f"the converter of MNN {host.version} loses an input of this model, as up to 3.2.2 at an Identity"
+        raise MobilediagError(f"{cause}; remove that node, or convert with a later release", path)
+    return _Side(path, file, [replace(p, shape=declared.get(p.name) or p.shape) for p in ports], set(declared))
 
 
 def _check_names(sides: Sequence[_Side], sizes: Sizes, given: Feeds) -> None:
