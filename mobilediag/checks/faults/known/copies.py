@@ -39,7 +39,7 @@ MISTAKEN_TRANSPOSE = Fault(
         "Keep the two copies apart with a Gather that changes nothing.", "t = Gather<axis=-1>(t, [0,1,...])"
     ),
     source=BACKEND + "cpu/CPURaster.cpp",
-    ran_on=ON_ARM,
+    ran_on=("cpu", "vulkan-buffer"),
     example="""g (float[1,4,4,4] x) => (y) {
         t = Transpose <perm = [0,2,3,1]> (x) y = MaxPool <kernel_shape = [1,1], strides = [1,1]> (t) }""",
     near_miss={"[1,4,4,4]": "[1,3,4,5]"},

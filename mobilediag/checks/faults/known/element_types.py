@@ -99,7 +99,7 @@ INTEGER_RELU = _fault(
     message="MNN's Relu takes integers for floats, and lets the negative ones through.",
     trigger=OnOp("ReLU", lambda op: op.inputs[0].dtype == "int32"),
     remedy=Suggestion("Take the maximum with zero.", "y = Max(x, 0)", "y = x.clamp(min=0)"),
-    backends=tuple(BACKENDS),  # x86-64 alone is right, by the way it compares a NaN
+    backends=tuple(backend for backend in BACKENDS if backend not in ("opencl-buffer", "opencl-image")),
     source=BACKEND + "cpu/CPURelu.cpp",
     example="g (int32[4,8] x) => (y) { n = Neg (x) y = Relu (n) }",
     near_miss={"int32": "float"},

@@ -63,6 +63,7 @@ PADDED_INDICES = _fault(
     kind="padded-indices",
     message="MNN's MaxPool with indices finds no maximum in a window that starts in the padding.",
     trigger=OnNode("MaxPool", _pads_with_indices),
+    backends=("cpu",),
     remedy=_WITHOUT_INDICES,
     example="""g (float[1,1,8,8] x) => (y) {
         y, i = MaxPool <kernel_shape = [3,3], strides = [2,2], pads = [1,1,1,1]> (x) }""",
