@@ -17,7 +17,9 @@ import onnx
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from mobilediag import scan
+from mobilediag.checks import is_about_cost
 from mobilediag.errors import MobilediagError
+from mobilediag.results import Finding
 from mobilediag.runtime.engine import Engine
 from testkit.hazard_graphs import MAKERS, judged_by_mnn, seeded_feeds, sweep
 from testkit.layer_graphs import layer_model
@@ -26,12 +28,16 @@ from testkit.random_graphs import random_model
 COLUMNS = ("Rule", "Failing", "Missed", "Correct", "False alarms", ".mnn: missed", ".mnn: false alarms")
 FAMILIES = {"Random ops": random_model, "Layers that fuse": layer_model}
 WHOLE_COLUMNS = ("Graphs", "Failing", "Error", "Warning", "Silent", "Correct", "False errors")
-RESULT_RULES = (*MAKERS, "layer-norm-axis", "rank-limit", "unsupported-op")
+
+
+def result_findings(path: str, release: str) -> list[Finding]:
+    findings = scan(path, backend="cpu", mnn=release, precision="high").findings
+    return [each for each in findings if each.severity != "note" and not is_about_cost(each.rule)]
 
 
 def fires(path: str, release: str, rules: Container[str]) -> bool:
     try:
-        findings = scan(path, mnn=release).findings
+        findings = result_findings(path, release)
     except MobilediagError:  # some faults leave a .mnn file whose shapes don't fit, which is no pass either
         return True
     return any(finding.rule in rules for finding in findings)
@@ -59,7 +65,7 @@ def measure_whole(engine: Engine, family: str, seeds: range, verbose: bool) -> l
         model = FAMILIES[family](seed)
         if not (case := judged_by_mnn(engine, model, seeded_feeds(model))):
             continue
-        findings = [each for each in scan(case.path, mnn=engine.version).findings if each.rule in RESULT_RULES]
+        findings = result_findings(case.path, engine.version)
         said = findings[0].severity.capitalize() if findings else "Silent"
         column = said if not case.correct else "False errors" if said == "Error" else ""
         tally.update(("Correct" if case.correct else "Failing", column))

@@ -8,6 +8,7 @@ from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
 from mobilediag.ir.source import Node
+from mobilediag.results import Suggestion
 
 _POOLS = ("MaxPool", "AveragePool", "LpPool")
 _fault = partial(Fault, rule="sliding-window", remedy="plain-pool", source=ONNX_PASS + "OnnxPooling.cpp", ran_on=ON_ARM)
@@ -130,17 +131,51 @@ UNEVEN_3D_POOL = _fault(
 )
 
 
-def _miscounts_3d_padding(node: Node) -> Detail:
-    # Padding never counts along the depth, and always does along the other two axes.
-    miscounted = windows(node)[:1] if node.attrs.get("count_include_pad") else windows(node)[1:]
-    return _is_3d(node) and any(axis.before or axis.shortfall for axis in miscounted) and _pads_text(node)
+def _miscounts_3d_padding(along_depth: bool, node: Node) -> Detail:
+    """Padding never counts along the depth, and on most backends always does along the other two axes."""
+    if not _is_3d(node) or bool(node.attrs.get("count_include_pad")) != along_depth:
+        return None
+    miscounted = windows(node)[:1] if along_depth else windows(node)[1:]
+    return any(axis.before or axis.shortfall for axis in miscounted) and _pads_text(node)
 
 
-AVERAGE_3D = _fault(
-    kind="average-3d",
+_average_3d = partial(
+    _fault,
     message="MNN's converter drops the count_include_pad of a 3-D AveragePool.",
-    trigger=OnNode("AveragePool", _miscounts_3d_padding),
-    example="""g (float[1,3,4,4,4] x) => (y) {
-        y = AveragePool <kernel_shape = [3,3,3], strides = [1,1,1], pads = [0,1,1,0,1,1]> (x) }""",
-    near_miss={"[0,1,1,0,1,1]": "[0,0,0,0,0,0]"},
+    near_miss={"pads = [1,1,1,1,1,1]": "pads = [0,0,0,0,0,0]"},
+)
+_AVERAGE_3D = """g (float[1,3,4,4,4] x) => (y) {{
+        y = AveragePool <kernel_shape = [3,3,3], strides = [1,1,1], pads = [1,1,1,1,1,1]{}> (x) }}"""
+
+AVERAGE_3D = _average_3d(
+    kind="average-3d",
+    trigger=OnNode("AveragePool", partial(_miscounts_3d_padding, False)),
+    backends=("cpu", "opencl-buffer", "opencl-image", "vulkan-buffer"),
+    since={"vulkan-buffer": "3.4.0"},
+    example=_AVERAGE_3D.format(""),
+)
+
+AVERAGE_DEPTH = _average_3d(
+    kind="average-depth",
+    trigger=OnNode("AveragePool", partial(_miscounts_3d_padding, True)),
+    example=_AVERAGE_3D.format(", count_include_pad = 1"),
+)
+
+
+def _has_no_whole_window(node: Node) -> Detail:
+    short = [a for a in (windows(node) if node.outputs[0].shape else ()) if 0 < a.before + a.length + a.after < a.span]
+    shows = any(axis.result < 1 for axis in short) or node.attrs.get("count_include_pad")
+    is_padded_to_fit = node.attrs.get("auto_pad") in SAME_PADDING or node.attrs.get("ceil_mode")
+    return bool(short and shows and not is_padded_to_fit) and f"{short[0].span} over a length of {short[0].length}"
+
+
+OVERSIZED_WINDOW = _fault(
+    kind="oversized-window",
+    message="MNN shrinks the window of a pool that is larger than its padded input.",
+    trigger=OnNode(_POOLS, _has_no_whole_window, needs_shapes=False),
+    remedy=Suggestion("Give the model a larger input, or use a global pool."),
+    source=SHAPES + "ShapePool.cpp",
+    example="""g (float[1,4,3,3] x) => (y) {
+        y = AveragePool <kernel_shape = [4,4], strides = [4,4], count_include_pad = 1> (x) }""",
+    near_miss={"3,3": "4,4"},
 )
