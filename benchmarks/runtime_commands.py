@@ -25,7 +25,7 @@ def hazards(seeds: range) -> None:
             for seed in (None, *seeds):
                 model = hazard_model(row) if seed is None else buried(hazard_model(row), seed)
                 onnx.save(model, path)
-                problems = mobilediag.verify(path, seed=seed or 0).problems
+                problems = mobilediag.verify(path, backend="cpu", seed=seed or 0).problems
                 blamed = [problem.place and problem.place.node for problem in problems]
                 group = f"{'faulty' if row['fires'] else 'near miss'}, {'alone' if seed is None else 'buried'}"
                 tried[group] += 1

@@ -15,12 +15,13 @@ import onnx
 
 import mobilediag
 from mobilediag.base.defaults import TOLERANCE
-from mobilediag.base.progress import silent
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.prepared import prepare
-from mobilediag.operations.verify.divergence import Divergence
 from mobilediag.operations.verify.response import check_agreement
+from mobilediag.operations.verify.trial import Trial
 from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.opening import open_engine
+from mobilediag.target import Target
 from testkit.conversions import conversion
 
 WRONG_FROM = 0.1
@@ -31,12 +32,13 @@ def verdict(engine: Engine, path: str, converted: str, whole: bool) -> str:
     """Unless `whole`, without the search for the node to blame, which takes most of the time of a failure."""
     if whole:
         try:
-            return mobilediag.verify(path, converted).verdict
+            return mobilediag.verify(path, converted, precision="high").verdict
         except mobilediag.MobilediagError:
             return "refused"
     prepared = prepare(engine, path, Sizes(), {}, 0)
     expected = engine.run_onnx(path, prepared.feeds, optimise=False).outputs
-    response = check_agreement(prepared, Divergence(converted, TOLERANCE, 0, None, silent), expected)
+    with open_engine(engine, Target("cpu", precision="high")) as cpu:
+        response = check_agreement(prepared, Trial(cpu, TOLERANCE, converted), expected, 0)
     return "fail" if response.attempt.failed else "refused" if response.nothing_moved else "pass"
 
 

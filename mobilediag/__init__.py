@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from mobilediag.operations.scan import scan
     from mobilediag.operations.scan.many import scan_many
     from mobilediag.operations.verify import verify
+    from mobilediag.operations.verify.many import verify_many
 
-__all__ = ["MobilediagError", "chain", "fix", "profile", "scan", "scan_many", "verify"]
+__all__ = ["MobilediagError", "chain", "fix", "profile", "scan", "scan_many", "verify", "verify_many"]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from mobilediag.ir.sizes import FreeAxis, Shape
 from mobilediag.results import Place, TensorInfo, Verdict
+from mobilediag.target import Target
 
 ProblemKind = Literal[
     "wrong-values",
@@ -14,6 +15,7 @@ ProblemKind = Literal[
     "crash",
     "hang",
     "tie",
+    "known-fault",
     "fp16-overflow",
     "fp16-integers",
     "fp16-loss",
@@ -64,6 +66,7 @@ class Problem:
     severity: Literal["error", "warning"] = "error"
     nodes: tuple[str, ...] = ()  # the smallest graph that shows it, the node to blame first
     repro: str = ""  # the file that holds that graph
+    cause: str = ""  # if a second run has told: "backend", "all backends", "half precision", or a converter's option
 
 
 @dataclass
@@ -124,6 +127,25 @@ class VerifyResult:
     ranges: list[TensorRange] = field(default_factory=list)
     emulation: Emulation | None = None  # None where the target stores floats, or ran itself
     consistency: list[Consistency] = field(default_factory=list)
+    target: Target = field(default_factory=Target)
+    on_target: bool = False  # the target's own backend ran, and not this machine's CPU in its place
+    ran: Ran | None = None  # None when the verdict is "error"
+    unchecked: list[str] = field(default_factory=list)  # what the verdict says nothing about, each as a noun phrase
+    config: str = ""  # the configuration file that applied
+    error: str = ""  # the cause, when the verdict is "error"
+
+
+@dataclass
+class VerifyRun:
+    """One result for each model and target."""
+
+    models: list[VerifyResult]
+    notices: list[str] = field(default_factory=list)  # about no single model
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {model.verdict for model in self.models}
+        return "error" if "error" in verdicts else "fail" if "fail" in verdicts else "pass"
 
 
 @dataclass(frozen=True)

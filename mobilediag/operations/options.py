@@ -89,6 +89,7 @@ class Options:
     sizes: Sizes
     thresholds: Thresholds
     target: TargetOptions
+    default_backend: str | None = None  # for a target that names none, in place of the usual one
 
     def for_models(self, paths: PathArg | Iterable[PathArg], command: str = "scan") -> list[ModelOptions]:
         """Of files, folders and patterns; without any, of the models that the configuration names."""
@@ -129,7 +130,7 @@ class Options:
         if "backend" in self.target:  # a backend keeps what it is configured with
             backend = parse_target(**self.target)[0].backend
             targets = [target for target in targets if parse_target(**target)[0].backend == backend] or targets
-        return [target | self.target for target in targets]
+        return [{"backend": self.default_backend} | target | self.target for target in targets]
 
     def _configured_models(self, command: str) -> list[str]:
         if not (patterns := self.project.model_patterns):
@@ -144,6 +145,25 @@ def parse_options(
     """`target` holds the arguments of `parse_target`, with None for those that were not given."""
     given = {name: value for name, value in target.items() if value is not None}
     return Options(load_config(config), parse_sizes(shapes, dims), _checked(thresholds or {}), given)
+
+
+def unused_sizes(read: Sequence[tuple[ModelOptions, frozenset[SizeName] | None]], project: Config) -> Iterator[str]:
+    """`read` has each model with the names that it lacks, or with None if it could not be read.
+
+    A name that no model has is a typing mistake, unless it is for a model that was not read.
+    """
+    offered: dict[SizeName, bool] = {}
+    for model, lacking in read:
+        if lacking is not None:
+            for key in (key for source in model.size_sources for key in source.names):
+                offered[key] = offered.get(key, False) or key not in lacking
+    for option, name in (key for key, used in offered.items() if not used):
+        typed = (option, name) in read[0][0].size_sources[-1].names
+        if typed and all(lacking is not None for _, lacking in read):
+            problem = f"names {name!r}, which none of the models has" if name else "needs an input's name"
+            raise MobilediagError(f"{option} {problem}")
+        kind = "an input" if option == "--shape" else "a free axis"
+        yield f"No scanned model has {kind} named {name!r}, which {option if typed else project.path} gives a size."
 
 
 def _checked(thresholds: Thresholds) -> Thresholds:

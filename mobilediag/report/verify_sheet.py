@@ -1,8 +1,26 @@
 """What the report of `verify` says."""
 
+from collections import Counter
+from dataclasses import replace
+
 from mobilediag.base.phrases import counted, listed, shape_text
-from mobilediag.report.sheet import Card, Cell, Sheet, Table, comparison_table, input_facts, mark, ms_text, name, number
-from mobilediag.run_results import Problem, TensorRange, VerifyResult
+from mobilediag.report.half_sheet import half_claim, half_facts, half_table
+from mobilediag.report.ran import ran_facts
+from mobilediag.report.sheet import (
+    Card,
+    Cell,
+    Facts,
+    Sheet,
+    Table,
+    comparison_table,
+    input_facts,
+    mark,
+    ms_text,
+    name,
+    number,
+)
+from mobilediag.run_results import Problem, Ran, TensorRange, VerifyResult, VerifyRun
+from mobilediag.target import modes_text
 
 _HEADLINES = {
     "wrong-values": "MNN computes wrong values",
@@ -11,16 +29,60 @@ _HEADLINES = {
     "does-not-run": "MNN can't run the model",
     "crash": "MNN crashes",
     "hang": "MNN hangs",
+    "tie": "MNN picks other ones among equal values",
+    "known-fault": "The target has a known fault",
     "fp16-overflow": "Half precision overflows",
     "fp16-integers": "Half precision loses whole numbers",
+    "fp16-loss": "Half precision loses the values",
     "batch-leak": "The rows of a batch affect each other",
     "padding-leak": "Padding leaks into the result",
 }
+_VERDICTS = {"pass": "passed", "fail": "failed", "error": "could not be verified"}
+
+
+def run_sheet(run: VerifyRun) -> Sheet:
+    """One page for all: that of a single result, or else the summary with every result's problems and tables."""
+    if len(run.models) == 1:
+        page = sheet(run.models[0])
+        page.facts += [("notice", notice) for notice in run.notices]
+        return page
+    page = summary_sheet(run)
+    for result in run.models:
+        own, subject = sheet(result), f"{_files(result)} on {_target(result)}"
+        page.cards.append(Card(own.level, subject, own.headline, own.facts))
+        page.cards += [replace(card, facts=[("model", subject), *card.facts]) for card in own.cards]
+        page.tables += [replace(table, title=f"{subject}: {table.title}") for table in own.tables]
+    return page
+
+
+def summary_sheet(run: VerifyRun) -> Sheet:
+    verdicts: Counter[str] = Counter(result.verdict for result in run.models)
+    counts = [f"{verdicts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if verdicts[verdict]]
+    rows = [
+        (
+            name(_files(result)), Cell(result.verdict, "pass" if result.verdict == "pass" else "fail"),
+            Cell(_target(result)), Cell("-" if result.error else "ran there" if result.on_target else "emulated"),
+        )
+        for result in run.models
+    ]  # fmt: skip
+    table = Table("Every model and target", ("model", "result", "target", "how"), rows, most=len(rows))
+    subject = counted(len({result.path for result in run.models}), "model")
+    facts = [("notice", notice) for notice in run.notices]
+    return Sheet("verify", run.verdict, subject, f"{listed(counts)}.", facts, tables=[table])
 
 
 def sheet(result: VerifyResult) -> Sheet:
-    origin = result.mnn_path or "converted for this run"
-    facts = [("MNN", f"{result.mnn} on the CPU{f', {result.api} API' if result.api else ''}, {origin}")]
+    if result.ran is None:
+        return Sheet("verify", result.verdict, result.path, f"Not verified: {result.error}.", [])
+    facts = [("target", _target(result)), *_where(result, result.ran)]
+    if result.unchecked:
+        facts.append(("caveat", f"Not checked: {'; '.join(result.unchecked)}."))
+    if result.emulation:
+        facts += [("caveat", text) for _, text in half_facts(result.emulation)]
+    if result.mnn_path:
+        facts.append(("file", result.mnn_path))
+    if result.config:
+        facts.append(("config", result.config))
     if result.mnn_ms is not None and result.onnxruntime_ms is not None:
         times = f"onnxruntime {ms_text(result.onnxruntime_ms)} ms, MNN {ms_text(result.mnn_ms)} ms"
         facts.append(("time", f"{times}, one cold run each; `mobilediag profile` measures properly"))
@@ -32,11 +94,34 @@ def sheet(result: VerifyResult) -> Sheet:
             f"explains; its tolerance is {result.tolerance:g}."
         )
         page.tables.append(comparison_table("onnxruntime against MNN", result.outputs, note))
+    if result.emulation and result.emulation.outputs:
+        page.tables.append(half_table(result.emulation))
     if result.consistency:
         page.tables.append(_consistency(result))
     if result.ranges:
         page.tables.append(_ranges(result.ranges))
     return page
+
+
+def _files(result: VerifyResult) -> str:
+    return result.path + (f" with {result.mnn_path}" if result.mnn_path else "")
+
+
+def _target(result: VerifyResult) -> str:
+    target = result.target
+    return f"{target.label}, MNN {target.mnn}{modes_text(target.changed_modes)}"
+
+
+def _where(result: VerifyResult, ran: Ran) -> Facts:
+    facts = dict(ran_facts(replace(ran, unchecked=[]), result.api))
+    if not result.on_target:
+        target = result.target
+        emulated = result.emulation and result.emulation.outputs
+        half = f", and then with {target.label}'s half precision emulated" if emulated else ""
+        facts["mode"] = (
+            f"floats{half}" if target.stores_half else f"floats, as on the target at precision {target.precision}"
+        )
+    return list(facts.items())
 
 
 def _headline(result: VerifyResult) -> str:
@@ -48,9 +133,10 @@ def _headline(result: VerifyResult) -> str:
         "MNN agrees with onnxruntime" + (" but for its picks among equal values" if "tie" in kinds else ""),
         *(["each row of a batch matches its own run"] if "batch" in checks else []),
         *(["padding changes nothing"] if "padding" in checks else []),
-        *(["the values fit half precision"] if result.ranges and "fp16-overflow" not in kinds else []),
+        *([half_claim(result.emulation)] if result.emulation else []),
     ]
-    return f"{listed(holds)}."
+    warnings = f", with {counted(len(result.problems), 'warning')}" if kinds - {"tie"} else ""
+    return f"{listed(holds)}{warnings}."
 
 
 def _card(problem: Problem) -> Card:
@@ -63,7 +149,7 @@ def _card(problem: Problem) -> Card:
     if problem.advice:
         facts.append(("advice", problem.advice))
     if problem.repro:
-        facts.append(("repro", f"{problem.repro} ({counted(len(problem.nodes), 'node')}), with its inputs beside it"))
+        facts.append(("repro", f"{problem.repro}, with its inputs beside it if it has any"))
     return Card(problem.severity, problem.kind, f"{problem.message}.", facts)
 
 

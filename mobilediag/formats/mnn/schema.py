@@ -145,7 +145,7 @@ TABLES = {
     "Convolution3DCommon": """dilates:[int] strides:[int] kernels:[int] pads:[int] padMode:padding inputCount
         outputCount relu:bool relu6:bool group:int=1 outPads:[int] hasOutputShape:bool""",
     "TfQuantizedConv2D": "bias:<int> _ common:Convolution2DCommon weight:<ubyte>",
-    "IDSTQuan": "buffer:<byte> alpha:<float> type _ _ scaleIn:float scaleOut:float _ _ _ has_scaleInt:bool",
+    "IDSTQuan": "buffer:<byte> alpha:<float> type _ _ scaleIn:float scaleOut:float aMaxOrBits _ _ has_scaleInt:bool",
     "QuantizedFloatParam": "weight:<byte> bias:<int> scale:<float> _ _ nbits:int=8 _ _ _ _ _ outputDataType:dtype=6",
     "Pool": """padX padY isGlobal:bool kernelX kernelY strideX strideY type:pooling padType:padding dataType:dtype=1
         ceilModel:bool=1 pads:[int] countType:poolcount""",

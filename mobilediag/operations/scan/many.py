@@ -1,7 +1,7 @@
 """`scan_many`: scan files and folders under the project's configuration, and judge them as CI does."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from mobilediag.analysis import Thresholds
@@ -13,7 +13,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.gate.config import Config
 from mobilediag.gate.judge import Ignores, judge
 from mobilediag.ir.sizes import DimsArg, ShapesArg
-from mobilediag.operations.options import SizeName, parse_options
+from mobilediag.operations.options import parse_options, unused_sizes
 from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.scan import Extras, MatrixArg
 from mobilediag.operations.scan.job import Job, JobResult
@@ -83,7 +83,8 @@ def scan_many(
     finished = _run(work, jobs, progress)
 
     run = ScanRun([scanned.result for scanned in finished])
-    run.notices += _unused_sizes(work, finished, project)
+    lacking = [None if scanned.result.verdict == "error" else scanned.lacking for scanned in finished]
+    run.notices += unused_sizes(list(zip((job.model for job in work), lacking, strict=True)), project)
     missing = [pattern.text for pattern in project.model_patterns if not pattern.matches]
     run.notices += [f"No file is {text}, which {project.path} names." for text in missing]
     if accepted and write_baseline is not None:
@@ -112,24 +113,6 @@ def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[JobRes
         progress(f"Scanned {done} of {len(work)}; at {job.model.path}")
         finished.append(job.run())
     return finished
-
-
-def _unused_sizes(work: Sequence[Job], finished: Sequence[JobResult], project: Config) -> Iterator[str]:
-    """A name that no model has is a typing mistake, unless it is for a model that was not scanned."""
-    offered: dict[SizeName, bool] = {}
-    for job, scanned in zip(work, finished, strict=True):
-        for key in (
-            key for source in job.model.size_sources for key in source.names if scanned.result.verdict != "error"
-        ):
-            offered[key] = offered.get(key, False) or key not in scanned.lacking
-    complete = all(scanned.result.verdict != "error" for scanned in finished)
-    for option, name in (key for key, used in offered.items() if not used):
-        typed = (option, name) in work[0].model.size_sources[-1].names
-        if typed and complete:
-            problem = f"names {name!r}, which none of the models has" if name else "needs an input's name"
-            raise MobilediagError(f"{option} {problem}")
-        kind = "an input" if option == "--shape" else "a free axis"
-        yield f"No scanned model has {kind} named {name!r}, which {option if typed else project.path} gives a size."
 
 
 def _rewrite(baseline: "Baseline", run: ScanRun) -> "Baseline":

@@ -10,8 +10,7 @@ from mobilediag.formats.onnx.dataflow import Dataflow
 from mobilediag.ir.source import Value
 from mobilediag.operations.prepared import PreparedModel, is_computed
 from mobilediag.operations.verify.attempts import Attempt
-from mobilediag.operations.verify.divergence import Divergence
-from mobilediag.operations.verify.judging import judge
+from mobilediag.operations.verify.trial import Trial
 from mobilediag.runtime.compare import compare
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.inputs import colour_axis, is_mask, seeded_inputs
@@ -30,25 +29,26 @@ _REDRAWS = 3
 @dataclass
 class Response:
     prepared: PreparedModel  # with the inputs that MNN failed on, if it did
+    expected: Feeds
     attempt: Attempt
     unmoved: list[str] = field(default_factory=list)  # outputs that depend on the inputs, though no run showed it
     nothing_moved: bool = False
 
 
-def check_agreement(prepared: PreparedModel, divergence: Divergence, expected: Feeds) -> Response:
+def check_agreement(prepared: PreparedModel, trial: Trial, expected: Feeds, seed: int) -> Response:
     """MNN must agree on the prepared model's inputs, and on others until each output has clearly moved."""
-    first = divergence.attempt(prepared, expected)
-    response = Response(prepared, first)
+    first = trial.attempt(prepared, expected)
+    response = Response(prepared, expected, first)
     if first.failed:
         return response
-    deciders, scores = _compare_deciders(prepared, divergence, first)
+    deciders, scores = _compare_deciders(prepared, trial, first)
     if first.failed:
         return response
     everything = list(prepared.feeds)
     images = [name for name, array in prepared.feeds.items() if colour_axis(array.shape) is not None]
     # Another input may move the outputs while the image does nothing.
     for varied in [everything, *([images] if images and images != everything else [])]:
-        moved = _vary(prepared, varied, divergence, {**expected, **scores}, deciders, first)
+        moved = _vary(prepared, varied, trial, {**expected, **scores}, deciders, first, seed)
         if isinstance(moved, Response):
             return moved
         response.unmoved += [name for name, did in moved.items() if not did and name not in response.unmoved]
@@ -56,9 +56,7 @@ def check_agreement(prepared: PreparedModel, divergence: Divergence, expected: F
     return response
 
 
-def _compare_deciders(
-    prepared: PreparedModel, divergence: Divergence, attempt: Attempt
-) -> tuple[dict[str, str], Feeds]:
+def _compare_deciders(prepared: PreparedModel, trial: Trial, attempt: Attempt) -> tuple[dict[str, str], Feeds]:
     """A class may agree by chance, and a tie hides what led to it. So add the floats behind those to the comparison.
 
     Returns their names by output, and onnxruntime's values.
@@ -71,31 +69,31 @@ def _compare_deciders(
         if value and value.producer and is_computed(value) and value not in outputs:
             deciders[output.name] = value.name
     try:
-        wanted, got = divergence.inner_tensors(prepared, list(set(deciders.values()))) if deciders else ({}, {})
+        wanted, got = trial.inner_tensors(prepared, list(set(deciders.values()))) if deciders else ({}, {})
     except MnnRunError:
         return {}, {}
-    tolerance = divergence.tolerance * (1 if divergence.rough else _BEFORE_A_STEP)
-    attempt.outputs += judge(prepared, prepared.file, prepared.feeds, wanted, got, tolerance, divergence.rough)
+    attempt.outputs += trial.judged(prepared, prepared.file, prepared.feeds, wanted, got, strictness=_BEFORE_A_STEP)
     return {output: name for output, name in deciders.items() if name in wanted}, wanted
 
 
 def _vary(
     prepared: PreparedModel,
     varied: list[str],
-    divergence: Divergence,
+    trial: Trial,
     expected: Feeds,
     deciders: dict[str, str],
     first: Attempt,
+    seed: int,
 ) -> dict[str, bool] | Response:
     """Whether each output that depends on `varied` moved by much more than MNN's error, or else how MNN failed."""
     changes = dict.fromkeys(_dependent_outputs(prepared, varied), 0.0)
     errors = {output.name: output.max_rel_error or 0 for output in first.outputs}
     few_picks = any(expected[name].dtype.kind != "f" and expected[name].size < _FEW_PICKS for name in changes)
     tried: set[str] = set()  # a mask or a length has no other values to try
-    for alike, described, feeds in _other_inputs(prepared, varied, divergence.seed):
+    for alike, described, feeds in _other_inputs(prepared, varied, seed):
         if all(change >= _CLEAR for change in changes.values()) and not (few_picks and alike):
             break
-        divergence.progress(f"Running onnxruntime on {described}")
+        trial.progress(f"Running onnxruntime on {described}")
         try:
             outputs = prepared.engine.run_onnx(prepared.file, feeds, list(deciders.values()), optimise=False).outputs
         except OnnxRunError:
@@ -108,12 +106,13 @@ def _vary(
         better = any(before < _CLEAR and now[name] > max(_BETTER * before, _FAINT) for name, before in changes.items())
         if (better and not alike) or (few_picks and alike):
             other = replace(prepared, feeds=feeds)
-            attempt = divergence.attempt(other, {v.name: outputs[v.name] for v in prepared.source.graph.outputs})
+            results = {value.name: outputs[value.name] for value in prepared.source.graph.outputs}
+            attempt = trial.attempt(other, results)
             if not attempt.failed:
-                _compare_deciders(other, divergence, attempt)
+                _compare_deciders(other, trial, attempt)
             if attempt.failed:
                 prepared.notices.append(f"The first inputs showed too little, so this is a run on {described}.")
-                return Response(other, attempt)
+                return Response(other, results, attempt)
         if better or alike:
             changes = {name: max(before, now[name]) for name, before in changes.items()}
     least = {name: min(_CLEAR, max(_FAINT, _ABOVE_ERROR * errors[deciders.get(name, name)])) for name in changes}

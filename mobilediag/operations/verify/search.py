@@ -1,24 +1,22 @@
 """Find the nodes that MNN gets wrong, by converting and running ever smaller subgraphs of the model.
 
-Reading a whole model's inner tensors would be quicker, but it stops MNN from fusing them, which hides some faults,
-and it says nothing of a model that crashes or won't convert.
+Within a few suspected nodes that is quick. Over the whole model it is the last resort: for a fault that only shows
+while MNN fuses tensors, and for a crash or a refusal that names no node.
 """
 
-import os
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from mobilediag.base.phrases import counted
-from mobilediag.base.progress import Progress
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.verify.attempts import Attempt
-from mobilediag.operations.verify.judging import judge
 from mobilediag.operations.verify.subgraphs import Cutter, Subgraph
 from mobilediag.operations.verify.ties import index_output, only_ties_differ
+from mobilediag.operations.verify.trial import Trial
 from mobilediag.rewrites.engine.draft import SAFE_RANK
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, OnnxRunError
 from mobilediag.runtime.runs import Array
@@ -36,15 +34,14 @@ class Culprit:
 
 
 class Search:
-    def __init__(self, cutter: Cutter, whole: Attempt, tolerance: float, progress: Progress) -> None:
+    def __init__(self, cutter: Cutter, trial: Trial, whole: Attempt) -> None:
         self.cutter = cutter
+        self.trial = trial
         self.whole = whole  # how the whole model fared
-        self.tolerance = tolerance
-        self.progress = progress
         self.attempts: dict[tuple[tuple[Node, ...], bool], Attempt | None] = {}
         self.ties: dict[Node, None] = {}  # the nodes that picked differently among equal values
 
-    def culprits(self) -> Iterator[Culprit]:
+    def bisected(self) -> Iterator[Culprit]:
         """In graph order. After each, the search goes on behind it with onnxruntime's values."""
         nodes = self.cutter.cuttable
         upstream = self.cutter.ancestors([output.name for output in self.whole.wrong])
@@ -52,20 +49,45 @@ class Search:
             nodes = relevant
         # A stretch ends at each pick, so that a tie there doesn't make the nodes after it look wrong.
         ends = [index + 1 for index, node in enumerate(nodes) if index_output(node) and self.whole.wrong]
-        refused: set[Value | None] = set()
         for start, stop in pairwise([0, *ends, len(nodes)]):
             rest = nodes[start:stop]
             while self.fails(rest):
                 end = self._shortest_failing_start(rest)
                 culprit, rest = self._shrink(rest[:end]), rest[end:]
-                if refused.isdisjoint(culprit.node.inputs):  # else it only inherits a rank that MNN can't hold
-                    yield culprit
-                refused.update(value for value in culprit.node.outputs if len(value.shape or ()) > SAFE_RANK)
+                yield culprit
+                if culprit.attempt.kind == "does-not-convert":  # so would the others of its type
+                    rest = [node for node in rest if node.op_type != culprit.node.op_type]
                 if len(culprit.nodes) > FEW_NODES or culprit.attempt.kind == "hang":
                     return
 
-    def alone(self, node: Node) -> Culprit | None:
-        return self._shrink([node]) if node in self.cutter.cuttable and self.fails([node]) else None
+    def within(self, nodes: list[Node]) -> Culprit | None:
+        """The first fault among a few nodes, if they fail on onnxruntime's values."""
+        self.cutter.remember_around(nodes)
+        return self._shrink(nodes[: self._shortest_failing_start(nodes)]) if self.fails(nodes) else None
+
+    def inherits_from(self, blamed: Collection[Node], nodes: list[Node]) -> bool:
+        """Whether they hold a node that is already blamed, or fail only for a constant that such a node computes."""
+        if any(node in blamed for node in nodes):
+            return True
+        return any(node in blamed for node in self.cutter.helpers(nodes)) and not self.fails(nodes, fold_constants=True)
+
+    def blame_constant(self, culprit: Culprit, suspects: Collection[Node]) -> None:
+        """A node that is right once its constants are stored only shows the fault of one that computes them."""
+        helper = next((node for node in self.cutter.helpers(culprit.nodes) if node in suspects), None)
+        if helper and not culprit.fold_constants and culprit.node not in suspects:
+            culprit.node, culprit.nodes = helper, [helper, *culprit.nodes]
+
+    def without_heirs(self, culprits: Iterable[Culprit]) -> Iterator[Culprit]:
+        """Leaves out a node that only inherits a rank that MNN can't hold, and one more refusal of the same op."""
+        too_deep: set[Value | None] = set()
+        refused: set[str] = set()
+        for culprit in culprits:
+            node, is_refused = culprit.node, culprit.attempt.kind == "does-not-convert"
+            if too_deep.isdisjoint(node.inputs) and not (is_refused and node.op_type in refused):
+                yield culprit
+            too_deep.update(value for value in node.outputs if len(value.shape or ()) > SAFE_RANK)
+            if is_refused:
+                refused.add(node.op_type)
 
     def _shortest_failing_start(self, nodes: list[Node]) -> int:
         def fails_by(length: int) -> bool:
@@ -92,19 +114,23 @@ class Search:
             for node in nodes[::-1]:
                 if self.fails(rest := [other for other in nodes if other is not node]):
                     nodes = rest
-        folds = self.fails(nodes, fold_constants=True)
+        folds = not self.cutter.helpers(nodes) or self.fails(nodes, fold_constants=True)
         return Culprit(nodes[-1], nodes, self._attempt(nodes, folds) or self.whole, folds)
 
     def fails(self, nodes: list[Node], fold_constants: bool = False) -> bool:
         attempt = self._attempt(nodes, fold_constants) if nodes else None
         return attempt is not None and attempt.failed
 
+    def passes(self, nodes: list[Node], fold_constants: bool) -> bool:
+        attempt = self._attempt(nodes, fold_constants)
+        return attempt is not None and not attempt.failed
+
     def _attempt(self, nodes: list[Node], fold_constants: bool = False) -> Attempt | None:
         """None if this cut says nothing about the model."""
-        key = tuple(nodes), fold_constants
+        key = tuple(nodes), fold_constants and bool(self.cutter.helpers(nodes))
         if key in self.attempts:
             return self.attempts[key]
-        self.progress(f"Narrowing down: trying {counted(len(nodes), 'node')} up to {nodes[-1].name}")
+        self.trial.progress(f"Narrowing down: trying {counted(len(nodes), 'node')} up to {nodes[-1].name}")
         engine = self.cutter.prepared.engine
         kept = set(engine.folder.iterdir())
         try:
@@ -113,9 +139,11 @@ class Search:
             self.attempts[key] = None
         except (ConvertError, MnnRunError) as error:
             self.attempts[key] = None if self._caused_by_the_cut(error) else Attempt(error=error)
-        engine.restart()  # a wrong graph may have damaged the heap without a sign
+        if not self.passes(nodes, fold_constants):
+            self.trial.restart()  # a wrong graph may have damaged the heap
         for file in set(engine.folder.iterdir()) - kept:  # each subgraph may be as large as the model
-            os.remove(file)
+            if {".onnx", ".mnn"}.intersection(file.suffixes):
+                file.unlink()
         return self.attempts[key]
 
     def _caused_by_the_cut(self, error: EngineError) -> bool:
@@ -127,14 +155,14 @@ class Search:
     def _judge(self, nodes: list[Node], subgraph: Subgraph) -> Attempt:
         engine, last = self.cutter.prepared.engine, nodes[-1]
         run = engine.run_onnx(subgraph.file, subgraph.feeds, optimise=False)
-        actual = engine.run_mnn(engine.convert(subgraph.file), subgraph.feeds).outputs
+        actual = self.trial.engine.run(self.trial.convert(subgraph.file), subgraph.feeds).outputs
         results = {value.name for value in self.cutter.prepared.source.graph.outputs}
         for name, expected in run.outputs.items():
             # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.
             if name not in results and name in actual and actual[name].shape == (*expected.shape, 1):
                 actual[name] = actual[name][..., 0]
         wanted, got = _saturated(run.outputs), _saturated(actual)
-        outputs = judge(self.cutter.prepared, subgraph.file, subgraph.feeds, wanted, got, self.tolerance)
+        outputs = self.trial.judged(self.cutter.prepared, subgraph.file, subgraph.feeds, wanted, got, nodes)
         for output in outputs:
             if (output.rounded or not output.passed) and output.name == index_output(last) and output.name in actual:
                 name = last.proto.input[0]

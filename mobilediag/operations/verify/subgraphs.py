@@ -1,7 +1,9 @@
 """Cut some nodes out of an ONNX model as a model of their own."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -15,9 +17,13 @@ from mobilediag.formats.onnx.subgraph import outer_names, subgraph_model
 from mobilediag.formats.onnx.writer import save_with_weights
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.prepared import PreparedModel, is_computed
-from mobilediag.runtime.runs import Array
+from mobilediag.operations.verify.ties import index_output
+from mobilediag.runtime.errors import OnnxRunError
+from mobilediag.runtime.runs import Array, Feeds
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+_MOST_REMEMBERED = 1 << 24  # elements, at a time
+_PRODUCER_STEPS = 3
 _QUANTISED = frozenset(
     {"QuantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "ConvInteger", "QLinearConv", "QLinearMatMul"}
     # onnxruntime's own:
@@ -40,7 +46,7 @@ class Cutter:
         live = [node for node in graph.nodes if node.live]
         self.final = set(graph.outputs)
         # A subgraph is made of these. The other nodes come along where they are needed.
-        self.cuttable = [node for node in live if any(map(self._can_cut_at, node.outputs))]
+        self.cuttable = [node for node in live if any(map(self.can_cut_at, node.outputs))]
         self.reads = {node: names_read(node.proto) for node in live}
         self.dataflow = Dataflow(node.proto for node in live)
         self.position = {node: index for index, node in enumerate(live)}
@@ -49,11 +55,41 @@ class Cutter:
         self.stored |= {n.output[0]: t for n in proto.node if n.op_type == "Constant" and (t := constant_tensor(n))}
         self.stored |= {value.name: value.stored for node in live for value in node.inputs if value and value.stored}
         self.sparse = {sparse.values.name: sparse for sparse in proto.sparse_initializer}
+        self.known = dict(prepared.feeds)  # from onnxruntime, since each run has to load the whole model
 
-    def _can_cut_at(self, value: Value) -> bool:
+    def can_cut_at(self, value: Value) -> bool:
         """Not within a quantised pattern: the converter only knows those whole, and holds their tensors its own way."""
         quantised = value.producer is not None and value.producer.op_type in _QUANTISED
         return is_computed(value) and (not quantised or value in self.final)
+
+    def can_stand_alone(self, node: Node) -> bool:
+        return node in self.position and bool(self._outputs([node], {node}))
+
+    def remember(self, names: Sequence[str]) -> Feeds:
+        if missing := [name for name in names if name not in self.known]:
+            self.known |= self.prepared.reference(self.prepared.feeds, missing)
+        return self.known
+
+    def remember_around(self, nodes: Sequence[Node]) -> None:
+        """In one run, what any cut among these nodes will need."""
+        names = (name for node in (*nodes, *self.helpers(nodes)) for name in self.reads[node])
+        values = {value for name in names if (value := self.values.get(name)) and self.can_cut_at(value)}
+        if sum(prod(value.shape or ()) for value in values) <= _MOST_REMEMBERED:
+            with suppress(OnnxRunError):  # the cut itself will tell
+                self.remember([value.name for value in values])
+
+    def helpers(self, chosen: Sequence[Node]) -> list[Node]:
+        """The nodes that come along, as they compute constants or belong to a quantised pattern."""
+        inside = set(chosen)
+        return [node for node in self._with_helpers(chosen, fold_constants=False)[0] if node not in inside]
+
+    def with_producers(self, chosen: Sequence[Node]) -> list[Node]:
+        """A fault may need the layout or the regions in which its operands arrive."""
+        nodes = set(chosen)
+        for _ in range(_PRODUCER_STEPS):
+            operands = [value for node in nodes for value in node.inputs if value and self.can_cut_at(value)]
+            nodes |= {value.producer for value in operands if value.producer and not index_output(value.producer)}
+        return sorted(nodes, key=self.position.__getitem__)
 
     def ancestors(self, names: Sequence[str]) -> set[Node]:
         made = (self.values[name] for name in self.dataflow.upstream(names) if name in self.values)
@@ -65,9 +101,9 @@ class Cutter:
         read = outer_names(protos)
         inputs = [name for name in read if name not in self.stored and name not in self.sparse and name not in folded]
         outputs = self._outputs(chosen, set(nodes))
-        known = self.prepared.feeds
-        if any(name not in known for name in inputs) or any(not value.dtype for value in outputs):
-            known = self.prepared.reference(known, [*inputs, *(value.name for value in outputs)])
+        known, needed = self.known, [*inputs, *(value.name for value in outputs if not value.dtype)]
+        if missing := [name for name in needed if name not in known]:
+            known = known | self.prepared.reference(self.prepared.feeds, missing)
 
         whole = self.prepared.source.proto
         # The model's own inputs keep their free axes, since the converter treats those differently.
@@ -97,7 +133,7 @@ class Cutter:
         while pending:
             for name in self.reads[pending.pop()]:
                 value = self.values.get(name)
-                if value is None or value.producer is None or self._can_cut_at(value) or value.producer in nodes:
+                if value is None or value.producer is None or self.can_cut_at(value) or value.producer in nodes:
                     continue
                 if fold_constants and (data := value.data) is not None:
                     folded[name] = data
@@ -112,7 +148,8 @@ class Cutter:
             value
             for node in chosen
             for value in node.outputs
-            if self._can_cut_at(value) and (value in self.final or self._is_read_outside(value, inside))
+            if self.can_cut_at(value) or (value.constant and value.name and value.items is None)
+            if value in self.final or self._is_read_outside(value, inside)
         ]
 
     def _is_read_outside(self, value: Value, inside: set[Node]) -> bool:

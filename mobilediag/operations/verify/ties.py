@@ -4,6 +4,7 @@ import numpy as np
 
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
+from mobilediag.operations.prepared import PreparedModel
 from mobilediag.runtime.runs import Array
 
 _KEEP_PICKS = onnx_ops(OpClass.RESHAPE, OpClass.CAST)
@@ -18,7 +19,7 @@ def index_output(node: Node) -> str:
     return node.outputs[0].name if picks else ""
 
 
-def picker_of(output: Value) -> tuple[Node, Value] | None:
+def _picker_of(output: Value) -> tuple[Node, Value] | None:
     """The node whose picks a model's output holds, in the same order, and its own tensor of them."""
     while output.producer and output.producer.op_type in _KEEP_PICKS and output.producer.inputs[0]:
         output = output.producer.inputs[0]
@@ -38,3 +39,16 @@ def only_ties_differ(node: Node, scores: Array, expected: Array, actual: Array) 
     if not node.attrs.get("sorted", 1):
         picked = [np.sort(values, axis) for values in picked]
     return bool(np.isclose(picked[0], picked[1], _EQUAL, 0, equal_nan=True).all())
+
+
+def holds_other_ties(prepared: PreparedModel, name: str, actual: Array) -> bool:
+    """Whether this output is a node's picks, and MNN's are of values equal to onnxruntime's."""
+    found = _picker_of(next(value for value in prepared.source.graph.outputs if value.name == name))
+    if not found:
+        return False
+    node, picks = found
+    known = prepared.reference(prepared.feeds, [node.proto.input[0], picks.name])
+    expected = known[picks.name]
+    if actual.size != expected.size or not np.array_equal(actual, np.rint(actual)):
+        return False
+    return only_ties_differ(node, known[node.proto.input[0]], expected, actual.reshape(expected.shape).astype(np.int64))

@@ -80,7 +80,7 @@ def test_a_given_file_with_other_weights_is_traced_to_the_layer(tmp_path):
         other = engine.convert(tmp_path / "other.onnx", tmp_path / "other.mnn")
     assert verify(SAMPLES / "healthy.onnx", same).verdict == "pass"
     (problem,) = verify(SAMPLES / "healthy.onnx", other).problems
-    assert problem.place.node.startswith("/block/") and "fresh conversion agrees" in problem.advice
+    assert problem.place.node.startswith("/block/") and "other weights" in problem.advice
     with pytest.raises(MobilediagError, match="another model"):
         verify(WHERE, same)
 
@@ -112,20 +112,10 @@ def test_outputs_that_are_all_nan_are_no_pass(tmp_path):
         verify(save(tmp_path, "g (float[4] x) => (float[4] y) { y = Neg (x) }"), inputs={"x": np.full(4, np.nan)})
 
 
-@pytest.mark.parametrize(
-    ("body", "found", "verdict"),
-    [
-        ('["n"] big = Mul (x, huge)  y = Div (big, huge)', [("fp16-overflow", "n")], "fail"),
-        ('i = Cast <to = 6> (x)  j = Add (i, far)  ["n"] y = Cast <to = 1> (j)', [("fp16-integers", "n")], "fail"),
-        ('m = Less (x, one)  ["n"] w = Where (m, x, fill)  y = Softmax (w)', [("fp16-overflow", "n")], "pass"),
-        ("y = Exp (x)", [], "pass"),
-    ],
-)
-def test_half_precision(tmp_path, body, found, verdict):
-    constants = "<float huge = {1e5}, int32 far = {3001}, float one = {1}, float fill = {-1e9}>"
-    result = verify(save(tmp_path, f"g (float[32] x) => (float[32] y) {constants} {{ {body} }}"), fp16=True)
-    assert (blamed(result), result.verdict) == (found, verdict)
-    assert {"x", "y"} <= {span.name for span in result.ranges}
+def test_fp16_lists_the_ranges(tmp_path):
+    text = "g (float[32] x) => (float[32] y) <float huge = {1e5}> { big = Mul (x, huge)  y = Tanh (big) }"
+    ranges = verify(save(tmp_path, text), fp16=True).ranges
+    assert {span.name: span.overflows for span in ranges} == {"x": False, "big": True, "y": False}
 
 
 def test_a_1d_convolution_is_not_blamed_for_a_later_fault(tmp_path):

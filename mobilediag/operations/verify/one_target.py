@@ -1,0 +1,240 @@
+"""All that `verify` does for one model on one target."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mobilediag.base.files import PathArg
+from mobilediag.base.phrases import listed
+from mobilediag.base.progress import Progress, silent
+from mobilediag.errors import MobilediagError
+from mobilediag.ir.sizes import Sizes
+from mobilediag.operations.converter_options import converter_words
+from mobilediag.operations.prepared import PreparedModel, prepare, with_inputs_hint
+from mobilediag.operations.verify.blame import Blamer, Elsewhere
+from mobilediag.operations.verify.emulation import emulate
+from mobilediag.operations.verify.host_forms import COMPARISONS, host_forms, is_x86
+from mobilediag.operations.verify.leaks import compare_contained, leak_problem
+from mobilediag.operations.verify.option_causes import options_shown_by
+from mobilediag.operations.verify.predicted import fault_findings, unshown_faults
+from mobilediag.operations.verify.ranges import measure_ranges
+from mobilediag.operations.verify.request import Request
+from mobilediag.operations.verify.response import check_agreement
+from mobilediag.operations.verify.subgraphs import Cutter
+from mobilediag.operations.verify.trial import Trial
+from mobilediag.operations.verify.variants import Variant, batch_variants, padding_variants, plan_padding
+from mobilediag.run_results import Consistency, VerifyResult
+from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.errors import OnnxRunError
+from mobilediag.runtime.opening import open_engine
+from mobilediag.runtime.runs import Feeds, Run
+from mobilediag.target import Target
+
+# Two runs on one runtime differ only in the order of their sums, so they are held to more. The search for a leak's
+# start is stricter again, since the difference may grow on its way to an output.
+_SAME_RUNTIME, _INNER_TENSORS = 0.1, 0.01
+_RANDOM_OPS = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+)
+_PLAIN = Request()
+
+
+def verify_target(
+    host: Engine,
+    path: str,
+    target: Target,
+    sizes: Sizes,
+    given: Feeds,
+    request: Request = _PLAIN,
+    mnn_path: PathArg | None = None,
+    progress: Progress = silent,
+) -> VerifyResult:
+    """`given` holds the user's arrays. It reads no configuration, and guards no output. Raises MobilediagError."""
+    options = converter_words(target.converter)
+    progress("Reading the model")
+    prepared = prepare(host, path, sizes, given, request.seed)
+    given, given_file = prepared.given, None if mnn_path is None else os.fspath(mnn_path)
+    if given_file:
+        _check_pair(prepared, given_file)
+        options = options_shown_by(given_file)
+    variants = batch_variants(prepared, request.batch, given, request.seed) if request.batch else []
+    if request.pad:
+        padding = plan_padding(prepared, request.pad, request.mask)
+        variants += padding_variants(prepared, padding, request.pad_by, request.pad_value, given, request.seed)
+    # The target's CPU is a phone's, so an x86-64 one only stands in for it.
+    emulates = request.mode == "emulate" or (target.backend == "cpu" and is_x86() and request.device is None)
+    runs_on = replace(target, backend="cpu", precision="high", memory="normal") if emulates else target
+    result = VerifyResult(
+        prepared.path, "pass", host.version, given_file or "", request.tolerance, prepared.inputs,
+        prepared.source.free_axes, prepared.notices, target=target, on_target=not emulates,
+    )  # fmt: skip
+    with ExitStack() as stack:
+        try:
+            prepared = _without_randomness(prepared, request.seed, can_cut=not variants and not given_file)
+            prepared = _on(prepared, runs_on)
+            trial = stack.enter_context(_trial(prepared, runs_on, request, progress))
+            trial.given_file, trial.options, trial.emulates, result.ran = (
+                given_file,
+                options,
+                emulates,
+                trial.engine.ran,
+            )
+            blamer = Blamer(
+                trial, partial(_elsewhere, prepared, runs_on, request, progress), request.seed, request.repro
+            )
+            _check_outputs(prepared, blamer, request, result)
+            if request.fp16:
+                result.ranges = measure_ranges(prepared, progress)
+            _check_variants(prepared, variants, blamer, result)
+        except OnnxRunError as error:
+            raise with_inputs_hint(error, seeded=len(given) < len(prepared.feeds)) from None
+    result.unchecked = list(_unchecked(trial, target, result))
+    result.verdict = "fail" if any(problem.severity == "error" for problem in result.problems) else "pass"
+    return result
+
+
+def _on(prepared: PreparedModel, runs_on: Target) -> PreparedModel:
+    """Analysed for the backend that runs it, and for the release whose converter is installed."""
+    return replace(
+        prepared, analysis=prepared.analysis.on(replace(runs_on, mnn=prepared.analysis.target.mnn, pinned=True))
+    )
+
+
+@contextmanager
+def _trial(prepared: PreparedModel, runs_on: Target, request: Request, progress: Progress) -> Iterator[Trial]:
+    with open_engine(prepared.engine, runs_on, tools=request.tools, device=request.device, tuned=False) as engine:
+        forms = host_forms(_on(prepared, runs_on).analysis) if engine.ran.x86 else {}
+        yield Trial(engine, request.tolerance, forms=forms, progress=progress)
+
+
+@contextmanager
+def _elsewhere(
+    prepared: PreparedModel, runs_on: Target, request: Request, progress: Progress, where: Elsewhere
+) -> Iterator[Trial]:
+    other = replace(runs_on, precision="high", backend="cpu" if where == "on the CPU" else runs_on.backend)
+    with _trial(prepared, other, request, progress) as trial:
+        yield trial
+
+
+def _check_pair(prepared: PreparedModel, mnn_path: str) -> None:
+    """A wrong or damaged file is the user's slip, not a failed verification."""
+    if prepared.file != prepared.path:
+        raise MobilediagError("its data file is missing, so it can't be compared with a .mnn file", prepared.path)
+    if strangers := [repr(port.name) for port in prepared.engine.ports(mnn_path) if port.name not in prepared.feeds]:
+        raise MobilediagError(f"it takes {listed(strangers)}, which {prepared.path} doesn't: another model?", mnn_path)
+
+
+def _without_randomness(prepared: PreparedModel, seed: int, can_cut: bool) -> PreparedModel:
+    """The model with its random draws as inputs, so that both runtimes get the same."""
+    drawing = [node for node in prepared.source.graph.nodes if node.live and node.op_type in _RANDOM_OPS]
+    if not drawing:
+        return prepared
+    names = listed([node.name for node in drawing])
+    if not can_cut:
+        raise MobilediagError(
+            f"{names} draws random numbers, so no .mnn file, --batch or --pad can be compared", prepared.path
+        )
+    cutter = Cutter(prepared, seed)
+    subgraph = cutter.cut([node for node in cutter.cuttable if node not in drawing])
+    prepared.notices.append(f"{names} draws random numbers; both runtimes get the same draw as an input.")
+    return replace(prepare(prepared.engine, subgraph.file, Sizes(), subgraph.feeds, seed), notices=prepared.notices)
+
+
+def _reference(prepared: PreparedModel, feeds: Feeds) -> Run:
+    run = prepared.engine.run_onnx(prepared.file, feeds, optimise=False)
+    for name, array in run.outputs.items():
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
+            raise MobilediagError(f"output {name!r} is not a tensor of numbers, so it can't be compared", prepared.path)
+    return run
+
+
+def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, result: VerifyResult) -> None:
+    trial, target = blamer.trial, result.target
+    trial.progress("Running onnxruntime")
+    expected = _reference(prepared, prepared.feeds)
+    response = check_agreement(prepared, trial, expected.outputs, request.seed)
+    prepared, attempt = response.prepared, response.attempt
+    result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs
+    if attempt.run:
+        result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
+    findings = fault_findings(prepared.analysis)
+    result.problems += blamer.problems(prepared, findings, response.expected, attempt)
+    if not result.problems and all(output.max_abs_error is None for output in attempt.outputs):
+        cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"
+        raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
+    if not result.problems and response.nothing_moved:
+        cause = "the outputs hardly respond to any inputs that were tried, so their agreement shows nothing"
+        raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
+    if response.unmoved:
+        result.notices.append(f"No inputs that were tried move {listed(response.unmoved)}, so that is unproved.")
+    if rounded := [f"{output.rounded:,} of {output.name}" for output in attempt.outputs if output.rounded]:
+        result.notices.append(f"Some values differ only as far as rounding or a tie explains: {listed(rounded)}.")
+    if spoilt := [output.name for output in attempt.outputs if output.nans[0]]:
+        result.notices.append(f"onnxruntime itself gives NaN in {listed(spoilt)} on these inputs.")
+    blamed = {name for problem in result.problems for name in problem.nodes}
+    right_in_floats = all(problem.severity != "error" for problem in result.problems)
+    result.problems += unshown_faults(prepared, trial, target, findings, blamed, request.ignores)
+    if trial.emulates and target.stores_half and right_in_floats and trial.file and attempt.run:
+        result.emulation, problems = emulate(
+            prepared, trial.file, target, attempt.run.outputs, trial.tolerance, trial.progress
+        )
+        result.problems += problems
+
+
+def _unchecked(trial: Trial, target: Target, result: VerifyResult) -> Iterator[str]:
+    if trial.emulates:
+        if target.backend != "cpu":
+            yield f"{target.label}'s own kernels, but for their known faults"
+        if target.stores_half and not result.emulation:
+            yield "half precision, since the model fails in floats"
+        if target.memory != "normal":
+            yield f"the memory mode {target.memory}"
+    yield from trial.engine.ran.unchecked
+    if trial.uses_forms:
+        if trial.given_file:
+            yield "this file past the ops that x86-64 gets wrong: it matches a fresh conversion, which ran in its place"
+        if quantised := [node.name for node in trial.forms if node.op_type not in COMPARISONS]:
+            yield f"the int8 kernels at {listed(quantised, 2)}, which are wrong on x86-64 alone and so ran in floats"
+
+
+def _check_variants(prepared: PreparedModel, variants: list[Variant], blamer: Blamer, result: VerifyResult) -> None:
+    """On onnxruntime a difference is the model's own. One on MNN alone is MNN's fault at one of the two sizes."""
+    tolerance, progress = blamer.trial.tolerance, blamer.trial.progress
+    # In half precision two runs may differ by more than the tolerance. Each is still held to onnxruntime's.
+    runtimes = ["onnxruntime"] if blamer.trial.engine.ran.half else ["onnxruntime", "MNN"]
+    mnn_agrees = bool(result.outputs) and all(output.passed for output in result.outputs)
+    blamed: set[str] = set()
+    larger_feeds, larger = None, {}
+    for variant in variants:
+        progress(f"Checking {variant.case}")
+        if variant.larger is not larger_feeds:
+            larger_feeds, larger = variant.larger, _both_runtimes(prepared, variant.larger, blamer, result, mnn_agrees)
+            mnn_agrees = "MNN" in larger
+        plain = _both_runtimes(prepared, variant.plain, blamer, result, mnn_agrees)
+        mnn_agrees = "MNN" in plain
+        for runtime in (runtime for runtime in runtimes if runtime in plain):
+            allowed = tolerance if runtime == "MNN" else tolerance * _SAME_RUNTIME
+            compared = compare_contained(prepared, variant, plain[runtime], larger[runtime], allowed)
+            result.consistency.append(Consistency(variant.check, runtime, variant.case, compared))
+            if variant.check not in blamed and not all(output.passed for output in compared):
+                blamed.add(variant.check)
+                result.problems.append(leak_problem(prepared, variant, compared, tolerance * _INNER_TENSORS, progress))
+
+
+def _both_runtimes(
+    prepared: PreparedModel, feeds: Feeds, blamer: Blamer, result: VerifyResult, with_mnn: bool
+) -> dict[str, Feeds]:
+    """The outputs by runtime. Where MNN disagrees with onnxruntime, that is reported in place of its outputs."""
+    expected, trial = _reference(prepared, feeds).outputs, blamer.trial
+    if with_mnn:
+        attempt = trial.attempt(replace(prepared, feeds=dict(feeds)), expected)
+        if attempt.run and not attempt.failed:
+            return {"onnxruntime": expected, "MNN": {name: attempt.run.outputs[name] for name in expected}}
+        resized = _on(prepare(prepared.engine, prepared.path, Sizes(), feeds, blamer.seed), prepared.analysis.target)
+        resized.notices = prepared.notices
+        result.problems += blamer.problems(resized, fault_findings(resized.analysis), expected, attempt)
+    return {"onnxruntime": expected}

@@ -1,0 +1,144 @@
+"""One .mnn file on one engine, tried against onnxruntime."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mobilediag.base.progress import Progress, silent
+from mobilediag.ir.ops import op_class
+from mobilediag.ir.source import Node
+from mobilediag.operations.prepared import PreparedModel
+from mobilediag.operations.verify.attempts import Attempt
+from mobilediag.operations.verify.host_forms import Forms, write_with_forms
+from mobilediag.operations.verify.judging import judge
+from mobilediag.operations.verify.ties import holds_other_ties
+from mobilediag.run_results import Comparison
+from mobilediag.runtime.compare import compare, compare_all
+from mobilediag.runtime.errors import ConvertError, MnnRunError
+from mobilediag.runtime.half.drift import drift_limit, measure_drift
+from mobilediag.runtime.mnn_weights import weight_storage
+from mobilediag.runtime.protocol import TargetEngine
+from mobilediag.runtime.runs import Array, Feeds
+
+_LEAST_IN_HALF = 1e-4  # smaller values are judged as if they were this large
+
+
+@dataclass
+class Trial:
+    engine: TargetEngine
+    tolerance: float
+    given_file: str | None = None  # the user's .mnn file
+    options: Sequence[str] = ()  # the converter's; for a given file, those that it shows signs of
+    forms: Forms = field(default_factory=dict)  # stand in for their nodes in every conversion
+    progress: Progress = silent
+    emulates: bool = False  # the engine only stands in for the target
+    file: str | None = None  # the .mnn file under test, once there is one
+    rounded_weights: bool = False
+
+    @property
+    def rough(self) -> bool:
+        return self.rounded_weights or self.engine.ran.half
+
+    @property
+    def uses_forms(self) -> bool:
+        return bool(self.forms) and self.file not in (None, self.given_file)
+
+    def fresh(self, options: Sequence[str] = ()) -> "Trial":
+        """The same, but of a new conversion with these options."""
+        return replace(self, given_file=None, options=options, file=None, rounded_weights=False)
+
+    def restart(self) -> None:
+        self.engine.restart()
+        self.engine.host.restart()
+
+    def convert(self, onnx_file: str) -> str:
+        host = self.engine.host
+        copy = host.scratch(".onnx", standing_for=onnx_file)
+        written = self.forms and write_with_forms(onnx_file, self.forms, copy)
+        return host.convert(copy if written else onnx_file, options=self.options)
+
+    def attempt(self, prepared: PreparedModel, expected: Feeds) -> Attempt:
+        attempt = self._attempt(prepared, expected)
+        if attempt.wrong and attempt.run and self.forms and not self.uses_forms:
+            # A given file can't take the forms. A fresh one can stand in for it, if without them it does the same.
+            twin = replace(self.fresh(self.options), forms={})._attempt(prepared, expected).run
+            if twin and all(output.passed for output in compare_all(twin.outputs, attempt.run.outputs, self.tolerance)):
+                self.file = self.convert(prepared.file)
+                return self._attempt(prepared, expected)
+        return attempt
+
+    def _attempt(self, prepared: PreparedModel, expected: Feeds) -> Attempt:
+        try:
+            if self.file is None:
+                self.progress("Converting")
+                self.file = self.given_file or self.convert(prepared.file)
+                self.rounded_weights = bool(self.given_file or self.options) and weight_storage(self.file).rounded
+            self.progress(f"Running MNN on {self.engine.target.label}")
+            run = self.engine.run(self.file, prepared.feeds)
+        except (ConvertError, MnnRunError) as error:
+            return Attempt(error=error)
+        outputs = self.judged(prepared, prepared.file, prepared.feeds, expected, run.outputs)
+        for output in outputs:
+            if output.differing and holds_other_ties(prepared, output.name, run.outputs[output.name]):
+                _excuse(output)
+                output.max_rel_error = 0
+        return Attempt(outputs, run)
+
+    def judged(
+        self,
+        prepared: PreparedModel,
+        file: str,
+        feeds: Feeds,
+        expected: Feeds,
+        actual: Feeds,
+        nodes: Sequence[Node] = (),
+        strictness: float = 1,
+    ) -> list[Comparison]:
+        """`file` holds `nodes`, or else the whole model. In half precision an output may drift by its depth."""
+        outputs: dict[str, Comparison] = {}
+        if self.engine.ran.half:
+            depths = _depths(nodes or prepared.source.graph.nodes)
+            for name, array in expected.items():
+                output = compare(name, array, actual.get(name), self.tolerance)
+                if output.passed or (output.differing and self._only_drifts(array, actual[name], depths[name])):
+                    outputs[name] = _excuse(output)
+        rest = {name: array for name, array in expected.items() if name not in outputs}
+        tolerance = self.tolerance * (1 if self.rough else strictness)
+        outputs |= {output.name: output for output in judge(prepared, file, feeds, rest, actual, tolerance, self.rough)}
+        return [outputs[name] for name in expected]
+
+    def differs(self, expected: Array, actual: Array, depth: int) -> bool:
+        """A quick verdict on an inner tensor, without measuring what rounding does to it."""
+        if self.engine.ran.half and self._only_drifts(expected, actual, depth):
+            return False
+        return not compare("", expected, actual, self.tolerance).passed
+
+    def _only_drifts(self, expected: Array, actual: Array, depth: int) -> bool:
+        limit = max(drift_limit(depth), self.tolerance)
+        lost_nans = np.isfinite(actual).reshape(expected.shape) & np.isnan(expected)
+        return not lost_nans.any() and not measure_drift(expected, actual, _LEAST_IN_HALF).exceeds(limit)
+
+    def inner_tensors(self, prepared: PreparedModel, names: list[str]) -> tuple[Feeds, Feeds]:
+        """From onnxruntime and from MNN, as far as the .mnn file has them. Raises MnnRunError."""
+        assert self.file
+        actual = self.engine.tensors(self.file, prepared.feeds, names)
+        expected = prepared.reference(prepared.feeds, actual)
+        # With another shape, the converter has reused the name for another form.
+        return {name: expected[name] for name, array in actual.items() if array.shape == expected[name].shape}, actual
+
+
+def _excuse(output: Comparison) -> Comparison:
+    output.passed, output.rounded, output.differing, output.part = True, output.rounded + output.differing, 0, ""
+    return output
+
+
+def _depths(nodes: Sequence[Node]) -> dict[str, int]:
+    """By tensor, the computing nodes on the longest path to it."""
+    depths: dict[str, int] = defaultdict(int)
+    for node in nodes:
+        operands = [value for value in node.inputs if value and not value.constant]
+        depth = max((depths[value.name] for value in operands), default=0) + (op_class(node) is None)
+        depths.update((value.name, depth) for value in node.outputs)
+    return depths
