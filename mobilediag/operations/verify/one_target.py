@@ -106,7 +106,7 @@ def _on(prepared: PreparedModel, runs_on: Target) -> PreparedModel:
 
 @contextmanager
 def _trial(prepared: PreparedModel, runs_on: Target, request: Request, progress: Progress) -> Iterator[Trial]:
-    with open_engine(prepared.engine, runs_on, tools=request.tools, device=request.device, tuned=False) as engine:
+    with open_engine(prepared.engine, runs_on, tools=request.tools, device=request.device) as engine:
         forms = host_forms(_on(prepared, runs_on).analysis) if engine.ran.x86 else {}
         yield Trial(engine, request.tolerance, forms=forms, progress=progress)
 

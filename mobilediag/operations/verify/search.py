@@ -155,7 +155,7 @@ class Search:
     def _judge(self, nodes: list[Node], subgraph: Subgraph) -> Attempt:
         engine, last = self.cutter.prepared.engine, nodes[-1]
         run = engine.run_onnx(subgraph.file, subgraph.feeds, optimise=False)
-        actual = self.trial.engine.run(self.trial.convert(subgraph.file), subgraph.feeds).outputs
+        actual = self.trial.engine.run(self.trial.convert(subgraph.file), subgraph.feeds).outputs_like(run.outputs)
         results = {value.name for value in self.cutter.prepared.source.graph.outputs}
         for name, expected in run.outputs.items():
             # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.

@@ -79,6 +79,7 @@ class Trial:
             run = self.engine.run(self.file, prepared.feeds)
         except (ConvertError, MnnRunError) as error:
             return Attempt(error=error)
+        run = replace(run, outputs=run.outputs_like(expected))
         outputs = self.judged(prepared, prepared.file, prepared.feeds, expected, run.outputs)
         for output in outputs:
             if output.differing and holds_other_ties(prepared, output.name, run.outputs[output.name]):
