@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 
 from mobilediag.base import defaults
 from mobilediag.base.files import PathArg

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from mobilediag.base.files import PathArg
-from mobilediag.base.phrases import listed
+from mobilediag.base.phrases import listed, shape_text
 from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
@@ -27,7 +27,7 @@ from mobilediag.operations.verify.response import check_agreement
 from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.trial import Trial
 from mobilediag.operations.verify.variants import Variant, batch_variants, padding_variants, plan_padding
-from mobilediag.run_results import Consistency, VerifyResult
+from mobilediag.run_results import Comparison, Consistency, Problem, VerifyResult
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.opening import open_engine
@@ -163,10 +163,11 @@ def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, re
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
     findings = fault_findings(prepared.analysis)
     result.problems += blamer.problems(prepared, findings, response.expected, attempt)
+    seeded = len(prepared.given) < len(prepared.feeds)
     if not result.problems and all(output.max_abs_error is None for output in attempt.outputs):
         cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"
-        raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
-    if not result.problems and response.nothing_moved:
+        raise MobilediagError(f"{cause}; give {'real' if seeded else 'other'} ones with --inputs", result.path)
+    if not result.problems and response.nothing_moved and seeded:
         cause = "the outputs hardly respond to any inputs that were tried, so their agreement shows nothing"
         raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
     if response.unmoved:
@@ -175,14 +176,32 @@ def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, re
         result.notices.append(f"Some values differ only as far as rounding or a tie explains: {listed(rounded)}.")
     if spoilt := [output.name for output in attempt.outputs if output.nans[0]]:
         result.notices.append(f"onnxruntime itself gives NaN in {listed(spoilt)} on these inputs.")
-    blamed = {name for problem in result.problems for name in problem.nodes}
     right_in_floats = all(problem.severity != "error" for problem in result.problems)
+    result.problems += _other_shapes(prepared, attempt.outputs)
+    blamed = {name for problem in result.problems for name in problem.nodes}
     result.problems += unshown_faults(prepared, trial, target, findings, blamed, request.ignores)
     if trial.emulates and target.stores_half and right_in_floats and trial.file and attempt.run:
         result.emulation, problems = emulate(
             prepared, trial.file, target, attempt.run.outputs, trial.tolerance, trial.progress
         )
         result.problems += problems
+
+
+def _other_shapes(prepared: PreparedModel, outputs: list[Comparison]) -> Iterator[Problem]:
+    producers = {value.name: value.producer for value in prepared.source.graph.outputs}
+    for output in outputs:
+        shapes = output.actual_shape, output.shape
+        if (
+            output.passed
+            and len(set(shapes)) == 2
+            and set(shapes) != {(), (1,)}
+            and (node := producers.get(output.name))
+        ):
+            message = (
+                f"{output.name!r} has the right values, as {shape_text(shapes[0])} and not {shape_text(shapes[1])}"
+            )
+            advice = "Only axes of length 1 differ. Have the app take the shape from the ONNX model."
+            yield Problem("wrong-shape", message, prepared.analysis.place(node), advice, "warning", (node.name,))
 
 
 def _unchecked(trial: Trial, target: Target, result: VerifyResult) -> Iterator[str]:

@@ -67,7 +67,8 @@ def option_advice(prepared: PreparedModel, trial: Trial, expected: Feeds) -> tup
 def _together(options: Sequence[Option]) -> list[Option]:
     """The settings of weight quantisation do nothing without each other."""
     quantising = [option for option in options if option[0].startswith(("--weightQuant", "--hqq"))]
-    joined = tuple(word for option in sorted(quantising, key=lambda option: option[0] not in _EFFECTS) for word in option)
+    quantising.sort(key=lambda option: option[0] not in _EFFECTS)
+    joined = tuple(word for option in quantising for word in option)
     return [option for option in options if option not in quantising] + ([joined] if joined else [])
 
 

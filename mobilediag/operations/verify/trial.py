@@ -80,8 +80,15 @@ class Trial:
         except (ConvertError, MnnRunError) as error:
             return Attempt(error=error)
         run = replace(run, outputs=run.outputs_like(expected))
-        outputs = self.judged(prepared, prepared.file, prepared.feeds, expected, run.outputs)
+        actual = run.outputs | {
+            name: run.outputs[name].reshape(array.shape)
+            for name, array in expected.items()
+            if name in run.outputs and run.outputs[name].squeeze().shape == array.squeeze().shape
+        }  # axes of length 1 change neither the values that an app reads nor their order
+        outputs = self.judged(prepared, prepared.file, prepared.feeds, expected, actual)
         for output in outputs:
+            if output.name in actual:
+                output.actual_shape = run.outputs[output.name].shape
             if output.differing and holds_other_ties(prepared, output.name, run.outputs[output.name]):
                 _excuse(output)
                 output.max_rel_error = 0

@@ -13,7 +13,7 @@ _THEIRS = "/as MNN has it"
 
 
 def replay(path: str, feeds: Feeds, operands: Feeds, names: Sequence[str]) -> dict[str, Array]:
-    """The tensors `names`, where each node that reads one of `operands` gets that array in place of the computed one."""
+    """The tensors `names`, where a node that reads one of `operands` gets that in place of the computed one."""
     model = onnx_calls.load(path)
     for node in model.graph.node:
         node.input[:] = [name + _THEIRS if name in operands else name for name in node.input]
