@@ -6,6 +6,8 @@ from onnx import helper, numpy_helper
 
 from mobilediag.target import BACKENDS, PRECISIONS, Target
 
+_OPEN_SIZE = 3
+
 
 def example_model(text, opset):
     """Inputs that start with a capital become weights. Floats are standard normal, and integers from 0 to 4."""
@@ -13,7 +15,7 @@ def example_model(text, opset):
     rng, feeds = np.random.default_rng(0), {}
     for info in list(model.graph.input):
         dtype = helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-        shape = [dim.dim_value for dim in info.type.tensor_type.shape.dim]
+        shape = [_OPEN_SIZE if dim.dim_param else dim.dim_value for dim in info.type.tensor_type.shape.dim]
         drawn = (
             rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 2 if dtype.kind == "b" else 5, shape)
         )

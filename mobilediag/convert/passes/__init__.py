@@ -21,7 +21,7 @@ def optimise(net: Net) -> list[NetOp]:
     """Returns the ops in their final order, each tensor with the layout that it has at run time."""
     order = prune(net, net.walk(), duplicates=True)
     for _ in range(_ROUNDS):
-        changed = activations.hoist_activations(order)
+        changed = activations.hoist_activations(net, order)
         for rules in (_FUSIONS, convolutions.ACTIVATION_RULES, expansions.RULES):
             changed |= apply(net, rules)
         layouts.place_conversions(net, prune(net, net.walk() if changed else order, copies=True))

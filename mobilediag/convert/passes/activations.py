@@ -20,7 +20,7 @@ def swap_with_producer(net: Net, op: NetOp, producer: NetOp, source: NetTensor) 
     return net.op(producer.type, [early, *producer.inputs[1:]], producer.outputs[0].shape, producer.params)
 
 
-def hoist_activations(order: list[NetOp]) -> bool:
+def hoist_activations(net: Net, order: list[NetOp]) -> bool:
     """Move each activation ahead of the reshapes that only it reads. Returns whether any moved."""
     tops: dict[NetOp | None, NetOp] = {}  # for a reshape, the first of the unbranched run of them that it ends
     moved = False
@@ -31,9 +31,15 @@ def hoist_activations(order: list[NetOp]) -> bool:
         elif op.type in _ACTIVATIONS:
             middle, result = op.inputs[0], op.outputs[0]
             last = middle.producer
-            if last is None or last not in tops or middle.uses > 1:
+            if last is None or last not in tops:
                 continue
-            source = tops[last].inputs[0]
+            source = middle if middle.uses > 1 else tops[last].inputs[0]
+            # The converter doesn't count being an output as a use, so it goes on where this stops.
+            if source.uses == 2 and source.producer in tops and net.is_result(source):
+                net.set_origin(op)
+                net.note_fault("overwritten-output", f"{source.name} holds this node's values")
+            if source is middle:
+                continue
             last.outputs, result.producer = [result], last
             op.inputs, op.outputs, middle.producer = [source], [middle], op
             middle.shape, middle.layout = source.shape, source.layout

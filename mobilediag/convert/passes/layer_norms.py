@@ -22,7 +22,7 @@ def _spread(root_of: NetTensor | None, computed_axes: bool = False) -> tuple[Net
     return _mean(beside_constant(root_of, "ADD", either_side=False), computed_axes)
 
 
-def _layer_norm(net: Net, source: NetTensor, axes: list[int], **params: bool) -> NetTensor:
+def _layer_norm(net: Net, source: NetTensor, axes: list[int], **params: object) -> NetTensor:
     return same_shape(net, "LayerNorm", source, {"axis": axes, **params})
 
 
@@ -45,12 +45,17 @@ def _with_gamma_and_beta(net: Net, op: NetOp) -> NetTensor | None:
     if found is None or scaled is None or scaled.producer is None:
         return None
     gamma, beta = (next(tensor for tensor in each.inputs if tensor.folded) for each in (scaled.producer, op))
-    return _layer_norm(net, *found, affine=True) if gamma.size == beta.size else None
+    return _layer_norm(net, *found, affine=True, gamma_shape=gamma.shape) if gamma.size == beta.size else None
 
 
 def _plain(net: Net, op: NetOp) -> NetTensor | None:
     found = _standardised(op.outputs[0])
     return _layer_norm(net, *found) if found else None
+
+
+def _holds_only(tensor: NetTensor, number: float) -> bool:
+    data = tensor.contents()
+    return data is not None and bool((data == number).all())
 
 
 def _root_mean_square(net: Net, op: NetOp) -> NetTensor | None:
@@ -61,7 +66,13 @@ def _root_mean_square(net: Net, op: NetOp) -> NetTensor | None:
         return None
     squares, axes = _spread(root_of)
     matches = axes and operand(squares, net.traits.rms_square) is source
-    return _layer_norm(net, source, axes, useRMSNorm=True) if matches else None
+    if not matches:
+        return None
+    if quotient and not _holds_only(quotient.inputs[0], 1):
+        net.note_fault("false-rms-norm", "the numerator is not 1")
+    if squares and (power := squares.made_by("POW")) and not _holds_only(power.inputs[1], 2):
+        net.note_fault("false-rms-norm", "the exponent is not 2")
+    return _layer_norm(net, source, axes, useRMSNorm=True)
 
 
 def _gamma(net: Net, op: NetOp) -> NetTensor | None:
@@ -69,7 +80,8 @@ def _gamma(net: Net, op: NetOp) -> NetTensor | None:
         norm = normalised.made_by("LayerNorm") if gamma.folded else None
         if norm and norm.params and not norm.params.get("affine"):
             net.nodes = norm.nodes
-            return same_shape(net, "LayerNorm", norm.inputs[0], {**norm.params, "affine": True})
+            params = {**norm.params, "affine": True, "gamma_shape": gamma.shape}
+            return same_shape(net, "LayerNorm", norm.inputs[0], params)
     return None
 
 
@@ -91,7 +103,8 @@ def _keras(net: Net, op: NetOp) -> NetTensor | None:
     else:
         shifts = operand(shift.inputs[0], "NEG") is mean and shift.inputs[1] is factor
     matches = shifts and _mean(mean, computed_axes=True) == (source, axes)
-    return _layer_norm(net, source, axes, affine=bool(before_gamma)) if matches else None
+    gamma_shape = factor.producer.inputs[1].shape if before_gamma and factor.producer else None
+    return _layer_norm(net, source, axes, affine=bool(before_gamma), gamma_shape=gamma_shape) if matches else None
 
 
 RULES = (

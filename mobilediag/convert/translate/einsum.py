@@ -134,6 +134,8 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> NetTensor:
     if any(left.size(letter) != right.size(letter) for letter in _among(left.letters, right.letters)):
         net.note_fault("einsum-unmatched", "an axis of length 1 is broadcast")
     own = [_among(result, term.letters, batch) for term in (left, right)]
+    if batch:
+        _note_broadcast_operands(net, (left, right), batch, own, summed)
     measured = left.tensor, right.tensor
     factors = [
         reshape(net, term.ordered(net, batch + mine + summed), [term.size(x) for x in (batch, mine, summed)], *measured)
@@ -143,6 +145,17 @@ def _pair(net: Net, left: _Term, right: _Term, result: str) -> NetTensor:
     flat = matmul(net, factors[0], factors[1], flip_right=True)
     product = _Term(reshape(net, flat, shape, *measured), batch + own[0] + own[1])
     return product.tensor if product.letters == result else product.ordered(net, result)
+
+
+def _note_broadcast_operands(net: Net, terms: tuple[_Term, _Term], batch: str, own: list[str], summed: str) -> None:
+    """Older converters broadcast one operand to three axes, where they should reshape it. Heap addresses pick which."""
+    misfits = []
+    for term, mine in zip(terms, own, strict=True):
+        have, want = map(term.size, reversed(batch + mine + summed)), map(term.size, (summed, mine, batch))
+        if any(one != other for one, other in zip_longest(have, want, fillvalue=1)):
+            misfits.append(term.letters)
+    if misfits:
+        net.note_fault("einsum-batch" if len(misfits) == 2 else "einsum-batch-by-chance", " and ".join(misfits))
 
 
 def _aligned(net: Net, term: _Term, result: str) -> NetTensor:

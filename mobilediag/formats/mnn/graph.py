@@ -111,6 +111,7 @@ class GraphReader:
                 params = without_weights(record.get("main", {}))
                 if kind == "LayerNorm" and record.get("main", {}).keys() & {"gamma", "external"}:
                     params["affine"] = True  # as the model of the converter marks a scale and a bias
+                    params["gamma_count"] = gamma.length if (gamma := record["main"].get("gamma")) else 0
                 ops.append(Op(kind, name, operands, outputs, params, (name,)))
                 self._infer_outputs(ops[-1], record, [described[place] for place in places] if described else [])
             tensors.update(zip(places, outputs, strict=True))

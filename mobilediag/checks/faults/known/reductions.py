@@ -123,29 +123,14 @@ SOFTMAX_NEGATIVE_AXIS = _softmax(
 )
 
 
-def _counts_axis_from_start(node: Node, first: bool) -> Detail:
-    axis = node.attrs.get("axis", -1)
-    is_last = not first and axis == len(input_shape(node)) - 1
-    return axis >= 0 and (axis == 0) == first and not is_last and len(node.outputs) == 1 and f"axis {axis}"
-
-
-_layer_norm = partial(
-    _norm, remedy="negative-axis", message="MNN ignores the axis of LayerNormalization.", since="3.0.4"
-)
-
-NORM_FIRST_AXIS = _layer_norm(
+NORM_FIRST_AXIS = _norm(
     kind="norm-first-axis",
-    trigger=OnNode("LayerNormalization", lambda node: _counts_axis_from_start(node, True)),
+    message="MNN ignores the axis of LayerNormalization.",
+    trigger=OnNode("LayerNormalization", lambda node: node.attrs.get("axis") == 0 and len(node.outputs) == 1),
+    remedy="negative-axis",
+    since="3.0.4",
     example="g (float[8,8] x, float[8,8] S, float[8,8] B) => (y) { y = LayerNormalization <axis = 0> (x, S, B) }",
     near_miss={"axis = 0": "axis = -2"},
-)
-
-NORM_POSITIVE_AXIS = _layer_norm(
-    kind="norm-positive-axis",
-    trigger=OnNode("LayerNormalization", lambda node: _counts_axis_from_start(node, False)),
-    fixed_in="3.1.3",
-    example="g (float[2,4,8] x, float[4,8] S) => (y) { y = LayerNormalization <axis = 1> (x, S) }",
-    near_miss={"axis = 1": "axis = 2", "[4,8] S": "[8] S"},
 )
 
 

@@ -1,1 +1,1 @@
-"""Faults that a later release has cured."""
+"""Faults found by reading what MNN changed from release to release. Most are mended by now; some never were."""

@@ -1,0 +1,131 @@
+"""Regions that MNN merged with their neighbours, and lost part of the result."""
+
+from functools import lru_cache, partial
+
+from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.known.mended.context import WithAnalysis
+from mobilediag.checks.faults.record import BACKEND, GEOMETRY, ON_ARM, ON_X86, STRAY, Fault
+from mobilediag.checks.faults.triggers import Blame, Detail, OnOp, OnRaster
+from mobilediag.geometry import geometry_traits, lower
+from mobilediag.geometry.compose import is_copy
+from mobilediag.ir.graph import Op
+from mobilediag.ir.nodes import input_shape, integers, output_shape
+from mobilediag.ir.ops import OpClass, mnn_ops
+from mobilediag.ir.plan import Raster
+from mobilediag.results import Suggestion
+
+_FUSION = "source/core/TensorUtils.cpp"
+_INHERITING = mnn_ops(OpClass.RESHAPE, OpClass.PAD)  # a Pad only if it adds nothing
+_FILLING = mnn_ops(OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.CONCAT)
+_KEEP_APART = Suggestion("Keep the two copies apart with a node that changes no value.", "t = Max(t, t)")
+_fault = partial(Fault, rule="merged-copy", remedy=_KEEP_APART, ran_on=ON_X86)
+
+
+def _is_reshaped_at_once(op: Op, analysis: Analysis) -> Detail:
+    shape, axis, sums = input_shape(op), integers(op, 1), op.outputs[0]
+    if sums.constant or not (shape and axis) or shape[axis[0] % len(shape)] == 1:
+        return None
+    readers = (reader for op_type in sorted(_INHERITING) for reader in analysis.ops_by_type.get(op_type, ()))
+    reshapes = (each for each in readers if each.inputs[:1] == [sums] and each.outputs[0].size == sums.size)
+    return next((f"read by {reshape.origin}" for reshape in reshapes), None)
+
+
+RESHAPED_SUMS = _fault(
+    kind="reshaped-sums",
+    message="MNN reshapes this CumSum's result before the sums are taken, and gets only the first of them.",
+    trigger=WithAnalysis[Op](partial(OnOp, "CumSum"), _is_reshaped_at_once),
+    since="3.4.0",
+    fixed_in="3.6.0",
+    source=GEOMETRY + "GeometryCumSum.cpp",
+    commit="a7baac7e4",
+    example="""g (float[2,8] x) => (y) <int64 axis = {1}, int64[1] at = {0}> {
+        c = CumSum (x, axis) y = Unsqueeze (c, at) }""",
+    near_miss={"y = Unsqueeze (c, at)": "t = Max (c, c) y = Unsqueeze (t, at)"},
+)
+
+
+def _unpacks_into_larger(raster: Raster) -> Detail:
+    if raster.regions != 1:
+        return None
+    region, _, source, makers, _ = raster.families[0]
+    unpacks = source.layout == "NC4HW4" != raster.output.layout and is_copy(region.axes)
+    if not unpacks or region.src_offset or region.dst_offset or not region.volume == source.size < raster.output.size:
+        return None
+    return Blame(next((op for op in makers if op.type == "Padding"), raster.op), "")
+
+
+UNCLEARED_PADDING = _fault(
+    kind="uncleared-padding",
+    message="MNN's CPU backend takes this Pad for a plain change of layout, and never writes the zeros.",
+    trigger=OnRaster(_unpacks_into_larger),
+    effect=STRAY,
+    remedy=Suggestion("Join a constant of zeros instead.", "y = Concat(x, zeros)"),
+    backends=("cpu",),
+    fixed_in="3.4.0",
+    source=BACKEND + "cpu/CPURaster.cpp",
+    ran_on=ON_ARM,
+    example="""g (float[1,4,6,6] x, float[8,4,1,1] W) => (y) <int64[8] pads = {0,0,0,0,0,8,0,0}> {
+        c = Conv (x, W) y = Pad (c, pads) }""",
+    near_miss={"0,0,0,0,0,8,0,0": "0,8,0,0,0,0,0,0"},
+)
+
+
+def _written(raster: Raster) -> int:
+    return sum(family.regions * family.first.volume for family in raster.families)
+
+
+def _loses_wrapped_part(raster: Raster) -> Detail:
+    """These ops fill their results, so a gap can only be a part that fusion clipped away."""
+    makers = {op for family in raster.families for op in family.makers}
+    if not raster.exact or len(makers) < 2 or not all(op.type in _FILLING and all(output_shape(op)) for op in makers):
+        return None
+    missing = raster.output.size - _written(raster)
+    return missing > 0 and f"{missing:,} of {raster.output.size:,} values become 0"
+
+
+WRAPPED_COPY = _fault(
+    kind="wrapped-copy",
+    message="MNN merges this copy with the one before it, and drops the part that runs on into the next row.",
+    trigger=OnRaster(_loses_wrapped_part),
+    since="2.9.2",
+    fixed_in="2.9.5",
+    source=_FUSION,
+    commit="f9a1c5ec4",
+    ran_on=(),
+    example="""g (float[3,4] a, float[3,4] b) => (y)
+        <int64[1] flat = {-1}, int64[1] start = {13}, int64[1] end = {21}> {
+        c = Concat <axis = 1> (a, b) f = Reshape (c, flat) y = Slice (f, start, end) }""",
+    near_miss={"f = Reshape (c,": "t = Max (c, c) f = Reshape (t,"},
+)
+
+
+def _reads_border_from_source(raster: Raster, analysis: Analysis) -> Detail:
+    """Whether the Raster copies more than it would if fusion clipped it to what a Pad wrote."""
+    pads = [op for family in raster.families for op in family.makers[1:] if op.type == "Padding"]
+    if not pads or not any(op.type not in _INHERITING for family in raster.families for op in family.makers):
+        return None
+    clipped = next((each for each in _clipped_rasters(analysis) if each.output is raster.output), None)
+    if clipped is None or (surplus := _written(raster) - _written(clipped)) <= 0:
+        return None
+    return Blame(pads[0], f"{surplus:,} values of the border")
+
+
+@lru_cache(maxsize=1)
+def _clipped_rasters(analysis: Analysis) -> list[Raster]:
+    traits = geometry_traits(analysis.target)
+    return lower(analysis.graph, traits._replace(fusion=traits.fusion._replace(clips=True))).rasters
+
+
+MERGED_BORDER = _fault(
+    kind="merged-border",
+    message="MNN merges this Pad with the copy after it, which then takes the border's values from the Pad's input.",
+    effect="Wrong values in the border, or stray memory where it lies past the end of the input.",
+    trigger=WithAnalysis[Raster](OnRaster, _reads_border_from_source),
+    fixed_in="2.9.2",
+    source=_FUSION,
+    commit="65ec0ea40",
+    example="""g (float[6,8] x) => (y)
+        <int64[4] pads = {0,0,2,0}, int64[1] start = {0}, int64[1] end = {2}, int64[1] axis = {1}> {
+        p = Pad (x, pads) y = Slice (p, start, end, axis) }""",
+    near_miss={"y = Slice (p,": "t = Max (p, p) y = Slice (t,"},
+)
