@@ -1,6 +1,6 @@
 """Triggers and tests for faults that depend on more than a node and its neighbours."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Generic
 
 from mobilediag.analysis import Analysis
@@ -42,12 +42,19 @@ def is_in_body(node: Node, analysis: Analysis) -> bool:
 def hidden_from_converter(value: Value | None, analysis: Analysis) -> bool:
     """Whether the converter knows neither shape nor type: the tensor follows from an input with a later axis open."""
     unsized = {name for axis in analysis.model.free_axes for name, place in axis.places if place}
-    if not (unsized and value and value.producer):
-        return False
+    return bool(unsized and value and value.producer and _follows_from(value, unsized))
+
+
+def folded_by_converter(value: Value | None, analysis: Analysis) -> bool:
+    """Whether a tensor follows from the weights alone, and not even from an input's shape."""
+    return value is not None and value.constant and not _follows_from(value, analysis.input_shapes)
+
+
+def _follows_from(value: Value, names: Container[str]) -> bool:
     pending, seen = [value], {value}
     while pending:
         value = pending.pop()
-        if value.name in unsized:
+        if value.name in names:
             return True
         earlier = {each for each in value.producer.inputs if each} - seen if value.producer else set()
         pending += earlier

@@ -4,12 +4,13 @@ from functools import partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.known.mended.context import hidden_from_converter, in_model
+from mobilediag.checks.faults.known.mended.context import folded_by_converter, hidden_from_converter, in_model
 from mobilediag.checks.faults.record import (
     BACKEND,
     FAILS,
     IMPORTER,
     LATE_PASS,
+    NO_SESSION,
     ON_ARM,
     ON_X86,
     ONNX_PASS,
@@ -79,12 +80,25 @@ PACKED_TRILU = _fault(
     kind="packed-trilu",
     message="MNN sizes the mask of this Trilu by the wrong axes, since its input is packed.",
     trigger=OnNode("Trilu", _masks_packed_tensor),
-    remedy=Suggestion("Multiply by a triangle of ones.", "y = Mul(x, Trilu(ones))"),
+    remedy=Suggestion("Multiply by a stored triangle of ones.", "y = Mul(x, triangle)"),
     fixed_in="3.5.0",
     source=LATE_PASS + "AddTensorFormatConverter.cpp",
     commit="0b207b180",
     example="g (float[1,4,6,7] x, float[8,4,3,3] W) => (y) { c = Conv (x, W) y = Trilu (c) }",
     near_miss={"y = Trilu (c)": "t = Trilu (x) y = Conv (t, W)", "c = Conv (x, W) ": ""},
+)
+
+CONSTANT_TRILU = _fault(
+    kind="constant-trilu",
+    message="MNN's converter reads a stray rank for the mask as it folds a Trilu of a constant.",
+    trigger=in_model("Trilu", lambda node, analysis: folded_by_converter(node.input(0), analysis)),
+    effect=NO_SESSION,
+    remedy=Suggestion("Store the triangle itself.", pytorch='self.register_buffer("mask", torch.ones(n, n).triu())'),
+    fixed_in="3.0.2",
+    source=ONNX_PASS + "OnnxPrelu.cpp",
+    commit="fa4bcba08",
+    example="g (float[4,4] x, float[4,4] Mask) => (y) { t = Trilu (Mask) y = Add (x, t) }",
+    near_miss={"t = Trilu (Mask) y = Add (x, t)": "y = Add (x, Mask)"},
 )
 
 
