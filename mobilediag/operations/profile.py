@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from mobilediag.analysis import Analysis
 from mobilediag.base import defaults
@@ -12,6 +13,7 @@ from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
+from mobilediag.operations.converter_options import converter_words
 from mobilediag.operations.loading import analyse
 from mobilediag.operations.prepared import (
     InputsArg,
@@ -64,6 +66,7 @@ def profile(
     check_repeats(warmup, runs)
     given = given_inputs(inputs)
     target, notices = parse_target(backend, mnn, precision, memory, converter)
+    target = replace(target, converter=tuple(converter_words(target.converter)))
     with Engine(timeout) as host, open_engine(host, target, tools=tools, device=device, threads=threads) as engine:
         progress("Reading the model")
         prepared = prepare(host, path, parse_sizes(shapes, dims), given, seed)

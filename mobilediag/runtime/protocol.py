@@ -1,6 +1,5 @@
 """What every engine does for `verify`, `profile` and `chain`: convert, run, trace and time a model on one target."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -42,9 +41,7 @@ class TargetEngine(ABC):
 
     def convert(self, onnx_path: PathArg, mnn_path: PathArg | None = None) -> str:
         """With the target's converter options."""
-        # The converter runs in the scratch folder, and some options name a file.
-        options = [os.path.abspath(word) if os.path.isfile(word) else word for word in self.target.converter]
-        return self.host.convert(onnx_path, mnn_path, options)
+        return self.host.convert(onnx_path, mnn_path, self.target.converter)
 
     @abstractmethod
     def run(self, mnn_path: PathArg, feeds: Feeds) -> Run:
@@ -102,6 +99,8 @@ class TargetEngine(ABC):
             unchecked.append("more than six digits of each value, which is all that the tool writes before 3.5.0")
         if target.pinned and not (release and releases.resolve(release)[0] == target.mnn):
             unchecked.append(f"MNN {target.mnn}, the target's release")
+        if self.kind == "tools":
+            unchecked.append("the Session API")
         if self.kind == "tools" and release and release != self.host.version:
             unchecked.append(f"the converter of MNN {release}, since the installed one is {self.host.version}")
         if target.backend == "cpu" and machine.x86:

@@ -20,6 +20,7 @@ from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes, parse_sizes
 from mobilediag.operations.chain.calls import hand_over_code
 from mobilediag.operations.chain.merging import merge
 from mobilediag.operations.chain.pairing import fits, pair
+from mobilediag.operations.converter_options import converter_words
 from mobilediag.operations.loading import is_mnn
 from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import InputsArg, PreparedModel, check_repeats, given_inputs, prepare
@@ -99,6 +100,7 @@ def chain(
         guard_outputs(models=[first, second], reads=[inputs], model=output)
     sizes, given = parse_sizes(shapes, dims), given_inputs(inputs)
     target, notices = parse_target(backend, mnn, precision, memory, converter)
+    target = replace(target, converter=tuple(converter_words(target.converter)))
     with Engine(timeout) as host, open_engine(host, target, tools=tools, device=device, threads=threads) as engine:
         sides = [_convert(engine, os.fspath(path), seed, progress) for path in (first, second)]
         given = named_inputs(given, [port.name for port in sides[0].inputs], sides[0].path)

@@ -80,13 +80,14 @@ def test_each_refusal_is_the_engines_and_leaves_nothing(engine, stand_ins, setti
     assert not isinstance(raised.value, EngineError) and stand_ins.left_on_phone == []
 
 
-@pytest.mark.parametrize("command", ["profile"])
+@pytest.mark.parametrize("command", ["profile", "verify"])
 def test_a_cable_pulled_mid_run_is_one_line(stand_ins, command):
     stand_ins.set(unplug_at=" 128 3 1 132 ")  # the model's run, after that of one op
     runs = ["--runs", "1"] if command == "profile" else []
     ran = run_cli(command, HEALTHY, "--backend", "opencl", "--tools", stand_ins.tools, "--device", "R58M", *runs)
     assert (ran.returncode, ran.stdout) == (2, "")
-    assert ran.stderr == "error: the connection to the device R58M was lost; check the cable and run again\n"
+    (line,) = ran.stderr.splitlines()
+    assert line.endswith(": the connection to the device R58M was lost; check the cable and run again")
     assert stand_ins.left_on_phone == []
 
 

@@ -50,3 +50,12 @@ def test_the_real_tool_behind_a_stand_in_for_adb(engine, stand_ins, tools):
         for name in ("odd names", "weight file"):
             check_case(phone, name)
     assert stand_ins.left_on_phone == []
+
+
+@pytest.mark.parametrize("tools", REAL_TOOLS)
+def test_the_text_files_that_older_tools_have_alone(engine, monkeypatch, tools):
+    monkeypatch.setattr("mobilediag.runtime.tools.engine._SAVED", "output/absent.mnn")
+    with open_engine(engine, Target("cpu"), tools=tools) as tool:
+        assert tool.ran.mnn and any("six digits" in text for text in tool.ran.unchecked)
+        for name in CASES:
+            check_case(tool, name)
