@@ -21,7 +21,8 @@ def half_claim(emulation: Emulation) -> str:
 def half_table(emulation: Emulation) -> Table:
     rows = [
         (
-            name(output.name), mark(output.passed), number(output.drift, ".2%"), number(output.peak_drift, ".2%"),
+            name(output.name), mark(output.passed),
+            *(number(None if output.broken else each, ".2%") for each in (output.drift, output.peak_drift)),
             number(output.broken), number(output.limit, ".1%"),
         )
         for output in sorted(emulation.outputs, key=lambda output: (output.passed, -output.drift))

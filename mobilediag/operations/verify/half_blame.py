@@ -87,18 +87,20 @@ class Blame:
             origin = _origin(graph, changes, tensors[output.name], output.limit)
             cause = changes[origin].cause if origin else "rounding"
             output.passed = cause == "noise" or (output.passed and cause != "integers")
+            effect = _effect(output, tensors[output.name])
             if origin is None and not output.passed:
-                problems[""] = Problem("fp16-loss", _effect(output).capitalize(), advice=_advice("Rescale the inputs"))
+                message = f"Half precision can't hold the values; {effect}"
+                problems[""] = Problem("fp16-loss", message, advice=_advice("Rescale the inputs"))
             elif origin and cause != "noise" and origin not in problems:
-                problems[origin] = self._problem(origin, changes[origin], output)
+                problems[origin] = self._problem(origin, changes[origin], effect, output.passed)
         return list(problems.values())[:_MOST_PROBLEMS]
 
-    def _problem(self, op: str, change: Change, output: HalfOutput) -> Problem:
+    def _problem(self, op: str, change: Change, effect: str, harmless: bool) -> Problem:
         kind, what, advice = _WORDING[change.cause]
         what = what.format(size=change.magnitude, terms=change.terms, backend=self._target.label)
         advice = _MASK_ADVICE if change.magnitude <= -HALF_MASK_FILL else advice
-        place, message = self._place(op), f"{what}; {_effect(output)}"
-        return Problem(kind, message, place, _advice(advice), "warning" if output.passed else "error", (place.node,))
+        place, message = self._place(op), f"{what}; {effect}"
+        return Problem(kind, message, place, _advice(advice), "warning" if harmless else "error", (place.node,))
 
     @cached_property
     def _named(self) -> dict[str, AnyNode]:
@@ -152,9 +154,10 @@ def _is_index(start: tuple[bool, int], graph: Graph, changes: Mapping[str, Chang
     return changes[graph.ops[start[1]].name].cause == "integers"
 
 
-def _effect(output: HalfOutput) -> str:
+def _effect(output: HalfOutput, tensor: Tensor) -> str:
     if output.broken:
-        return f"it breaks {counted(output.broken, 'value')} of {output.name!r}"
+        spoilt = f"{counted(output.broken, 'value')} of {output.name!r}"
+        return f"it makes {spoilt} NaN or infinite" if tensor.dtype == "float32" else f"it changes {spoilt}"
     if output.passed:
         return f"{output.name!r} is too small for half precision"
     return f"{output.name!r} moves by {output.drift:,.1%}, and one value by {output.peak_drift:,.1%} of the largest"
