@@ -4,7 +4,8 @@ usage: python -m benchmarks.backends CASES TOOLS [--backend NAME]... [--every N]
 
 CASES is a folder with ID.onnx, ID.npz and outcomes.jsonl, whose rows hold an `id` and an `outcome` for each backend.
 TOOLS is a folder with ModuleBasic.out. `right` must pass and any other outcome must fail, so a model that `verify`
-refuses to judge always disagrees. Each disagreement is printed as it is found.
+refuses to judge always disagrees. The outcomes are a Session's, and the tool has only the Module API, so the second
+figure leaves out the graphs that pass although they were refused, if only a Module can run them on any backend.
 """
 
 import argparse
@@ -34,6 +35,27 @@ def verdict(host: Engine, model: Path, backend: str, tools: str) -> tuple[str, s
     return result.verdict, next((f"{problem.kind}: {problem.message}" for problem in result.problems), "")
 
 
+def needs_a_module(host: Engine, model: Path) -> bool:
+    """Whether a Session refuses it on the CPU as well, where a Module runs it."""
+    return host.run_mnn(host.convert(model), load_inputs(model.with_suffix(".npz"))).api == "Module"
+
+
+def measure(host: Engine, folder: Path, cases: list[dict], backend: str, tools: str) -> None:
+    counts: Counter[str] = Counter()
+    for case in cases:
+        recorded, model = case["outcome"][backend], folder / f"{case['id']}.onnx"
+        found, reason = verdict(host, model, backend, tools)
+        if found == ("pass" if recorded == "right" else "fail"):
+            counts[f"agree and {found}"] += 1
+            continue
+        module_only = (recorded, found) == ("refused", "pass") and needs_a_module(host, model)
+        counts[kind := "need a Module" if module_only else "differ"] += 1
+        print(f"  {backend} {case['id']} ({kind}): recorded {recorded}, {found} {reason[:160]}", flush=True)
+    agreeing = counts["agree and pass"] + counts["agree and fail"]
+    shares = f"{agreeing / len(cases):.1%}, or {agreeing / (len(cases) - counts['need a Module']):.1%} for one API"
+    print(f"{backend}: {len(cases)} graphs, {dict(sorted(counts.items()))}: {shares}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path)
@@ -46,17 +68,7 @@ def main() -> None:
     cases = [row for row in rows if not options.only or row["id"] in options.only][:: options.every]
     with Engine(timeout=120) as host:
         for backend in options.backend or BACKENDS:
-            counts: Counter[tuple[bool, bool]] = Counter()
-            for index, case in enumerate(case for case in cases if backend in case["outcome"]):
-                recorded = case["outcome"][backend]
-                found, reason = verdict(host, options.cases / f"{case['id']}.onnx", backend, options.tools)
-                agrees = found == ("pass" if recorded == "right" else "fail")
-                counts[recorded == "right", agrees] += 1
-                if not agrees:
-                    print(f"  {index} {backend} {case['id']}: recorded {recorded}, {found} {reason[:160]}", flush=True)
-            right, other = (f"{counts[kind, True]} of {counts[kind, True] + counts[kind, False]}" for kind in (1, 0))
-            share = (counts[True, True] + counts[False, True]) / counts.total()
-            print(f"{backend}: {right} right ones pass, {other} others fail, {share:.1%} agree", flush=True)
+            measure(host, options.cases, [case for case in cases if backend in case["outcome"]], backend, options.tools)
 
 
 if __name__ == "__main__":
