@@ -85,7 +85,7 @@ def sheet(result: VerifyResult) -> Sheet:
         facts.append(("config", result.config))
     if result.mnn_ms is not None and result.onnxruntime_ms is not None:
         times = f"onnxruntime {ms_text(result.onnxruntime_ms)} ms, MNN {ms_text(result.mnn_ms)} ms"
-        facts.append(("time", f"{times}, one cold run each; `mobilediag profile` measures properly"))
+        facts.append(("time", f"{times}, one run each; `mobilediag profile` measures properly"))
     facts += input_facts(result.inputs, result.free_axes, result.notices)
     page = Sheet("verify", result.verdict, result.path, _headline(result), facts, list(map(_card, result.problems)))
     if result.outputs:

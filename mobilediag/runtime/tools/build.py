@@ -17,6 +17,8 @@ _LIBRARY = re.compile(r"lib.*\.(so(\.\d+)*|dylib)|.*\.dll")
 class Build:
     def __init__(self, folder: PathArg) -> None:
         self.given = os.fspath(folder)
+        if not self.given:  # as from an unset variable, which must not run whatever lies in the working folder
+            raise MobilediagError("--tools names no folder")
         self.folder = Path(folder).absolute()
         if self.folder.is_file() and self.folder.name.startswith(TOOL):
             self.folder = self.folder.parent

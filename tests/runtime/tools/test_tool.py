@@ -81,6 +81,7 @@ def test_a_tool_that_cannot_run(engine, stand_ins, tmp_path):
         assert not isinstance(raised.value, MnnRunError)
         return raised.value.cause
 
+    assert "names no folder" in refusal("")
     assert "cannot read" in refusal(tmp_path / "absent")
     assert "there is no ModuleBasic.out" in refusal(tmp_path)
     (stand_ins.tools / "libMNN_Vulkan.so").write_bytes(b"glsl_binary_ADD")
