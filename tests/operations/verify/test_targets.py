@@ -1,0 +1,132 @@
+"""Where `verify` runs, what it says about that, and that neither this machine's faults nor the target's mislead it."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from mobilediag import MobilediagError, verify
+from mobilediag.checks.faults import all_faults
+from mobilediag.operations.verify.host_forms import is_x86
+from mobilediag.report.sheet import as_text
+from mobilediag.report.verify_sheet import sheet
+from testkit.runtime_models import CRASHING, RUNTIME_SAMPLES, blamed
+from testkit.stand_ins import StandIns, needs_a_shell
+from testkit.support import SAMPLES, parse, save
+
+HEALTHY, OVERFLOWING = SAMPLES / "healthy.onnx", RUNTIME_SAMPLES / "fp16_overflow.onnx"
+on_x86 = pytest.mark.skipif(not is_x86(), reason="only x86-64 has these faults")
+
+
+def text_of(result):
+    return " ".join(as_text(sheet(result)).split())
+
+
+@pytest.mark.parametrize(
+    ("options", "emulated"),
+    [
+        ({}, True),
+        ({"backend": "opencl", "emulate": True}, True),
+        ({"precision": "high"}, False),
+        ({"backend": "cpu"}, False),
+    ],
+)
+def test_half_precision_is_emulated_where_the_target_has_it(options, emulated):
+    result = verify(OVERFLOWING, **options)
+    assert (result.verdict, result.emulation is not None) == ("fail" if emulated else "pass", emulated)
+    assert (result.ran.backend, result.ran.half, "half precision emulated" in text_of(result)) == (
+        "cpu",
+        False,
+        emulated,
+    )
+
+
+def test_the_report_says_what_was_not_checked():
+    text = text_of(verify(HEALTHY, mnn="2.9.0", memory="low"))
+    assert all(words in text for words in ("Metal's own kernels", "the memory mode low", "MNN 2.9.0, the target's"))
+
+
+def test_a_backend_that_the_engine_lacks_is_refused():
+    with pytest.raises(MobilediagError, match="has no Vulkan"):
+        verify(HEALTHY, backend="vulkan")
+    with pytest.raises(MobilediagError, match="can't go with --tools"):
+        verify(HEALTHY, emulate=True, tools=".")
+
+
+def test_a_fault_of_the_targets_backend_fails_though_this_cpu_agrees(tmp_path):
+    fault = all_faults()["grid-sample-5d"]
+    path = save(tmp_path, fault.example, opset=fault.opset)
+    result = verify(path, backend=fault.backends[0], emulate=True, precision="high")
+    assert all(output.passed for output in result.outputs)
+    assert (result.verdict, [problem.kind for problem in result.problems]) == ("fail", ["known-fault"])
+
+
+def test_an_op_that_the_targets_release_lacks_fails(tmp_path):
+    path = save(tmp_path, "g (float[8] x) => (float[8] y) { y = Gelu (x) }", opset=20)
+    assert verify(path, precision="high").verdict == "pass"
+    assert blamed(verify(path, precision="high", mnn="2.8.2")) == [("known-fault", "y")]
+
+
+def test_a_fault_that_the_run_shows_is_reported_once(tmp_path):
+    assert [node for _, node in blamed(verify(save(tmp_path, CRASHING)))] == ["flip"]
+
+
+@needs_a_shell
+def test_a_gpus_fault_is_told_from_the_converters(tmp_path, monkeypatch):
+    stand_ins = StandIns(tmp_path, monkeypatch)
+    options = {"backend": "opencl-buffer", "precision": "high", "tools": stand_ins.tools}
+    result = verify(HEALTHY, **options)
+    assert (result.verdict, result.on_target, result.ran.backend) == ("pass", True, "opencl-buffer")
+    (problem,) = verify(RUNTIME_SAMPLES / "wrong_where.onnx", **options).problems
+    assert (problem.place.node, problem.cause) == ("/gate/Where", "all backends")
+
+
+HOST_FAULTS = {
+    "less": "g (float[64] x) => (float[64] y) <float k = {-0.5}> { m = Less (x, k)  n = Neg (x)  y = Where (m, x, n) }",
+    "shrink": "g (float[64] x) => (float[64] y) { y = Shrink <bias = 0.1> (x) }",
+    "nan": """g (float[64] x) => (float[64] y) {
+        s = Sin (x)  r = Sub (s, x)  l = Asin (r)  m = Equal (l, l)  n = Neg (x)  y = Where (m, x, n) }""",
+    "zero": """g (float[64] x) => (float[64] y) <float z = {0}> {
+        p = Mul (x, z)  m = Equal (p, z)  n = Neg (x)  y = Where (m, x, n) }""",
+    "body": """g (float[64] x, bool c) => (bool[64] y) <float k = {-0.5}> {
+        y = If (c) <then_branch = a () => (bool[64] p) { p = Less (x, k) },
+                    else_branch = b () => (bool[64] q) { q = Less (k, x) }> }""",
+    "bytes": "g (int8[64] x) => (float[64] y) <float s = {0.1}, int8 z = {3}> { y = DequantizeLinear (x, s, z) }",
+    "quantised": "g (float[64] x) => (int8[64] y) <float s = {0.02}, int8 z = {3}> { y = QuantizeLinear (x, s, z) }",
+}
+
+
+@on_x86
+@pytest.mark.parametrize("name", HOST_FAULTS)
+def test_a_fault_of_x86_fails_no_model(tmp_path, engine, name):
+    path = save(tmp_path, HOST_FAULTS[name])
+    assert verify(path, backend="cpu").verdict == "pass"
+    result = verify(path, engine.convert(path), backend="cpu")
+    assert result.verdict == "pass" and "a fresh conversion, which ran in its place" in text_of(result)
+
+
+@on_x86
+def test_the_rest_of_a_model_with_a_fault_of_x86_is_still_checked(tmp_path, engine):
+    text = """g (float[4,6] x, float[6] b) => (float[4,6] y) <float k = {-0.5}> {
+        m = Less (x, k)  ["where"] y = Where (m, x, b) }"""
+    assert blamed(verify(save(tmp_path, text), backend="cpu")) == [("wrong-values", "where")]
+    other = engine.convert(save(tmp_path, HOST_FAULTS["less"].replace("Neg", "Exp"), "other.onnx"))
+    assert verify(save(tmp_path, HOST_FAULTS["less"]), other, backend="cpu").verdict == "fail"
+
+
+@on_x86
+def test_an_int8_product_of_many_rows_passes_and_is_named_as_unchecked(tmp_path):
+    model = parse("""g (float[1,64,512] x) => (float[1,64,8] y) <int8 zero = {0}, float[8] step = {1,1,1,1,2,2,2,2}> {
+        q, scale, shift = DynamicQuantizeLinear (x)  p = MatMulInteger (q, w, shift, zero)
+        f = Cast <to = 1> (p)  both = Mul (scale, step)  y = Mul (f, both) }""")
+    weights = np.random.default_rng(0).integers(-60, 60, (512, 8), np.int8)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    result = verify(tmp_path / "model.onnx", backend="cpu")
+    assert result.verdict == "pass" and "int8 kernels" in text_of(result)
+
+
+def test_an_outputs_spare_axis_is_a_warning(tmp_path):
+    text = "g (float[1,1,6] x) => (float[1,1,5] y) <float[1,1,2] w = {1,2}> { y = Conv <kernel_shape = [2]> (x, w) }"
+    result = verify(save(tmp_path, text))
+    assert (result.verdict, blamed(result)) == ("pass", [("wrong-shape", "y")])
