@@ -31,7 +31,7 @@ from mobilediag.runtime.runs import Feeds
 
 Elsewhere = Literal["in floats", "on the CPU"]
 _MOST_FAULTS = 5
-_MOST_MISSES = 8  # suspects that turn out right alone
+_MOST_MISSES = 4  # suspects that turn out right alone
 
 
 def repro_files(folder: PathArg) -> list[tuple[Path, Path]]:
@@ -61,7 +61,8 @@ class Blamer:
         cutter = Cutter(prepared, self.seed)
         if isinstance(attempt.error, ConvertError) and (refused := list(self._unsupported(cutter, findings))):
             return refused
-        trial.restart()
+        if attempt.failed:
+            trial.restart()
         if trial.given_file or trial.options:
             trial = trial.fresh()
             if attempt.failed and not (plain := trial.attempt(prepared, expected)).failed:
@@ -105,18 +106,19 @@ class Blamer:
         windows = [[node] for node in by_severity if node in upstream and cutter.can_stand_alone(node)][:_MOST_FAULTS]
         if whole.error:
             windows += [[node] for node in self._named_by_error(cutter, search.trial, whole)]
+        # The trace comes first, since it leaves the cutter with onnxruntime's values.
+        trace = Trace(search.trial, cutter, [output.name for output in whole.wrong]) if whole.wrong else None
         found = {culprit.node: culprit for culprit in filter(None, map(search.within, windows))}
         misses = 0
-        if whole.wrong and len(found) < _MOST_FAULTS:
-            for window in Trace(search.trial, cutter, [output.name for output in whole.wrong]).suspects():
-                if search.inherits_from(found, window):
-                    continue
-                if culprit := search.within(window) or search.within(cutter.with_producers(window)):
-                    search.blame_constant(culprit, suspects)
-                    found.setdefault(culprit.node, culprit)
-                misses += culprit is None
-                if misses == _MOST_MISSES or len(found) == _MOST_FAULTS:
-                    break
+        for window in trace.suspects() if trace else ():
+            if misses == _MOST_MISSES or len(found) >= _MOST_FAULTS:
+                break
+            if search.inherits_from(found, window):
+                continue
+            if culprit := search.within(window) or search.within(cutter.with_producers(window)):
+                search.blame_constant(culprit, suspects)
+                found.setdefault(culprit.node, culprit)
+            misses += culprit is None
         if whole.failed and not found:
             return list(islice(search.without_heirs(search.bisected()), _MOST_FAULTS))
         return list(search.without_heirs(found[node] for node in sorted(found, key=cutter.position.__getitem__)))

@@ -139,7 +139,7 @@ class Search:
             self.attempts[key] = None
         except (ConvertError, MnnRunError) as error:
             self.attempts[key] = None if self._caused_by_the_cut(error) else Attempt(error=error)
-        if not self.passes(nodes, fold_constants):
+        if (attempt := self.attempts[key]) and attempt.wrong:
             self.trial.restart()  # a wrong graph may have damaged the heap
         for file in set(engine.folder.iterdir()) - kept:  # each subgraph may be as large as the model
             if {".onnx", ".mnn"}.intersection(file.suffixes):

@@ -6,7 +6,7 @@ after it, and one run finds every fault. Returning a tensor stops MNN from fusin
 
 import os
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.runs import Array, Feeds
 
 _MOST_ELEMENTS = 1 << 24  # of all traced tensors together
+_GARBAGE = 100  # times the largest right value
 _NOISE, _LARGEST_SCALE = 1e-4, 100  # a mask's fill value must not set the scale
 
 
@@ -69,12 +70,15 @@ class Trace:
             local = prepared.engine.call(OnnxRunError, prepared.file, replay, file, prepared.feeds, operands, names)
         except OnnxRunError:  # a wrong index or size
             local = self.expected
+        # Nothing can be told of a node that gets garbage, or whose operands the replay couldn't use.
+        spoilt = self.resized | {
+            name for name in operands if local is self.expected or _is_garbage(self.expected[name], self.actual[name])
+        }
         for node in prepared.source.graph.nodes:
-            made = [value.name for value in node.outputs if value.name in leading and value.name in self.moved]
-            if any(name in self.resized or self._differs(name, local[name]) for name in made):
+            if made := [value.name for value in node.outputs if value.name in leading and value.name in self.moved]:
                 window = self._back_to_traced(node)
-                reads = {name for member in window for name in self.cutter.reads[member]}
-                if reads.isdisjoint(self.moved if local is self.expected else self.resized):
+                sound = all(spoilt.isdisjoint(self.cutter.reads[member]) for member in window)
+                if sound and any(name in self.resized or self._differs(name, local[name]) for name in made):
                     yield window
 
     def _differs(self, name: str, reference: Array) -> bool:
@@ -100,7 +104,8 @@ class Trace:
                 if value and untraced and value.producer and value.producer not in nodes:
                     nodes.add(value.producer)
                     pending.append(value.producer)
-        return [node for node in self.cutter.cuttable if node in nodes and node is not last] + [last]
+        inner = (node for node in nodes if node is not last and any(map(self.cutter.can_cut_at, node.outputs)))
+        return [*sorted(inner, key=self.cutter.position.__getitem__), last]
 
 
 def _worth_tracing(cutter: Cutter, wrong: Sequence[str]) -> list[Value]:
@@ -127,6 +132,11 @@ def _is_sized_at_run_time(value: Value) -> bool:
     if node is None or not value.name or value.items is not None or value.shape is None:
         return False
     return node.op_type in ("ConstantOfShape", "Range") or any(operand and operand.producer for operand in node.inputs)
+
+
+def _is_garbage(expected: Array, actual: Array) -> bool:
+    largest = float(np.abs(expected).max(initial=0)) if expected.dtype.kind == "f" else inf
+    return not float(np.abs(actual).max(initial=0)) <= _GARBAGE * largest
 
 
 @np.errstate(all="ignore")

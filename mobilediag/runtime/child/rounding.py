@@ -13,6 +13,7 @@ from mobilediag.runtime.runs import Array, Feeds
 
 _FORMS = (1, 1, 0, 1)  # one round of runs
 _SMOOTH_ROUNDS, _STEP_ROUNDS = 3, 8  # a value at a step goes over it in only half of the runs
+_HOPELESS = 400  # times the largest move that noise has caused
 _MANY = 64  # so many values can't all stay unexplained by chance
 
 
@@ -29,6 +30,13 @@ class _Range:
             moved = np.nan_to_num(result - self.reference, nan=0, posinf=0, neginf=0)
             low, high = self.spans.get(form, (moved, moved))
             self.spans[form] = np.minimum(low, moved), np.maximum(high, moved)
+
+    @np.errstate(all="ignore")
+    def is_far_from(self, actual: Array) -> bool:
+        """So far, in so many values, that further runs can't explain it."""
+        reach = max((float(np.abs(bound).max(initial=0)) for span in self.spans.values() for bound in span), default=0)
+        error = np.abs(np.atleast_1d(actual) - self.reference)
+        return reach > 0 and int((~(error <= _HOPELESS * reach)).sum()) > max(_MANY, error.size // 4)
 
     def leeway(self, rough: bool) -> Leeway:
         below = above = noise = np.zeros_like(self.reference)
@@ -48,13 +56,17 @@ def compare_with_leeway(
     ranges = {name: _Range(array) for name, array in expected.items()}
     before = sum(array.size for array in expected.values()) * 2
     for _ in range(rounds):
-        for form in _FORMS:
+        hopeless = False
+        for number, form in enumerate(_FORMS):
             inputs = onnx_calls.accepted(session, {**feeds, MNN_FORMS: np.array(form, np.float32)})
             for span, result in zip(ranges.values(), session.run(list(ranges), inputs), strict=True):
                 span.add(form, result)
+            # It takes two runs to see any noise. Rough weights may move a value much further than it does.
+            if hopeless := number > 0 and not rough and all(span.is_far_from(actual[n]) for n, span in ranges.items()):
+                break
         outputs = [compare(n, expected[n], actual[n], tolerance, span.leeway(rough)) for n, span in ranges.items()]
         left = sum(output.differing for output in outputs)
-        if not left or left > max(_MANY, before * 0.9):
+        if not left or hopeless or left > max(_MANY, before * 0.9):
             break
         before = left
     return outputs

@@ -56,7 +56,8 @@ def test_the_configuration_gives_the_models_their_sizes_and_their_inputs(verify)
     save("models", "g (float[N,4] x) => (float[N,4] y) { y = Tanh (x) }", "small.onnx")
     np.save("x.npy", np.random.default_rng(0).random((5, 4)))
     Path("mobilediag.toml").write_text(
-        'precision = "high"\ndims = { batch = 3, N = 2 }\n[models.models]\n[models."models/small.onnx"]\ninputs = "x.npy"'
+        'precision = "high"\ndims = { batch = 3, N = 2 }\n'
+        '[models.models]\n[models."models/small.onnx"]\ninputs = "x.npy"'
     )
     ran = verify(*JSON)
     assert ran.status == 0 and [model["inputs"][0]["shape"][0] for model in ran.models] == [3, 5]
@@ -74,7 +75,7 @@ def test_a_mnn_file_is_compared_with_its_namesake(verify, engine):
 
 
 def test_an_ignore_accepts_a_known_fault_but_not_one_that_the_run_shows(verify):
-    fault = all_faults()["grid-sample-5d"]
+    fault = all_faults()["same-padded-pool"]
     save(".", fault.example, opset=fault.opset)
     target = f'backend = "{fault.backends[0]}"\nprecision = "high"\n'
     Path("mobilediag.toml").write_text(target)

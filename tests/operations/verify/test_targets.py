@@ -54,7 +54,7 @@ def test_a_backend_that_the_engine_lacks_is_refused():
 
 
 def test_a_fault_of_the_targets_backend_fails_though_this_cpu_agrees(tmp_path):
-    fault = all_faults()["grid-sample-5d"]
+    fault = all_faults()["same-padded-pool"]
     path = save(tmp_path, fault.example, opset=fault.opset)
     result = verify(path, backend=fault.backends[0], emulate=True, precision="high")
     assert all(output.passed for output in result.outputs)
@@ -62,9 +62,9 @@ def test_a_fault_of_the_targets_backend_fails_though_this_cpu_agrees(tmp_path):
 
 
 def test_an_op_that_the_targets_release_lacks_fails(tmp_path):
-    path = save(tmp_path, "g (float[8] x) => (float[8] y) { y = Gelu (x) }", opset=20)
+    path = save(tmp_path, "g (float[8] x, float[1] k) => (float[8] y) { c = CastLike (x, k)  y = Sin (c) }")
     assert verify(path, precision="high").verdict == "pass"
-    assert blamed(verify(path, precision="high", mnn="2.8.2")) == [("known-fault", "y")]
+    assert blamed(verify(path, precision="high", mnn="2.8.2")) == [("known-fault", "c")]
 
 
 def test_a_fault_that_the_run_shows_is_reported_once(tmp_path):
@@ -85,7 +85,7 @@ HOST_FAULTS = {
     "less": "g (float[64] x) => (float[64] y) <float k = {-0.5}> { m = Less (x, k)  n = Neg (x)  y = Where (m, x, n) }",
     "shrink": "g (float[64] x) => (float[64] y) { y = Shrink <bias = 0.1> (x) }",
     "nan": """g (float[64] x) => (float[64] y) {
-        s = Sin (x)  r = Sub (s, x)  l = Asin (r)  m = Equal (l, l)  n = Neg (x)  y = Where (m, x, n) }""",
+        l = Asin (x)  m = Equal (l, l)  n = Neg (x)  y = Where (m, x, n) }""",
     "zero": """g (float[64] x) => (float[64] y) <float z = {0}> {
         p = Mul (x, z)  m = Equal (p, z)  n = Neg (x)  y = Where (m, x, n) }""",
     "body": """g (float[64] x, bool c) => (bool[64] y) <float k = {-0.5}> {
@@ -116,7 +116,8 @@ def test_the_rest_of_a_model_with_a_fault_of_x86_is_still_checked(tmp_path, engi
 
 @on_x86
 def test_an_int8_product_of_many_rows_passes_and_is_named_as_unchecked(tmp_path):
-    model = parse("""g (float[1,64,512] x) => (float[1,64,8] y) <int8 zero = {0}, float[8] step = {1,1,1,1,2,2,2,2}> {
+    model = parse("""g (float[1,64,512] x) => (float[1,64,8] y)
+        <int8[8] zero = {0,0,0,0,0,0,0,0}, float[8] step = {1,1,1,1,2,2,2,2}> {
         q, scale, shift = DynamicQuantizeLinear (x)  p = MatMulInteger (q, w, shift, zero)
         f = Cast <to = 1> (p)  both = Mul (scale, step)  y = Mul (f, both) }""")
     weights = np.random.default_rng(0).integers(-60, 60, (512, 8), np.int8)
