@@ -51,10 +51,11 @@ EMPTY_SLICE = _fault(
 
 
 def _reduces_nothing(node: Node) -> Detail:
-    """MNN writes a single 0, or 1 for a product, and only if there is not just one axis."""
+    """MNN writes a single 0, or 1 for a product, but has no kernel for that along one axis at run time."""
     if 0 not in input_shape(node):
         return None
-    right = node.op_type in _SUMS and prod(output_shape(node)) == 1 and len(integers(node, 1, "axes") or ()) != 1
+    one_axis = len(integers(node, 1, "axes") or ()) == 1 and not node.outputs[0].constant
+    right = node.op_type in _SUMS and prod(output_shape(node)) == 1 and not one_axis
     return not right and shape_text(input_shape(node))
 
 
