@@ -41,6 +41,8 @@ class Trace:
         self.resized: set[str] = set()
         for name, array in actual.items():
             expected = self.expected[name]
+            if not isinstance(expected, np.ndarray):  # a sequence
+                continue
             if array.shape == expected.shape or array.size == expected.size == 1:
                 self.actual[name] = array.reshape(expected.shape)
             elif (

@@ -106,6 +106,9 @@ class Trial:
     ) -> list[Comparison]:
         """`file` holds `nodes`, or else the whole model. In half precision an output may drift by its depth."""
         outputs: dict[str, Comparison] = {}
+        # To an app any integer but 0 is true. Inside the graph it isn't, since a Cast may read it.
+        flags = {value.name for value in prepared.source.graph.outputs if value.dtype == "bool" and not value.consumers}
+        actual = {name: array != 0 if name in flags else array for name, array in actual.items()}
         if self.engine.ran.half:
             depths = _depths(nodes or prepared.source.graph.nodes)
             for name, array in expected.items():

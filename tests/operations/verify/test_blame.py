@@ -86,3 +86,10 @@ def test_the_option_that_spoils_a_conversion_is_named(engine):
     for result in (verify(HEALTHY, converter=options), verify(HEALTHY, engine.convert(HEALTHY, options=options))):
         (problem,) = result.problems
         assert (problem.cause, problem.severity) == ("--weightQuantBits 2", "error") and problem.place
+
+
+def test_a_sequence_among_the_inner_tensors_is_passed_over(tmp_path, without_scan):
+    text = """g (float[4,6] x, float[6] b) => (float[1,6] y) <float z = {0}, int64 one = {1}> {
+        m = Greater (x, z)  ["where"] w = Where (m, x, b)
+        parts = SplitToSequence (w)  same = Identity (parts)  y = SequenceAt (same, one) }"""
+    assert ("wrong-values", "where") in blamed(verify(save(tmp_path, text), backend="cpu"))

@@ -131,3 +131,9 @@ def test_an_outputs_spare_axis_is_a_warning(tmp_path):
     text = "g (float[1,1,6] x) => (float[1,1,5] y) <float[1,1,2] w = {1,2}> { y = Conv <kernel_shape = [2]> (x, w) }"
     result = verify(save(tmp_path, text))
     assert (result.verdict, blamed(result)) == ("pass", [("wrong-shape", "y")])
+
+
+def test_any_integer_but_zero_is_true_in_an_output(tmp_path):
+    path = save(tmp_path, "g (float[4] x) => (bool[4] y) { y = Cast <to = 9> (x) }")
+    assert verify(path, inputs={"x": np.array([0, 9, -2, 1])}, backend="cpu").verdict == "pass"
+    assert verify(path, inputs={"x": np.array([0, 9, 0.5, 1])}, backend="cpu").verdict == "fail"
