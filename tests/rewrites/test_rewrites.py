@@ -24,7 +24,8 @@ CASES = {
         OLD, "split-repeat", 1,
     ),
     "tile of nothing": (
-        "g (float[20,20,2,2,2] x) => (float[20,20,2,2,2] y) <int64[5] r = {1,1,1,1,1}> { y = Tile (x, r) }",
+        "g (float[20,20,2,2,2] x) => (float[20,20,2,2,2] y) <int64[5] r = {1,1,1,1,1}> "
+        "{ n = Neg (x) y = Tile (n, r) }",
         OLD, "split-repeat", 1,
     ),
     "interleaved tile": (TILE, OLD, "split-repeat", 1),
@@ -166,17 +167,6 @@ def test_a_window_too_large_to_spell_out_is_left(tmp_path):
         y = AveragePool <kernel_shape = [3,3], strides = [1,1], dilations = [2,1]> (x) }"""
     (finding,) = mobilediag.scan(save(tmp_path, text, opset=19)).findings
     assert (finding.rule, finding.fixable) == ("sliding-window", False)
-
-
-def test_nodes_in_a_branch_are_left_with_the_reason(tmp_path):
-    text = """g (bool c, float[8,1,1,4] x) => (float[8,20,30,4] y) <int64[4] r = {1,20,30,1}> {
-        y = If (c) <then_branch = a () => (float[8,20,30,4] t) { t = Tile (x, r) },
-                    else_branch = b () => (float[8,20,30,4] e) { n = Neg (x)  e = Tile (n, r) }> }"""
-    result = mobilediag.fix(path := save(tmp_path, text), dry_run=True, **OLD)
-    assert not result.rewrites and result.verdict == "fail"
-    assert any("inside an If" in left.reason for left in result.left)
-    finding = next(f for f in mobilediag.scan(path, **OLD).findings if f.rule == "region-explosion")
-    assert not finding.fixable and "Expand(" in finding.suggestion.onnx
 
 
 def test_a_shape_that_one_run_settled_is_not_called_fixable(tmp_path):

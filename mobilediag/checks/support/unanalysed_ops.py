@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted
+from mobilediag.checks.support.unsupported_op import is_refused
 from mobilediag.ir.plan import Skipped
 from mobilediag.results import Finding, Suggestion
 
 RULE = "unanalysed-ops"
 
 
+def _is_refused(analysis: Analysis, item: Skipped) -> bool:
+    node = analysis.node_of(item.op)
+    return node is not None and is_refused(node.op_type, analysis.target.mnn)
+
+
 def check(analysis: Analysis) -> Iterator[Finding]:
-    skipped = analysis.plan.skipped
+    # An op that the converter refuses has its own error, and whatever replaces it is analysed then.
+    skipped = [item for item in analysis.plan.skipped if not _is_refused(analysis, item)]
     if not skipped:
         return
     by_node: dict[str, Skipped] = {}

@@ -12,27 +12,7 @@ from mobilediag.results import Finding, Place, Suggestion
 from mobilediag.target.releases import limit
 
 RULE = "unsupported-op"
-_REPLACEMENTS = {
-    "Hardmax": Suggestion("Write it with ArgMax and OneHot.", "y = OneHot(ArgMax<keepdims=0>(x), depth, [0,1])"),
-    "IsNaN": Suggestion(
-        "Compare the value with itself. PyTorch's attention exports one; eager attention doesn't.",
-        "y = Not(Equal(x, x))",
-        "y = x != x",
-    ),
-    "IsInf": Suggestion("Compare with the largest number.", "y = Greater(Abs(x), 3.4e38)", "y = x.abs() > 3.4e38"),
-    "Mish": Suggestion("Write it out.", "y = Mul(x, Tanh(Softplus(x)))", "y = x * F.softplus(x).tanh()"),
-    "Swish": Suggestion("Write it out.", "y = Mul(x, Sigmoid(x))", "y = x * x.sigmoid()"),
-    "CastLike": Suggestion("Name the type.", "y = Cast<to=...>(x)"),
-    "Scan": Suggestion("Use a Loop, or unroll it."),
-    **dict.fromkeys(
-        ("GroupNormalization", "RMSNormalization", "Attention", "RotaryEmbedding", "AffineGrid", "Col2Im"),
-        Suggestion(
-            "Export with opset 17, which spells it out in older ops.",
-            pytorch="torch.onnx.export(..., opset_version=17)",
-        ),
-    ),
-    **dict.fromkeys(("ConvInteger", "MatMulInteger", "MatMulNBits", "QLinearConv", "QLinearMatMul"), UNQUANTISED),
-}
+_QUANTISED = frozenset({"ConvInteger", "MatMulInteger", "MatMulNBits", "QLinearConv", "QLinearMatMul"})
 _STANDARD_OPS = Suggestion("Export without graph optimisers or custom ops, or compute this step outside the model.")
 
 
@@ -49,7 +29,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             yield from _node_findings(analysis, node)
 
 
-def _is_refused(op_type: str, release: str) -> bool:
+def is_refused(op_type: str, release: str) -> bool:
     return op_type not in limit("onnx_ops", release)
 
 
@@ -66,7 +46,7 @@ def _without_nodes(analysis: Analysis) -> Finding:
 
 def _local_functions(analysis: Analysis, source: SourceModel) -> Iterator[Finding]:
     for name, op_type in source.function_calls.items():
-        if _is_refused(op_type, analysis.target.mnn):
+        if is_refused(op_type, analysis.target.mnn):
             yield Finding(
                 RULE,
                 "error",
@@ -74,13 +54,16 @@ def _local_functions(analysis: Analysis, source: SourceModel) -> Iterator[Findin
                 [Place(name, op_type)],
                 cost=NO_FILE,
                 releases=analysis.target.judged_releases,
-                suggestion=Suggestion("Inline them.", pytorch="model = onnx.inliner.inline_local_functions(model)"),
+                suggestion=Suggestion(
+                    "Inline them, as `mobilediag fix` does.",
+                    pytorch="model = onnx.inliner.inline_local_functions(model)",
+                ),
             )
 
 
 def _node_findings(analysis: Analysis, node: Node) -> Iterator[Finding]:
-    if _is_refused(node.op_type, analysis.target.mnn):
-        hit, upgrade = reach(analysis.target, partial(_is_refused, node.op_type))
+    if is_refused(node.op_type, analysis.target.mnn):
+        hit, upgrade = reach(analysis.target, partial(is_refused, node.op_type))
         yield Finding(
             RULE,
             "error",
@@ -88,7 +71,7 @@ def _node_findings(analysis: Analysis, node: Node) -> Iterator[Finding]:
             [analysis.place(node, detail=f"from the domain {node.domain}" if node.domain else "")],
             cost=NO_FILE,
             releases=hit,
-            suggestion=_REPLACEMENTS.get(node.op_type, _STANDARD_OPS),
+            suggestion=UNQUANTISED if node.op_type in _QUANTISED else _STANDARD_OPS,
             upgrade=upgrade,
         )
 

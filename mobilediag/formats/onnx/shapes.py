@@ -11,13 +11,12 @@ from google.protobuf.message import DecodeError
 
 from mobilediag.base.limits import is_possible
 from mobilediag.base.phrases import shape_text
+from mobilediag.formats.onnx.contrib import CONTRIB, Typed, as_plain_conv, contrib_types
 from mobilediag.formats.onnx.core import DTYPES, native, pb
 from mobilediag.formats.onnx.fold import reference_outputs
 from mobilediag.formats.onnx.proto import tensor_proto, value_info
 from mobilediag.ir.sizes import DeclaredShape, Shape
 from mobilediag.ir.source import Node, Value
-
-Typed = tuple[str, Shape | None]
 
 # The inputs whose contents decide an output's shape.
 SHAPE_INPUTS: dict[str, tuple[int, ...]] = {
@@ -97,6 +96,10 @@ class Inference:
 
     def outputs(self, node: Node) -> list[Typed]:
         """Needs every input's shape. An output's shape is None where it can't be known."""
+        if (node.domain, node.op_type) in CONTRIB:
+            return contrib_types(node)
+        if node.domain == "com.microsoft" and node.op_type == "FusedConv" and node.input(0) and node.input(1):
+            return self.outputs(as_plain_conv(node))
         if node.op_type in _KEEP_SHAPE and (first := node.inputs[0]):
             return [(first.dtype, first.shape)]
         contents = {

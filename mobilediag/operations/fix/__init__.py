@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base import defaults
@@ -12,11 +13,12 @@ from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import FixResult, Left, OtherTarget, ReleaseCost, Rewritten
 from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.opsets import standard_opset, upgraded
 from mobilediag.formats.onnx.proto import inline_functions
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.formats.onnx.weights import check_data_files, data_files, missing_data_files
 from mobilediag.formats.onnx.writer import write_model
-from mobilediag.ir.sizes import DimsArg, ShapesArg
+from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.configured import configured
 from mobilediag.operations.fix.large_values import large_value_checks
@@ -30,9 +32,10 @@ from mobilediag.rewrites import actionable
 from mobilediag.rewrites.engine.choose import shown_target
 from mobilediag.rewrites.engine.describe import suggestion
 from mobilediag.rewrites.engine.edit import pinned
+from mobilediag.rewrites.engine.opsets import OLDEST_OPSET
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.planner import unsteady_values
-from mobilediag.rewrites.engine.repair import Repair, Revision, Scan
+from mobilediag.rewrites.engine.repair import Repair, Revision, Scan, Scanner
 from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
@@ -98,17 +101,21 @@ def fix(
         guard_outputs(models=[path], reads=[inputs], config=options.project, model=output, with_data=has_data)
     if not dry_run:
         _check_weights(original)
-    if original.proto.functions:
-        start = scanner.scan(inline_functions(original.proto, path)[0])
+    before = scanner.scan(original.proto, original)
+    start, preparations = _prepared(scanner, before)
+    end = Repair(scanner, start, static, progress).run(start)
+    if end.applied or end.scans[0].errors < before.scans[0].errors:
+        notices += preparations
     else:
-        start = scanner.scan(original.proto, original)
-    end = Repair(scanner, start, static, progress).run()
-    result = _result(start, end, notices)
-    proto = end.model.proto if end.applied else original.proto
-    if end.applied and original.proto.functions:
-        notices.append("The model's local functions were inlined, so that the nodes in them could be rewritten.")
-    if static:
-        proto = _made_static(proto, start, end, notices)
+        before.obstacles |= end.obstacles
+        start = end = before
+    if static and (fixed_sizes := _made_static(end.model.proto, start, end, notices)) is not end.model.proto:
+        scanner = replace(scanner, sizes=Sizes())
+        at_one_size = scanner.scan(fixed_sizes)
+        end = Repair(scanner, start, static, progress).run(
+            replace(end, model=at_one_size.model, scans=at_one_size.scans, obstacles={})
+        )
+    result, proto = _result(before, end, notices), end.model.proto
     if proto is not original.proto:
         result.outcome = "planned" if dry_run else "fixed"
     if output is None or dry_run:
@@ -119,7 +126,7 @@ def fix(
             write_model(proto, path, staged)
         else:
             shutil.copyfile(path, staged)
-        if end.applied and proof:
+        if proof and (end.applied or start is not before):
             _prove(result, start, end, str(staged), given, static, seed, timeout, progress)
         if result.outcome != "disproved":
             publish(staged, output)
@@ -127,6 +134,19 @@ def fix(
             for other in result.other_targets:
                 other.after.path = output
     return result
+
+
+def _prepared(scanner: Scanner, given: Revision) -> tuple[Revision, list[str]]:
+    """The model in a form that rewrites can work on, and notices of what that took."""
+    proto, notices = given.model.proto, []
+    if proto.functions:
+        proto = inline_functions(proto, scanner.path)[0]
+        notices.append("The model's local functions were inlined.")
+    has_work = any(actionable(scan.findings) for scan in given.scans)
+    if has_work and standard_opset(proto) < OLDEST_OPSET and (newer := upgraded(proto, OLDEST_OPSET)):
+        proto = newer
+        notices.append(f"The model was converted to opset {OLDEST_OPSET}, the oldest in which rewrites are written.")
+    return scanner.scan(proto) if notices else given, notices
 
 
 def _check_weights(model: SourceModel) -> None:
@@ -163,7 +183,7 @@ def _prove(
         proof = Proof(engine, start, end, staged, seed, progress)
         result.proof = proof.runs(given, None if static else other_sizes(start.analysis))
         progress("Trying the new arithmetic on large values")
-        result.large_values = list(large_value_checks(engine, end.applied, seed))
+        result.large_values = list(large_value_checks(engine, end.applied, seed, result.notices))
     result.notices += proof.notices
     if not all(
         check.passed for checks in (result.large_values, *(run.checks for run in result.proof)) for check in checks
@@ -214,6 +234,8 @@ def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
         usual = (
             "it would take more rounds; run fix again" if actionable([finding]) else "fix has no rewrite for this rule"
         )
+        if finding.rule == "frozen-axis" or (finding.rule, finding.severity) == ("image-limit", "error"):
+            usual = "it comes from a free axis, so it needs --static"
         by_reason: dict[str, list[str]] = {} if finding.places else {usual: []}
         for node in finding.nodes:
             by_reason.setdefault(end.obstacles.get((finding.kind, node), usual), []).append(node)

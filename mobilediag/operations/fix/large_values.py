@@ -18,6 +18,7 @@ from mobilediag.formats.onnx.subgraph import subgraph_model
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
 from mobilediag.ir.source import Node, Value
 from mobilediag.operations.fix.proof import HALF_TOLERANCE, difference
+from mobilediag.rewrites.engine.describe import form
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter
 from mobilediag.rewrites.engine.extract import MOVEMENT
@@ -26,18 +27,26 @@ from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.runs import Array
 
-# Past where an Exp overflows, and then as large as a sum of products can take.
-_SCALES = {"float16": (12.0, 20.0), "float32": (200.0, 1e15), "float64": (2000.0, 1e150)}
+# Ordinary, past where an Exp overflows, and then as large as a sum of products can take.
+_SCALES = {"float16": (1.0, 12.0, 20.0), "float32": (1.0, 200.0, 1e15), "float64": (1.0, 2000.0, 1e150)}
 _MOST_COPIED, _MOST_ELEMENTS = 1 << 20, 1 << 25
 
 
-def large_value_checks(engine: Engine, applied: list[Applied], seed: int) -> Iterator[Check]:
-    """One check for each result of each distinct rewrite that computes. Moving data works alike for all values."""
+def large_value_checks(engine: Engine, applied: list[Applied], seed: int, notices: list[str]) -> Iterator[Check]:
+    """One check for each result of each distinct rewrite that computes. Moving data works alike for all values.
+
+    The model's own run may never enter a branch or a loop, so every rewrite inside one also runs on ordinary values.
+    """
     seen: set[Hashable] = set()
     for item in applied:
         draft = item.choice.draft
         kind = tuple((op.op_type, repr(op.attrs)) for op in draft.ops if op.op_type not in MOVEMENT)
         key = (item.origin.op_type, draft.node.outputs[0].dtype, kind)
+        if draft.node not in draft.samples.model.graph.nodes and (whole := form(draft)) not in seen:
+            seen.add(whole)
+            if not (checks := _Trial(draft).checks(engine, seed, ordinary=True)):
+                notices.append(f"The rewrite of {item.origin.name} is proved only if its branch ran.")
+            yield from checks
         if kind and key not in seen and (checks := _Trial(draft).checks(engine, seed)):
             seen.add(key)
             yield from checks
@@ -59,12 +68,12 @@ class _Trial:
                 self.inputs.append(value)
         self.nodes = sorted(nodes, key=draft.samples.order.__getitem__)
 
-    def checks(self, engine: Engine, seed: int) -> list[Check]:
+    def checks(self, engine: Engine, seed: int, ordinary: bool = False) -> list[Check]:
         """Empty where the trial would say nothing."""
         values = [*self.inputs, *(value for node in self.nodes for value in node.outputs if value.name)]
         if any(v.shape is None or prod(v.shape) > _MOST_ELEMENTS or v.dtype not in NUMPY_DTYPES for v in values):
             return []
-        if not self.draft.exact and self._computes_twice():
+        if not ordinary and not self.draft.exact and self._computes_twice():
             return []
         path, rng = engine.scratch(".onnx"), np.random.default_rng(seed)
         proto, fed = self._model()
@@ -72,7 +81,7 @@ class _Trial:
         try:
             runs = [
                 engine.run_onnx(path, {v.name: self._large(v, size, rng) for v in fed}, optimise=False).outputs
-                for size in (0, 1)
+                for size in ((0,) if ordinary else (1, 2))
             ]
         except OnnxRunError:  # made-up integers may be no valid indices; the whole model's run has shown both to work
             return []
@@ -115,7 +124,8 @@ class _Trial:
         added = Emitter(self.draft, name_of, lambda stem: f"{stem} {next(serials)}", frozen=True).nodes
         nodes = [node.proto for node in self.nodes] + [node for new in added.values() for node in new]
         outputs = [pb.ValueInfoProto(name=name) for value in results for name in (value.name, _new(value))]
-        return subgraph_model(nodes, declare, outputs, {"": self.draft.node.opset}), fed
+        opsets = {node.domain: node.opset for node in self.nodes} | {"": self.draft.opset}
+        return subgraph_model(nodes, declare, outputs, opsets), fed
 
     def _large(self, value: Value, size: int, rng: np.random.Generator) -> Array:
         shape = value.shape or ()

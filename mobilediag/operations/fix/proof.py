@@ -39,9 +39,10 @@ class Proof:
         rounded = {item.origin for item in end.applied} if self._halves else end.rounded
         self._tolerances: dict[str, float] = {}
         for node in self.model.graph.nodes:
+            inside = [inner for body in node.bodies for inner in body.walk()]
             for value in node.outputs:
-                if node in rounded or value.name in self._tolerances:
-                    here = self._tolerances.setdefault(value.name, TOLERANCE)
+                if node in rounded or not rounded.isdisjoint(inside) or value.name in self._tolerances:
+                    here = self._tolerances.setdefault(value.name, LATER_TOLERANCE if inside else TOLERANCE)
                     for reader in value.consumers:
                         later = here if reader.op_type in RESHAPES else LATER_TOLERANCE
                         self._tolerances |= {result.name: later for result in reader.outputs}

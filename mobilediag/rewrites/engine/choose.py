@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks import is_about_cost, measure_of, result_findings, rewrites_for
+from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.core import native
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding
 from mobilediag.rewrites.engine.cost import Score, no_worse, score, total
@@ -34,6 +36,7 @@ class _Recipe(NamedTuple):
 
 class _Trial(NamedTuple):
     faults: frozenset[tuple[str, str]]  # kind and node, of what MNN would get wrong
+    passing: frozenset[tuple[str, str]]  # those that are a step forward from the finding
     scores: list[Score]  # by release
     elsewhere: list[Score]  # by release of the other targets
     left: int
@@ -42,6 +45,10 @@ class _Trial(NamedTuple):
 def shown_target(finding: Finding, target: Target) -> Target:
     """The target on the release whose counts a finding gives."""
     return target if target.mnn in finding.releases or not finding.releases else target.on_release(finding.releases[0])
+
+
+def no_rewrite(node: Node) -> str:
+    return f"there is no rewrite for this {node.op_type}"
 
 
 def _oldest(target: Target) -> Target:
@@ -65,20 +72,32 @@ class Chooser:
     @staticmethod
     def rewrites(node: Node, finding: Finding) -> list[Rewrite]:
         named = map(find_rewrite, rewrites_for(finding))
-        return [] if node.domain else [each for each in named if node.op_type in each.op_types or not each.op_types]
+        return [each for each in named if each.takes(node)]
+
+    def at_any_shape(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | None:
+        """The first rewrite that needs no sizes and holds. Where the shapes are known, it must pass its trial."""
+        for rewrite in (each for each in self.rewrites(node, finding) if each.any_shape):
+            if all(value.shape is not None for value in (*node.inputs, *node.outputs) if value and value.name):
+                choice = self._choose(node, [node], finding, [rewrite], self._targets(finding, also_on))
+                if isinstance(choice, Choice):
+                    return choice
+            else:
+                for _, draft in self._candidates(node, [rewrite], []):
+                    return Choice(rewrite.name, draft, 0)
+        return None
+
+    def _targets(self, finding: Finding, also_on: Iterable[Target]) -> tuple[Target, ...]:
+        target = self.analysis.target
+        return tuple(dict.fromkeys((shown_target(finding, target), target, _oldest(target), *also_on)))
 
     def choose(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | str:
         """The best rewrite, or why there is none. `also_on` names more targets to cost it on."""
         rewrites = self.rewrites(node, finding)
-        if node.opset < OLDEST_OPSET:
-            return f"rewrites need opset {OLDEST_OPSET} or later"
         group = rewrites[0].group if len(rewrites) == 1 else None
         if group and node in self._by_group:
             return self._by_group[node]
         seeds = group(self.samples, node) if group else [node]
-        target = self.analysis.target
-        targets = tuple(dict.fromkeys((shown_target(finding, target), target, _oldest(target), *also_on)))
-        choice = self._choose(node, seeds, finding, rewrites, targets)
+        choice = self._choose(node, seeds, finding, rewrites, self._targets(finding, also_on))
         if group:
             self._by_group |= dict.fromkeys(seeds, choice)
         return choice
@@ -88,7 +107,8 @@ class Chooser:
     ) -> Choice | str:
         try:
             near = Extract(self.samples, neighbourhood(seeds))
-            key = (finding.kind, targets, near.nodes.index(node), near.signature())
+            names = tuple(rewrite.name for rewrite in rewrites)
+            key = (finding.kind, names, targets, near.nodes.index(node), near.signature())
             known = self._recipes.get(key)
             if isinstance(known, str):
                 return known
@@ -105,11 +125,11 @@ class Chooser:
             return str(declined)
 
     def _draft(self, node: Node, rewrite: Rewrite, variant: tuple[Any, ...]) -> Draft:
-        draft = Draft(self.samples, node)
-        draft.summary = rewrite.summary
-        rewrite.write(draft, *variant)
+        draft = rewrite.drafted(self.samples, node, variant)
         for op in draft.ops:
-            in_opset(op)
+            op_type = in_opset(op, draft.opset).op_type
+            if op_type != node.op_type and not native.defs.has_schema(op_type, max(draft.opset, OLDEST_OPSET), ""):
+                raise DeclinedError(f"opset {draft.opset} has no {op_type}")
         if any(len(op.shape) > max(SAFE_RANK, len(op.owner.outputs[0].shape or ())) for op in draft.ops):
             raise DeclinedError("it would need too many axes")
         return draft
@@ -134,7 +154,8 @@ class Chooser:
         reasons: list[str] = []
         candidates = list(self._candidates(node, rewrites, reasons))
         if not candidates:
-            return reasons[0] if len(set(reasons)) == 1 else "none of the rewrites holds for it"
+            said = [reason for reason in dict.fromkeys(reasons) if reason] or [no_rewrite(node)]
+            return said[0] if len(said) == 1 else "none of the rewrites holds for it"
         extract = Extract(self.samples, [*near, *(covered for _, draft in candidates for covered in draft.covers)])
         before = self._try(extract, None, node, finding, targets)
         ranked: list[tuple[int, Score, int, int, _Recipe]] = []
@@ -166,26 +187,36 @@ class Chooser:
         trial = Analysis(model, self.analysis.target, lambda _: model, self.analysis.overrides)
         others = [trial.on(target) for target in self.beside]
         nodes = {name for name in model.nodes if name.startswith(NEW)} if draft else {node.name}
-        if any(name.startswith(NEW) for skipped in trial.plan.skipped for name in skipped.op.nodes):
-            return None  # what isn't analysed would look free
-        faults = frozenset(
+        places = [(found, p) for each in (trial, *others) for found in result_findings(each) for p in found.places]
+        faults = frozenset((found.kind, place.node) for found, place in places)
+        passing = frozenset(
             (found.kind, place.node)
-            for each in (trial, *others)
-            for found in result_findings(each)
-            for place in found.places
+            for found, place in places
+            if self._is_progress(finding, node, found, model.nodes.get(place.node))
         )
+        skipped = {name for each in trial.plan.skipped for name in each.op.nodes if name.startswith(NEW)}
+        if skipped - {name for kind, name in passing if kind != UNANALYSED}:
+            return None  # what isn't analysed would look free
         if draft and is_about_cost(finding.rule) and not any(op.owner is node for op in draft.ops):
             nodes = set()  # it is gone, and the new nodes are its consumers
         elsewhere = [score(trial.on(each)) for other in self.beside for each in dict.fromkeys((_oldest(other), other))]
         measure = measure_of(finding.rule)
         left = measure.largest(trial.on(targets[0]), nodes) if measure else 0
-        return _Trial(faults, [score(trial.on(each)) for each in targets], elsewhere, left)
+        return _Trial(faults, passing, [score(trial.on(each)) for each in targets], elsewhere, left)
+
+    def _is_progress(self, old: Finding, old_node: Node, new: Finding, node: Node | None) -> bool:
+        """An error about results may give way to a warning, or to another fault that a later round can cure."""
+        if node is None or old.severity != "error" or is_about_cost(old.rule):
+            return False
+        if new.kind == old.kind and node.op_type == old_node.op_type:
+            return False
+        return new.severity != "error" or any(each.op_types for each in self.rewrites(node, new))
 
 
 def _improves(finding: Finding, before: _Trial, after: _Trial) -> bool:
     # Another fault that the node had before may stay, for a later round.
     tolerated = {kind for kind, _ in before.faults} - {finding.kind}
-    introduced = any(node.startswith(NEW) and kind not in tolerated for kind, node in after.faults)
+    introduced = any(node.startswith(NEW) and kind not in tolerated for kind, node in after.faults - after.passing)
     if introduced or not is_about_cost(finding.rule):
         return not introduced  # a right result is worth any cost
     gains_findings = any(new[:2] > old[:2] for old, new in zip(before.scores, after.scores, strict=True))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mobilediag.base.phrases import printable, shape_text
+from mobilediag.formats.onnx.core import DTYPES
 from mobilediag.ir.source import Value
 from mobilediag.results import Suggestion
 from mobilediag.rewrites.engine.dims import Dims, Size, current
@@ -29,6 +30,7 @@ _OPERATORS = {
 _FUNCTIONS = {
     "Max": "torch.maximum", "Min": "torch.minimum", "Where": "torch.where", "Mod": "torch.fmod", "Abs": "torch.abs",
     "Sign": "torch.sign", "Sqrt": "torch.sqrt", "Log": "torch.log", "Exp": "torch.exp", "Relu": "torch.relu",
+    "Not": "torch.logical_not", "Softplus": "F.softplus", "Erf": "torch.erf",
     "Neg": "torch.neg", "Tanh": "torch.tanh", "Sigmoid": "torch.sigmoid",
 }  # fmt: skip
 _REDUCTIONS = {"ReduceSum": "sum", "ReduceMean": "mean", "ReduceMax": "amax", "ReduceMin": "amin"}
@@ -71,7 +73,7 @@ class _Text:
         letters = chain("x" if len(self.sources) == 1 else "abcdefgh", map("x{}".format, count()))
         spare = (letter for letter in letters if letter not in own.values())
         self.names: dict[Value | DraftOp, str] = {value: own.get(value) or next(spare) for value in self.sources}
-        inner = [op for op in self.ops if op not in draft.results]
+        inner = [each for op in self.ops for each in (op, *op.later_outputs) if each not in draft.results]
         self.names |= {op: f"t{number}" for number, op in enumerate(inner, 1)}
         self.names |= {op: f"y{n}" if len(draft.results) > 1 else "y" for n, op in enumerate(draft.results, 1)}
 
@@ -85,11 +87,12 @@ class _Text:
     def onnx(self) -> str:
         lines = []
         for op in self.ops:
-            op_type, operands, attrs = in_opset(op)
+            op_type, operands, attrs = in_opset(op, self.draft.opset)
             given = ", ".join(f"{k}={_short(v) if isinstance(v, Sequence) and not isinstance(v, str) else repr(v)}"
                               for k, v in attrs.items())  # fmt: skip
             head = f"{op_type}<{given}>".replace("'", '"') if given else op_type
-            lines.append(f"{self.names[op]} = {head}({', '.join(map(self._operand, operands))})")
+            results = ", ".join(self.names[each] for each in (op, *op.later_outputs))
+            lines.append(f"{results} = {head}({', '.join(map(self._operand, operands))})")
         sources = [
             f"# {name} is {'' if name == value.name else printable(value.name) + ' '}{shape_text(value.shape)}"
             for value in self.sources
@@ -108,6 +111,7 @@ class _Text:
         lines = []
         for op in self.ops:
             inputs = [pending.pop(r) if isinstance(r, DraftOp) and r in pending else self.name(r) for r in op.inputs]
+            inputs = [text.replace("inf", "torch.inf") if text in ("inf", "-inf") else text for text in inputs]
             code = self._call(op, inputs)
             if not code:
                 return ""
@@ -137,8 +141,10 @@ class _Text:
         return ", ".join(map(self._size, sizes))
 
     def _call(self, op: DraftOp, inputs: list[str]) -> str:
+        if op.later_outputs or not inputs or any(isinstance(ref, np.ndarray) and ref.ndim for ref in op.inputs):
+            return ""
         op_type, attrs, lists, x = op.op_type, op.attrs, op.lists, inputs[0]
-        if any(isinstance(ref, np.ndarray) and ref.ndim for ref in op.inputs):
+        if op_type in ("Reshape", "Expand", "Slice") and not lists:
             return ""
         if op_type in _OPERATORS:
             return f" {_OPERATORS[op_type]} ".join(inputs)
@@ -148,12 +154,13 @@ class _Text:
             return f"{x}.{_REDUCTIONS[op_type]}({list(axes)}, keepdim={bool(attrs.get('keepdims', 1))})"
         forms: dict[str, Callable[[], str]] = {
             "Identity": lambda: x,
+            "Cast": lambda: f"{x}.to(torch.{DTYPES[attrs['to']]})",
             "Reshape": lambda: f"{x}.reshape({self._reshaped(lists['to'])})",
             "Expand": lambda: f"{x}.expand({self._expanded(op)})",
             "Transpose": lambda: f"{x}.permute({', '.join(map(str, attrs['perm']))})",
             "Slice": lambda: self._sliced(op, x),
             "Concat": lambda: f"torch.cat([{', '.join(inputs)}], {attrs['axis']})",
-            "Softmax": lambda: f"{x}.softmax({attrs['axis']})",
+            "Softmax": lambda: f"{x}.softmax({attrs.get('axis', -1)})",
             "LogSoftmax": lambda: f"{x}.log_softmax({attrs['axis']})",
             "DepthToSpace": lambda: f"F.pixel_shuffle({x}, {attrs['blocksize']})",
             "SpaceToDepth": lambda: f"F.pixel_unshuffle({x}, {attrs['blocksize']})",

@@ -11,7 +11,7 @@ from mobilediag.ir.sizes import Shape
 
 
 class DeclinedError(Exception):
-    """A rewrite doesn't hold here, and why."""
+    """A rewrite doesn't hold here, and why. Without a reason, it was never meant for such a node."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,12 @@ class Size:
     def __mul__(self, other: "Size") -> "Size":
         return other if self == ONE else self if other == ONE else self._with("Mul", operator.mul, other)
 
+    def __add__(self, other: "Size") -> "Size":
+        return other if self == ZERO else self if other == ZERO else self._with("Add", operator.add, other)
+
+    def __sub__(self, other: "Size") -> "Size":
+        return self if other == ZERO else self._with("Sub", operator.sub, other)
+
     def __floordiv__(self, other: "Size") -> "Size":
         if 0 in other.samples:
             raise DeclinedError("it would divide by the size of an axis that can be empty")
@@ -61,7 +67,7 @@ class Size:
 
 
 Dims = tuple[Size, ...]
-ONE = Size((1,))
+ZERO, ONE = Size((0,)), Size((1,))
 
 
 def sampled(samples: Iterable[int], recipe: tuple[Any, ...] = ()) -> Size:

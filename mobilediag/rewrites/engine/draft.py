@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mobilediag.formats.onnx.core import ELEMENT_TYPES
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
-from mobilediag.rewrites.engine.dims import DeclinedError, Dims, Size, current, fixed
+from mobilediag.rewrites.engine.dims import ZERO, DeclinedError, Dims, Size, current, fixed
 from mobilediag.rewrites.engine.samples import Samples
 
 RESHAPES = onnx_ops(OpClass.RESHAPE)
@@ -30,6 +30,7 @@ class DraftOp:
     owner: Node  # the op goes where this node stands
     lists: Mapping[str, Dims] = field(default_factory=dict)  # inputs or attributes, as the opset wants them
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    later_outputs: list[DraftOp] = field(default_factory=list)  # stand for its results after the first
 
 
 Ref = Value | DraftOp | NDArray[Any]  # a tensor of the model, an op's result, or a new constant
@@ -60,8 +61,10 @@ def check_size(ops: int, elements: int = 0) -> None:
 class Draft:
     """New ops that give some of the model's tensors. Nodes that nothing reads afterwards are removed."""
 
-    def __init__(self, samples: Samples, node: Node) -> None:
+    def __init__(self, samples: Samples, node: Node, any_shape: bool = False) -> None:
         self.samples = samples
+        self.opset = samples.opset  # of the new ops, whatever the node's domain
+        self.any_shape = any_shape  # as for `Rewrite`
         self.node = node  # the one being rewritten
         self.ops: list[DraftOp] = []
         self.results: dict[DraftOp, Value] = {}
@@ -74,8 +77,10 @@ class Draft:
     def read(self, value: Value) -> View:
         if value in self.views:
             return self.views[value]
+        if self.any_shape:
+            return View(value, fixed(*value.shape or ()), fixed(*value.shape or ()))
         shape = self.samples.shape(value)
-        if any(size.now == 0 for size in shape):
+        if ZERO in shape:
             raise DeclinedError("it reads an empty tensor")
         return View(value, shape, shape)
 
@@ -92,9 +97,14 @@ class Draft:
         """The node's `axis`, counted from the start."""
         return int(self.node.attrs.get("axis", default)) % len(self.operand().shape)
 
-    def float_type(self) -> str:
-        """The type of the node's output. Declines any but a float."""
-        if (dtype := self.node.outputs[0].dtype) not in ("float16", "float32", "float64"):
+    def is_used(self, index: int) -> bool:
+        """Whether anything reads this output of the node."""
+        outputs = self.node.outputs[index : index + 1]
+        return any(value in self.samples.outputs or value.consumers for value in outputs)
+
+    def float_type(self, value: Value | None = None) -> str:
+        """The type of `value` or of the node's output. Declines any but a float."""
+        if (dtype := (value or self.node.outputs[0]).dtype) not in ("float16", "float32", "float64"):
             raise DeclinedError(f"plainer ops would round its {dtype} values differently")
         return dtype
 
@@ -139,7 +149,7 @@ class Draft:
 
     def finite(self, x: View, dtype: str) -> View:
         """With the largest number in place of an infinity."""
-        if self.node.opset < 11:
+        if self.opset < 11:
             return self.apply("Clip", x)  # these are its default bounds
         return self.apply("Clip", x, literal(np.finfo(dtype).min, dtype), literal(np.finfo(dtype).max, dtype))
 
@@ -171,7 +181,7 @@ class Draft:
                 view = View(earlier, self.samples.shape(earlier), view.shape)
                 if view.stored == view.shape:
                     return earlier
-        if any(size.now == 0 for size in view.shape):
+        if ZERO in view.shape:
             raise DeclinedError("it makes an empty tensor")
         key = (id(view.ref), view.shape)
         if key not in self._reshapes:
@@ -209,7 +219,25 @@ class Rewrite(NamedTuple):
 
     name: str
     summary: str  # the remedy in a sentence; a draft may give one that is more particular
-    op_types: Set[str]  # empty for any
+    op_types: Set[str]  # empty for any standard op; those of other domains as in `qualified_type`
     write: Callable[..., None]
     variants: Sequence[tuple[Any, ...]] = ((),)
     group: Callable[[Samples, Node], list[Node]] | None = None  # the nodes that it replaces as one, if several
+    any_shape: bool = False  # it uses no size, so it holds too where shapes are unknown, empty or depend on data
+
+    def takes(self, node: Node) -> bool:
+        return qualified_type(node) in self.op_types if self.op_types else not node.domain
+
+    def drafted(self, samples: Samples, node: Node, variant: tuple[Any, ...] = ()) -> Draft:
+        draft = Draft(samples, node, self.any_shape)
+        draft.summary = self.summary
+        self.write(draft, *variant)
+        given = set(draft.results.values())
+        missing = [value for value in node.outputs if value not in given]
+        if not given.isdisjoint(node.outputs) and any(v.consumers or v in samples.outputs for v in missing):
+            raise DeclinedError("it gives its statistics or scores too")
+        return draft
+
+
+def qualified_type(node: Node) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type

@@ -6,8 +6,9 @@ from typing import Any
 
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.dataflow import Dataflow
-from mobilediag.formats.onnx.order import names_read
-from mobilediag.formats.onnx.proto import all_graphs
+from mobilediag.formats.onnx.opsets import standard_opset
+from mobilediag.formats.onnx.order import names_read, subgraphs
+from mobilediag.formats.onnx.proto import all_graphs, domain_of
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter
@@ -43,20 +44,32 @@ def edited(model: SourceModel, drafts: Iterable[Draft]) -> tuple["pb.ModelProto"
     origins: dict[str, Node] = {}
     for draft in drafts:
         for owner, nodes in Emitter(draft, lambda value: value.name, names.fresh).nodes.items():
-            added[id(owner.proto)] = nodes
+            added.setdefault(id(owner.proto), []).extend(nodes)
             origins |= {node.output[0]: owner for node in nodes}
         replaced.update(id(value.producer.proto) for value in draft.results.values() if value.producer)
-    old = list(graph.node)
-    new = [each for node in old for each in (*added.get(id(node), ()), node) if id(each) not in replaced]
-    kept, unused = _swept(old, new, graph)
-
     result = pb.ModelProto()
     result.CopyFrom(model.proto)
-    _refill(result.graph.node, kept)
-    _refill(result.graph.initializer, [tensor for tensor in graph.initializer if tensor.name not in unused])
-    gone = unused | {name for node in old for name in node.output} - {name for node in kept for name in node.output}
-    _refill(result.graph.value_info, [info for info in graph.value_info if info.name not in gone])
+    _edit(graph, result.graph, added, replaced)
+    if all(domain_of(entry.domain) for entry in result.opset_import):
+        result.opset_import.add(version=standard_opset(result))
     return result, origins
+
+
+def _edit(
+    graph: "pb.GraphProto", copy: "pb.GraphProto", added: Mapping[int, list["pb.NodeProto"]], replaced: Container[int]
+) -> None:
+    old, new = list(graph.node), list[pb.NodeProto]()
+    for node, twin in zip(old, copy.node, strict=True):
+        for body, its_copy in zip(subgraphs(node), subgraphs(twin), strict=True):
+            _edit(body, its_copy, added, replaced)
+        new += added.get(id(node), ())
+        if id(node) not in replaced:
+            new.append(twin)
+    kept, unused = _swept(old, new, graph)
+    _refill(copy.node, kept)
+    _refill(copy.initializer, [tensor for tensor in graph.initializer if tensor.name not in unused])
+    gone = unused | {name for node in old for name in node.output} - {name for node in kept for name in node.output}
+    _refill(copy.value_info, [info for info in graph.value_info if info.name not in gone])
 
 
 def _refill(field: Any, items: Sequence[Any]) -> None:

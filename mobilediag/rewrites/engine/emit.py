@@ -25,13 +25,17 @@ def attribute(name: str, value: Any) -> "pb.AttributeProto":
         return _KIND(name=name, type=_KIND.INT, i=value)
     if isinstance(value, pb.TensorProto):
         return _KIND(name=name, type=_KIND.TENSOR, t=value)
+    if any(isinstance(item, float) for item in value):
+        return _KIND(name=name, type=_KIND.FLOATS, floats=value)
+    if any(isinstance(item, str) for item in value):
+        return _KIND(name=name, type=_KIND.STRINGS, strings=[item.encode() for item in value])
     return _KIND(name=name, type=_KIND.INTS, ints=value)
 
 
 def _misreads_zero(draft: Draft, op: DraftOp) -> bool:
     """Before `allowzero`, a 0 in a Reshape's shape stands for the input's size on that axis."""
     source, wanted = op.inputs[0], op.lists["to"]
-    if op.owner.opset >= ALLOWZERO or sum(size.free for size in wanted) < 2:
+    if draft.opset >= ALLOWZERO or sum(size.free for size in wanted) < 2:
         return False
     given = (
         source.shape
@@ -61,12 +65,15 @@ class Emitter:
         self._names: dict[object, str] = {}
         for op in draft.ops:
             self._owner = op.owner
-            op_type, operands, attrs = in_opset(op)
+            op_type, operands, attrs = in_opset(op, draft.opset)
             result = draft.results.get(op)
             inputs = [self._operand(operand) for operand in operands]
-            if op_type == "Reshape" and not frozen and _misreads_zero(draft, op):
+            if op_type == "Reshape" and op.lists and not frozen and _misreads_zero(draft, op):
                 inputs[0] = self._empty_like(inputs[0], inputs[1], len(op.shape))
             self._names[op] = self._node(op_type, inputs, attrs, name_of(result) if result else "")
+            for later in op.later_outputs:
+                self._names[later] = fresh(self._names[op])
+                self.nodes[op.owner][-1].output.append(self._names[later])
             if result and result.producer and result is result.producer.outputs[0] and not frozen:
                 self.nodes[op.owner][-1].name = result.producer.proto.name
 

@@ -78,25 +78,34 @@ class Extract:
             sizes = value and value.name and (self.samples.shape(value) if self.samples.others else value.shape)
             return value and (self._name(value), sizes, value.dtype, value.constant, _contents(value))
 
-        nodes = [(n.op_type, id(n.attrs), *map(described, (*n.inputs, *n.outputs))) for n in self.nodes]
+        nodes = [
+            (n.op_type, n.domain, id(n if n.bodies else n.attrs), *map(described, (*n.inputs, *n.outputs)))
+            for n in self.nodes
+        ]
         return *nodes, *map(self._name, self._outputs)
 
     def model(self, draft: Draft | None = None) -> SourceModel:
         """With fixed sizes and no weights. `draft` takes the place of the nodes whose outputs it gives."""
-        serials = count()
-        added = Emitter(draft, self._name, lambda _: f"{NEW}{next(serials)}", frozen=True).nodes if draft else {}
+        serials, values = count(), dict[str, Value]()
+
+        def name_of(value: Value) -> str:
+            return values.setdefault(value.name, value).name
+
+        added = Emitter(draft, name_of, lambda _: f"{NEW}{next(serials)}", frozen=True).nodes if draft else {}
         replaced = {value.producer for value in draft.results.values()} if draft else set()
         nodes: list[pb.NodeProto] = []
         for node in self.nodes:
             nodes += added.get(node, ())
             if node not in replaced:
-                copy = pb.NodeProto(op_type=node.op_type, name=node.name, attribute=node.proto.attribute)
-                copy.input.extend(self._name(value) if value else "" for value in node.inputs)
-                copy.output.extend(map(self._name, node.outputs))
+                copy = pb.NodeProto(op_type=node.op_type, domain=node.domain, name=node.name)
+                copy.attribute.extend(node.proto.attribute)
+                copy.input.extend(name_of(value) if value else "" for value in node.inputs)
+                copy.output.extend(map(name_of, node.outputs))
                 nodes.append(copy)
-        outputs = [pb.ValueInfoProto(name=self._name(value)) for value in self._outputs]
-        values = {self._name(value): value for value in self._numbers}
-        opsets = {"": min(node.opset for node in self.nodes)}
+            inside = (inner for body in node.bodies for inner in body.walk())
+            values |= {value.name: value for inner in inside for value in inner.inputs if value}
+        outputs = [pb.ValueInfoProto(name=name_of(value)) for value in self._outputs]
+        opsets = {node.domain: node.opset for node in self.nodes} | {"": self.samples.opset}
         proto = subgraph_model(nodes, lambda name: _declared(name, values[name]), outputs, opsets)
         return read_onnx(self.samples.model.path, proto=proto)
 

@@ -10,7 +10,7 @@ from mobilediag.rewrites.engine.draft import DraftOp, Ref
 
 OLDEST_OPSET = 9
 # The opset from which an op takes its lists as inputs. Those not named always did.
-_AS_INPUTS = {"Slice": 10, "Pad": 11, "ReduceSum": 13, "Split": 13, "Squeeze": 13}
+_AS_INPUTS = {"Slice": 10, "Pad": 11, "ReduceSum": 13, "Split": 13, "Squeeze": 13, "Unsqueeze": 13}
 _AS_INPUTS |= dict.fromkeys(("ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"), 18)
 ALLOWZERO = 14
 
@@ -23,10 +23,12 @@ class OpsetForm(NamedTuple):
     attrs: dict[str, Any]
 
 
-def in_opset(op: DraftOp) -> OpsetForm:
-    opset, attrs, lists = op.owner.opset, dict(op.attrs), dict(op.lists)
+def in_opset(op: DraftOp, opset: int) -> OpsetForm:
+    attrs, lists = dict(op.attrs), dict(op.lists)
+    if not lists:
+        return OpsetForm(op.op_type, [*op.inputs], attrs)
     if "scales" in lists:
-        return _nearest(op, np.array(current(lists["scales"]), np.float32))
+        return _nearest(op, opset, np.array(current(lists["scales"]), np.float32))
     if opset < _AS_INPUTS.get(op.op_type, 0):
         if any(stride.now != 1 for stride in lists.pop("steps", ())):
             raise DeclinedError(f"opset {opset} has no Slice with steps")
@@ -42,8 +44,8 @@ def in_opset(op: DraftOp) -> OpsetForm:
     return OpsetForm(op.op_type, [*op.inputs[:1], *lists.values(), *op.inputs[1:]], attrs)
 
 
-def _nearest(op: DraftOp, scales: NDArray[Any]) -> OpsetForm:
-    opset, attrs = op.owner.opset, {"mode": "nearest"}
+def _nearest(op: DraftOp, opset: int, scales: NDArray[Any]) -> OpsetForm:
+    attrs = {"mode": "nearest"}
     if opset < 11:
         return OpsetForm("Upsample" if opset < 10 else "Resize", [*op.inputs, scales], attrs)
     region = np.zeros(0, np.float32) if opset < 13 else None

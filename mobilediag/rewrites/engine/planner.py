@@ -8,7 +8,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.formats.onnx.shapes import DATA_DEPENDENT, shape_inputs
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.results import Finding
-from mobilediag.rewrites.engine.choose import Choice, Chooser
+from mobilediag.rewrites.engine.choose import Choice, Chooser, no_rewrite
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.samples import other_sizes
@@ -16,7 +16,6 @@ from mobilediag.target import Target
 
 NEEDS_STATIC = "the rewrite holds only at these input shapes, so it needs --static"
 UNSTEADY = "its shape depends on data or on a branch"
-IN_BODY = "it is inside an If, Loop or Scan, where the proof can't be sure to run it"
 
 
 class Proposal(NamedTuple):
@@ -27,11 +26,14 @@ class Proposal(NamedTuple):
 def unsteady_values(model: SourceModel) -> set[Value]:
     """Tensors whose shape is one of several that they can have: that of the worse branch, or of one real run."""
     found: set[Value] = set()
-    for node in model.graph.nodes:
+    for node in model.graph.walk():
+        if node.unknown or not found.isdisjoint(node.inputs):
+            found.update(value for body in node.bodies for value in body.inputs)
         branches = len({tuple(value.shape for value in body.outputs) for body in node.bodies}) > 1
         counts = node.op_type in DATA_DEPENDENT and not node.outputs[0].constant
         steered = not all(value.constant for value in shape_inputs(node))
-        if branches or counts or steered or (node.bodies and node.unknown) or not found.isdisjoint(node.inputs):
+        read = (*node.inputs, *(value for body in node.bodies for inner in body.walk() for value in inner.inputs))
+        if branches or counts or steered or (node.bodies and node.unknown) or not found.isdisjoint(read):
             found.update(node.outputs)
     return found
 
@@ -43,7 +45,6 @@ class Planner:
         self, analysis: Analysis, model: SourceModel, static: bool = False, beside: Sequence[Target] = ()
     ) -> None:
         self.analysis, self.model, self.static, self.beside = analysis, model, static, beside
-        self._top = set(model.graph.nodes)
         self._at_these_sizes = Chooser(analysis, model, beside=beside)
         self._overridable = Overridable(model)
 
@@ -60,7 +61,7 @@ class Planner:
     def _shaped_by(self) -> dict[Value, str]:
         """For each tensor whose shape a caller can change through an initializer, one such initializer."""
         found: dict[Value, str] = {}
-        for node in self.model.graph.nodes:
+        for node in self.model.graph.walk():
             inherited = (found[value] for value in node.inputs if value and value in found)
             if name := min(self._overridable.shaping(node), default="") or next(inherited, ""):
                 found |= dict.fromkeys(node.outputs, name)
@@ -68,6 +69,7 @@ class Planner:
 
     def _freezes(self, draft: Draft) -> str:
         shaping = (self._shaped_by.get(value, "") for node in draft.covers for value in node.outputs)
+        shaping = (name for name in shaping if not draft.any_shape)
         name = "" if self.static else min(self._overridable.frozen_by(draft), default="") or max(shaping, default="")
         return name and f"the rewrite holds only at the stored value of the input {name!r}, so it needs --static"
 
@@ -75,8 +77,10 @@ class Planner:
         if node is None:
             return Proposal(None, "no single node causes it")
         if not Chooser.rewrites(node, finding):
-            return Proposal(None, f"there is no rewrite for this {node.op_type}")
-        obstacle = IN_BODY if node not in self._top else UNSTEADY if node.outputs[0] in self._unsteady else ""
+            return Proposal(None, no_rewrite(node))
+        if choice_at_any_shape := self._at_these_sizes.at_any_shape(node, finding, also_on):
+            return Proposal(choice_at_any_shape, self._freezes(choice_at_any_shape.draft))
+        obstacle = UNSTEADY if node.outputs[0] in self._unsteady else ""
         chooser = self._at_these_sizes if obstacle else self._at_any_size
         choice = chooser.choose(node, finding, also_on)
         if isinstance(choice, Choice):

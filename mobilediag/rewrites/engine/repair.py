@@ -10,6 +10,7 @@ from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base.phrases import counted
 from mobilediag.base.progress import Progress
 from mobilediag.checks import is_about_cost, run_checks
+from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.model import read_onnx
@@ -20,10 +21,13 @@ from mobilediag.rewrites import actionable
 from mobilediag.rewrites.engine.choose import Choice, shown_target
 from mobilediag.rewrites.engine.cost import score
 from mobilediag.rewrites.engine.edit import edited
+from mobilediag.rewrites.engine.opsets import OLDEST_OPSET
 from mobilediag.rewrites.engine.planner import Planner
 from mobilediag.target import Target
 
-_MOST_SCANS = 40  # a model usually takes one to three; the rest are for finding a rewrite that backfires
+_MOST_SETBACKS = 60  # scans that showed no gain, which find a rewrite that backfires
+_MOST_ROUNDS = 200  # a model usually takes one to three
+_LOOKAHEAD = 4  # rounds in which to cure the faults that a cure brought
 _BACKFIRES = "its rewrite makes the model as a whole no better"
 
 
@@ -42,7 +46,10 @@ class Scan(NamedTuple):
     findings: list[Finding]
 
     def places(self, wanted: Callable[[Finding], bool]) -> int:
-        return sum(len(finding.places) or 1 for finding in self.findings if wanted(finding))
+        """Past an unknown shape every node is unanalysed, so there more nodes are no more harm."""
+        return sum(
+            1 if finding.rule == UNANALYSED else len(finding.places) or 1 for finding in filter(wanted, self.findings)
+        )
 
     @property
     def errors(self) -> int:
@@ -51,6 +58,10 @@ class Scan(NamedTuple):
     @property
     def targets_hit(self) -> set[Target]:
         return {shown_target(finding, self.analysis.target) for finding in actionable(self.findings)}
+
+
+def _is_about_results(severity: str, finding: Finding) -> bool:
+    return finding.severity == severity and not is_about_cost(finding.rule)
 
 
 @dataclass
@@ -70,9 +81,9 @@ class Revision:
 
     def standing(self, costed: set[Target]) -> tuple[float, ...]:
         return (
-            sum(
-                scan.places(lambda finding: not is_about_cost(finding.rule) and finding.severity != "note")
-                for scan in self.scans
+            *(
+                sum(scan.places(partial(_is_about_results, severity)) for scan in self.scans)
+                for severity in ("error", "warning")
             ),
             sum(scan.errors for scan in self.scans),
             sum(scan.places(lambda finding: finding.severity == "warning") for scan in self.scans),
@@ -83,7 +94,7 @@ class Revision:
         """One target's gain never pays for another's new error, unless it is a right result in place of a wrong one."""
         now, then = self.standing(costed), before.standing(costed)
         harmed = any(new.errors > old.errors for old, new in zip(before.scans, self.scans, strict=True))
-        return now < then and (now[0] < then[0] or not harmed)
+        return now < then and (now[:2] < then[:2] or not harmed)
 
 
 @dataclass(frozen=True)
@@ -106,13 +117,14 @@ class Scanner:
 class Repair:
     def __init__(self, scanner: Scanner, start: Revision, static: bool, progress: Progress) -> None:
         self.scanner, self.start, self.static, self.progress = scanner, start, static, progress
-        self._scans = 0
+        self._setbacks = 0
         self._costed = set(scanner.targets)  # and those of their releases on which a finding showed
         self._backfired: set[tuple[Target, str]] = set()
 
-    def run(self) -> Revision:
-        revision: Revision = self.start
-        while (proposals := list(self._proposals(revision))) and self._scans < _MOST_SCANS:
+    def run(self, revision: Revision) -> Revision:
+        for _ in range(_MOST_ROUNDS):
+            if not (proposals := list(self._proposals(revision))) or self._setbacks >= _MOST_SETBACKS:
+                break
             revision = self._round(revision, proposals)
         return revision
 
@@ -132,6 +144,8 @@ class Repair:
                     continue
                 choice, obstacle = planner.propose(node, finding, costed)
                 obstacle = _BACKFIRES if (target, place.node) in self._backfired else obstacle
+                if choice and choice.draft.opset < OLDEST_OPSET:
+                    obstacle = f"rewrites need opset {OLDEST_OPSET} or later, and ONNX can't convert the model to that"
                 if obstacle:
                     revision.obstacles[finding.kind, place.node] = obstacle
                 elif node and choice and taken.isdisjoint(choice.draft.covers):
@@ -144,13 +158,13 @@ class Repair:
     def _round(self, revision: Revision, proposals: list[Applied]) -> Revision:
         """The next revision, or the same one after learning what to propose differently."""
         batches = [proposals]
-        while batches and self._scans < _MOST_SCANS:
+        while batches and self._setbacks < _MOST_SETBACKS:
             batch = batches.pop()
-            self._scans += 1
             self.progress(f"Scanning the model with {counted(len(revision.applied) + len(batch), 'rewrite')}")
             after = self._applied(revision, batch)
-            if after and after.improves_on(revision, self._costed):
-                return after
+            if after and (better := self._followed_up(revision, after, batch)):
+                return better
+            self._setbacks += 1
             hit = {target for scan in after.scans for target in scan.targets_hit} if after else set()
             if not hit <= self._costed:
                 self._costed |= hit
@@ -160,6 +174,18 @@ class Repair:
             else:
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
         return revision
+
+    def _followed_up(self, before: Revision, after: Revision, batch: list[Applied]) -> Revision | None:
+        """`after` if it is better, or what it becomes once the faults of its own new nodes are cured."""
+        origins = {item.origin for item in batch if not is_about_cost(item.finding.rule)}
+        for _ in range(_LOOKAHEAD):
+            if after.improves_on(before, self._costed) or not origins:
+                break
+            cures = [i for i in self._proposals(after) if i.origin in origins and not is_about_cost(i.finding.rule)]
+            if not cures or not (later := self._applied(after, cures)):
+                return None
+            after = later
+        return after if after.improves_on(before, self._costed) else None
 
     def _applied(self, revision: Revision, batch: list[Applied]) -> Revision | None:
         drafts = [item.choice.draft for item in batch]

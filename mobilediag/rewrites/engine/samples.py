@@ -1,10 +1,11 @@
 """The model at several input sizes, which tells the sizes that are fixed from those that follow a free axis."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.opsets import standard_opset
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.rewrites.engine.dims import DeclinedError, Dims, fixed, sampled
@@ -40,8 +41,13 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
     if large and any(other and _levels_off(other, analysis, large) for other in found[len(alone) + 2 :]):
         found += [_moved(analysis, places, change) for places in movable for change in _BETWEEN]
     # One element cut from an axis is only one while that axis isn't empty, as a cache is at first.
-    found += [analysis.with_size(axis, 0) for axis in axes]
+    emptied = filter(None, (analysis.with_size(axis, 0) for axis in axes))
+    found += [other for other in emptied if _unknown(other) <= _unknown(analysis)]  # some inference gives up on a 0
     return [other.source for other in found if other and other.source and other is not analysis]
+
+
+def _unknown(analysis: Analysis) -> int:
+    return sum(bool(node.unknown) for node in analysis.source.nodes.values()) if analysis.source else 0
 
 
 def _levels_off(*growing: Analysis) -> bool:
@@ -68,6 +74,14 @@ def _moved(analysis: Analysis, places: Places, change: Change) -> Analysis | Non
         return None
 
 
+def _placed(model: SourceModel) -> Iterator[tuple[Hashable, Value]]:
+    """Each tensor, under a key that holds at other sizes. A name alone won't do, since two bodies can share it."""
+    yield from ((value.name, value) for value in model.graph.inputs)
+    for node in model.nodes.values():
+        inside = (value for body in node.bodies for value in body.inputs)
+        yield from (((node.name, value.name), value) for value in (*node.outputs, *inside))
+
+
 class Samples:
     """Without `others`, every size counts as fixed."""
 
@@ -77,11 +91,16 @@ class Samples:
         self._shapes: dict[Value, Dims] = {}
 
     @cached_property
-    def _values(self) -> list[dict[str, Value]]:
-        return [
-            {v.name: v for v in (*other.graph.inputs, *(v for node in other.graph.nodes for v in node.outputs))}
-            for other in self.others
-        ]
+    def opset(self) -> int:
+        return standard_opset(self.model.proto)
+
+    @cached_property
+    def _places(self) -> dict[Value, Hashable]:
+        return {value: place for place, value in _placed(self.model)}
+
+    @cached_property
+    def _values(self) -> list[dict[Hashable, Value]]:
+        return [dict(_placed(other)) for other in self.others]
 
     @cached_property
     def outputs(self) -> set[Value]:
@@ -93,7 +112,9 @@ class Samples:
         return {node: position for position, node in enumerate(self.model.nodes.values())}
 
     def _everywhere(self, value: Value) -> list[Value]:
-        return [value] if value.stored else [value, *(values.get(value.name, value) for values in self._values)]
+        if value.stored or not self.others:
+            return [value]
+        return [value, *(values.get(self._places.get(value), value) for values in self._values)]
 
     def shape(self, value: Value) -> Dims:
         if value not in self._shapes:

@@ -142,7 +142,8 @@ def test_a_healthy_model_is_copied_and_a_second_fix_changes_nothing(tmp_path):
 
 def test_remaining_errors_exit_1_and_names_stay_text(tmp_path):
     model = parse(
-        "g (float[8,1,1,4] x) => (float[8,20,30,4] y) <int64[4] r = {1,20,30,1}> { t = Tile (x, r) y = Hardmax (t) }"
+        "g (float[8,1,1,4] x) => (float[8,20,30,4] y) <int64[4] r = {1,20,30,1}> "
+        "{ t = Tile (x, r) y = Bernoulli <seed = 1.0> (t) }"
     )
     for node in model.graph.node:
         node.name = f"<script>alert(1)</script>\x1b[2J\n{node.op_type}"

@@ -13,7 +13,6 @@ from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, attributes, input_shape, integers, operand
 from mobilediag.ir.plan import REGION_AXES
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _MIRRORED = ("edge", "reflect", "symmetric")
 _fault = partial(Fault, rule="constant-pad", remedy="split-pad", source=GEOMETRY + "GeometryCrop.cpp", ran_on=ON_ARM)
@@ -195,7 +194,7 @@ WRAP_PAD = _fault(
     message="MNN doesn't support Pad in wrap mode.",
     trigger=OnNode("Pad", lambda node: _mode(node) == "wrap", needs_shapes=False),
     effect=NO_FILE,
-    remedy=Suggestion("Join slices of the far ends.", "y = Concat(Slice(x, ...), x, Slice(x, ...))"),
+    remedy="join-ends",
     source=ONNX_PASS + "OnnxPad.cpp",
     example='g (float[2,6] x) => (y) <int64[4] p = {0,1,0,1}> { y = Pad <mode = "wrap"> (x, p) }',
     near_miss={"wrap": "edge"},

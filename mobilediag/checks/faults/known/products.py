@@ -17,12 +17,16 @@ from mobilediag.checks.faults.record import (
 from mobilediag.checks.faults.triggers import ByConverter, Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, output_shape
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="matmul-operands", remedy="fold-matmul", ran_on=ON_ARM)
-_einsum_fault = partial(_fault, trigger=ByConverter(), effect=WRONG_OR_FAILS, source=ONNX_PASS + "OnnxEinsum.cpp")
-_refused_einsum = partial(_einsum_fault, rule="unsupported-op", effect=NO_FILE)
-_AS_MATMUL = Suggestion("Transpose the operands to [..., rows, depth] and [..., depth, columns], and use MatMul.")
+_einsum_fault = partial(
+    _fault,
+    trigger=ByConverter(),
+    effect=WRONG_OR_FAILS,
+    remedy=("fold-matmul", "plain-einsum"),
+    source=ONNX_PASS + "OnnxEinsum.cpp",
+)
+_refused_einsum = partial(_einsum_fault, rule="unsupported-op", effect=NO_FILE, remedy="plain-einsum")
 
 
 def _operands_text(node: AnyNode) -> str:
@@ -99,7 +103,6 @@ EINSUM_SHORTCUT = _einsum_fault(
 EINSUM_UNMATCHED = _einsum_fault(
     kind="einsum-unmatched",
     message="MNN's converter expects both operands of an Einsum to have each summed or batch axis in full.",
-    remedy=_AS_MATMUL,
     example='g (float[3,4] a, float[4,5] b) => (y) { y = Einsum <equation = "ij,jk->k"> (a, b) }',
     near_miss={"->k": "->ik"},
 )
@@ -107,7 +110,6 @@ EINSUM_UNMATCHED = _einsum_fault(
 EINSUM_ELLIPSIS = _einsum_fault(
     kind="einsum-ellipsis",
     message="MNN's converter follows an Einsum's ellipsis only at the start of each of two operands.",
-    remedy=_AS_MATMUL,
     example='g (float[2,3,4,5] x) => (y) { y = Einsum <equation = "...ij->...ji"> (x) }',
     near_miss={"[2,3,4,5]": "[3,4,5]"},
 )
@@ -121,7 +123,6 @@ EINSUM_WITHOUT_ARROW = _refused_einsum(
     kind="einsum-without-arrow",
     message="MNN doesn't support an Einsum without an arrow.",
     trigger=OnNode("Einsum", lambda node: "->" not in node.attrs.get("equation", ""), needs_shapes=False),
-    remedy=Suggestion("Spell out the result's letters after ->."),
     example='g (float[3,4] a, float[4,5] b) => (y) { y = Einsum <equation = "ij,jk"> (a, b) }',
     near_miss={"jk": "jk->ik"},
 )
@@ -130,7 +131,6 @@ EINSUM_OF_MANY = _refused_einsum(
     kind="einsum-of-many",
     message="MNN doesn't support an Einsum of more than two operands.",
     trigger=OnNode("Einsum", lambda node: len(_terms(node)) > 2, needs_shapes=False),
-    remedy=Suggestion("Multiply two operands at a time."),
     example='g (float[3,4] a, float[4,4] b) => (y) { y = Einsum <equation = "ij,jk,kl->il"> (a, b, b) }',
     near_miss={",kl->il": "->ik", "b, b": "b"},
 )
@@ -140,7 +140,6 @@ EINSUM_DIAGONAL = _refused_einsum(
     message="MNN doesn't support an Einsum that takes a diagonal.",
     trigger=OnNode("Einsum", lambda n: any(len(set(term)) < len(term) for term in _terms(n)), needs_shapes=False),
     effect="The result has the wrong shape.",
-    remedy=Suggestion("Flatten the two axes, and take the diagonal with a stepped Slice."),
     example='g (float[4,4] x) => (y) { y = Einsum <equation = "ii->i"> (x) }',
     near_miss={"ii->i": "ij->i"},
 )

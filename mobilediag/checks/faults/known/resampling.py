@@ -137,7 +137,7 @@ INTERPOLATED_VOLUME = _resize(
     message="MNN doesn't support a {op} of a volume, or of an image's channels, in any mode but nearest.",
     trigger=OnNode(("Resize", "Upsample"), _interpolates_volume),
     effect=NO_SESSION,
-    remedy=Suggestion("Resize the planes, with the depth folded into the batch, and then the depth."),
+    remedy="resize-in-turns",
     source=BACKEND + "cpu/CPUInterp3D.cpp",
     example="""g (float[1,2,3,3,3] x) => (y) <float[5] scales = {1,1,2,2,2}> {
         y = Resize <mode = "linear", coordinate_transformation_mode = "asymmetric"> (x, "", scales) }""",

@@ -1,0 +1,50 @@
+"""The graphs on which each rewrite is tested. Each file of tests/rewrites/cases holds those of one family.
+
+Its CASES lists, by rewrite: the inputs, the nodes and perhaps the opsets. The node that gives `a` is rewritten, or else
+the last. The outputs are `y` and any of `y1` to `y3`. A list of integers stands for a constant, and `w[2,3]` for
+a weight. Its FINITE names the rewrites that need hold only on ordinary values, and at sizes other than 0.
+"""
+
+import re
+from pathlib import Path
+from runpy import run_path
+
+import numpy as np
+import onnx
+
+from testkit.support import parse
+
+SIZES = {"n": 3, "h": 4}
+X = "float[n,h,5] x"
+IMAGE, VOLUME = "float[n,2,7,6] x", "float[n,2,4,5,5] x"
+
+
+def load_cases(folder: Path):
+    """Every case as (rewrite, inputs, nodes, opset), and the FINITE rewrites."""
+    families = [run_path(str(path)) for path in sorted(folder.glob("*.py"))]
+    cases = [
+        (name, inputs, nodes, opset)
+        for family in families
+        for name, listed in family["CASES"].items()
+        for inputs, nodes, *opsets in listed
+        for opset in opsets or (11, 17)
+    ]
+    return cases, {name for family in families for name in family.get("FINITE", ())}
+
+
+def built(inputs, nodes, opset):
+    stored, rng = [], np.random.default_rng(0)
+
+    def constant(match):
+        numbers = list(map(int, match[2].split(",")))
+        array = rng.uniform(0.5, 1.5, numbers).astype(np.float32) if match[1] else np.array(numbers)
+        stored.append(onnx.numpy_helper.from_array(array, f"k{len(stored)}"))
+        return stored[-1].name
+
+    nodes = re.sub(r"(?<!= )(?<!\w)(w?)\[([-\d,]+)\]", constant, nodes)
+    outputs = ", ".join(["y", *re.findall(r"\by[123]\b", nodes)])
+    model = parse(f"g ({inputs}) => ({outputs}) {{ {nodes} }}", opset)
+    if "com.microsoft" in nodes:
+        model.opset_import.add(domain="com.microsoft", version=1)
+    model.graph.initializer.extend(stored)
+    return model
