@@ -122,5 +122,5 @@ def run_for_tensors(path: str, feeds: Feeds, names: Sequence[str], device: Devic
     from mobilediag.runtime.child.mnn_runners import expr
 
     present = {var.name for var in expr.load_as_list(path)}
-    wanted = [name for name in names if name in present]
+    wanted = [name for name in dict.fromkeys(names) if name in present]  # a repeated one crashes older releases
     return inner_tensors(path, feeds, wanted, device) if wanted else {}

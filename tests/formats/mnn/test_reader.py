@@ -12,7 +12,8 @@ import pytest
 import mobilediag
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.file import read_mnn
-from mobilediag.ir.sizes import parse_sizes
+from mobilediag.formats.mnn.schema import ENUMS
+from mobilediag.ir.sizes import ShapesDontFitError, parse_sizes
 from testkit import mnn_oracle as oracle
 from testkit.model_texts import BRANCHES, DYNAMIC, EXPLODES, LOOP
 from testkit.random_graphs import random_model
@@ -48,6 +49,8 @@ def assert_in_dump(ours, dumped):
         for key in ours.keys() & dumped.keys():
             assert_in_dump(ours[key], dumped[key])
         assert all(key in dumped for key, value in ours.items() if isinstance(value, list | dict))
+    elif isinstance(ours, str) and isinstance(dumped, int):  # older releases dump a BinaryOp's operation as a number
+        assert ours == ENUMS["binary"][dumped]
     else:
         assert ours == (pytest.approx(dumped, abs=1e-5) if isinstance(ours, float) else dumped)
 
@@ -55,7 +58,12 @@ def assert_in_dump(ours, dumped):
 @pytest.mark.parametrize("seed", range(0, 120, 4))
 def test_ops_are_those_of_the_json_dump_and_tensors_are_mnns(engine, tmp_path, seed):
     path = convert_model(engine, tmp_path, random_model(seed, most_steps=12))
-    model, dump = read_mnn(path), oracle.dump(engine, path)
+    try:
+        model, dump = read_mnn(path), oracle.dump(engine, path)
+    except ShapesDontFitError:  # an older converter may write a graph that MNN can't resize either
+        with pytest.raises(MobilediagError, match="Compute Shape Error"):
+            engine.trace(path)
+        return
     dumped = [op for op in dump["oplists"] if op["type"] not in ("Input", "Const")]
     for op, entry in zip(model.graph.ops, dumped, strict=True):
         assert (op.type, op.name) == (entry["type"], entry["name"])
