@@ -93,6 +93,8 @@ def sheet(result: VerifyResult) -> Sheet:
             "The largest errors. The relative one is on the scale of each part of an output, less what rounding "
             f"explains; its tolerance is {result.tolerance:g}."
         )
+        if result.ran.half:
+            note += " In half precision an output also passes if it drifts no further than its depth explains."
         page.tables.append(comparison_table("onnxruntime against MNN", result.outputs, note))
     if result.emulation and result.emulation.outputs:
         page.tables.append(half_table(result.emulation))

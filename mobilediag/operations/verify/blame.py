@@ -174,6 +174,8 @@ class Blamer:
 
         for problem in right("in floats") if pending and engine.ran.half else ():
             explain(problem, "half precision", "At precision high the same backend gets this right.")
+            if problem.kind == "wrong-values":
+                problem.kind = "fp16-loss"
         pending = [pair for pair in pending if not pair[1].cause]
         if pending and engine.target.backend != "cpu":
             for problem in right("on the CPU"):

@@ -1,5 +1,7 @@
 """Where `verify` runs, what it says about that, and that neither this machine's faults nor the target's mislead it."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -10,6 +12,7 @@ from mobilediag.checks.faults import all_faults
 from mobilediag.operations.verify.host_forms import is_x86
 from mobilediag.report.sheet import as_text
 from mobilediag.report.verify_sheet import sheet
+from mobilediag.runtime.tools.engine import ToolEngine
 from testkit.runtime_models import CRASHING, RUNTIME_SAMPLES, blamed
 from testkit.stand_ins import StandIns, needs_a_shell
 from testkit.support import SAMPLES, parse, save
@@ -137,3 +140,18 @@ def test_any_integer_but_zero_is_true_in_an_output(tmp_path):
     path = save(tmp_path, "g (float[4] x) => (bool[4] y) { y = Cast <to = 9> (x) }")
     assert verify(path, inputs={"x": np.array([0, 9, -2, 1])}, backend="cpu").verdict == "pass"
     assert verify(path, inputs={"x": np.array([0, 9, 0.5, 1])}, backend="cpu").verdict == "fail"
+
+
+@needs_a_shell
+def test_a_fault_that_the_cpu_does_not_share_is_the_backends(tmp_path, monkeypatch):
+    run = ToolEngine.run
+
+    def spoilt(self, mnn_path, feeds):
+        result = run(self, mnn_path, feeds)
+        wrong = self.target.backend != "cpu" and "a" in feeds
+        return replace(result, outputs={name: -array for name, array in result.outputs.items()}) if wrong else result
+
+    monkeypatch.setattr(ToolEngine, "run", spoilt)
+    path = save(tmp_path, 'g (float[8] a) => (float[8] y) { ["sine"] y = Sin (a) }')
+    (problem,) = verify(path, backend="opencl", precision="high", tools=StandIns(tmp_path, monkeypatch).tools).problems
+    assert (problem.place.node, problem.cause) == ("sine", "backend")
