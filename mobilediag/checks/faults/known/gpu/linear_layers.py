@@ -7,6 +7,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.kernels import OnKernelInContext, is_dense, is_pointwise, padded_ends, windows_of
+from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
 from mobilediag.ir.nodes import input_shape
@@ -81,8 +82,11 @@ def _pads_with_neighbours(analysis: Analysis, kernel: Kernel) -> Detail:
     if any(window.kernel != 1 or window.pad_before for window in windows_of(kernel)):
         return None
     (batch, channels, _), (below, beside, *_) = extent(kernel.inputs[0]), padded_ends(kernel)
-    checks_width = analysis.target.backend == "opencl-image" and not is_dense(kernel)
-    return (below and batch > 1) or (beside and channels > PACK and not checks_width)
+    if analysis.target.backend == "opencl-image":
+        # A computed tensor may get a larger image that was freed, so even past its last pixel there are others.
+        reused = dataflow(analysis).computed_by(kernel.inputs[0]) is not None
+        return (below and (batch > 1 or reused)) or (beside and (channels > PACK or reused) and is_dense(kernel))
+    return (below and batch > 1) or (beside and channels > PACK)
 
 
 END_PADDED_IMAGE = _fault(

@@ -1,4 +1,4 @@
-"""A constant that both the CPU and the GPU read."""
+"""Constants that MNN moves to the GPU although the CPU still reads them."""
 
 from collections.abc import Hashable, Iterator
 
@@ -17,6 +17,8 @@ from mobilediag.results import Suggestion
 
 # Of these ops, the operands that are data. MNN keeps the others on the CPU, since shapes follow from them.
 _DATA_OPERANDS = {"TopKV2": (0,), "OneHot": (0, 2, 3), "Range": (), "Interp": (0,), "Reduction": (0,)}
+# Lowering reads these too, but MNN overlooks that.
+_AXIS_OPERAND = {"GatherElements": 2, "ScatterElements": 3}
 
 
 def _identity(tensor: Tensor) -> Hashable:
@@ -36,6 +38,8 @@ def _sizing_constants(analysis: Analysis) -> set[Hashable]:
     for op in analysis.graph.walk():
         folds = all(tensor.constant for tensor in op.outputs)
         for place, tensor in enumerate(op.inputs):
+            if place == _AXIS_OPERAND.get(op.type):
+                continue
             is_data = tensor in read_as_data and place in _DATA_OPERANDS.get(op.type, (place,))
             if tensor.constant and (folds or not (is_data or tensor.dtype == "float32")):
                 found.add(_identity(tensor))
@@ -83,7 +87,7 @@ MOVED_CONSTANT = Fault(
     rule="gpu-kernel",
     message="This {op} falls back to the CPU, and MNN then moves one of its constants to the GPU for a later op.",
     trigger=_MovedAfterUse(),
-    effect="The first run crashes, as the op on the CPU reads a null pointer.",
+    effect="The first run of a Session crashes, as the op on the CPU reads a null pointer. A Module is right.",
     remedy=Suggestion(
         "Give this op a constant of its own. The converter merges equal ones, so change its shape, as from [] to [1]."
     ),
@@ -92,4 +96,34 @@ MOVED_CONSTANT = Fault(
     ran_on=ANDROID_GPUS,
     example="g (bool[2,8] x, bool[2,8] A, bool[8] B) => (y) { c = Xor (x, A) y = Concat <axis = 0> (c, A) }",
     near_miss={"(x, A)": "(x, B)"},
+)
+
+
+class _MovedAxis(Trigger):
+    op_types = tuple(_AXIS_OPERAND)
+
+    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
+        ops = [op for op_type in self.op_types for op in analysis.ops_by_type.get(op_type, ())]
+        if on_cpu or not ops:
+            return
+        kept = _sizing_constants(analysis)
+        for op in ops:
+            axes = op.inputs[_AXIS_OPERAND[op.type] :][:1]
+            if not op.outputs[0].constant and any(_identity(axis) not in kept for axis in axes):
+                yield Blame(op, "")
+
+
+MOVED_AXIS = Fault(
+    kind="moved-axis",
+    rule="gpu-kernel",
+    message="A Module moves the axis of this {op} to the GPU, and then reads it on the CPU.",
+    trigger=_MovedAxis(),
+    effect="The first run of a Module crashes. A Session is right.",
+    severity="warning",
+    remedy=Suggestion("Run the model in a Session, or flatten the tensor and use Gather or ScatterND."),
+    backends=("metal", *ANDROID_GPUS),
+    source="express/module/PipelineModule.cpp",
+    ran_on=ANDROID_GPUS,
+    example="g (float[5,5] x, int64[2,5] i) => (y) <int64[1] flat = {25}> { y = GatherElements (x, i) }",
+    near_miss={"y = GatherElements (x, i)": "f = Reshape (x, flat) y = Gather (f, i)"},
 )

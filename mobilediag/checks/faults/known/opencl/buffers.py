@@ -1,4 +1,4 @@
-"""ArgMax and LayerNorm in buffer mode, whose threads share a row."""
+"""Kernels of buffer mode that divide their work wrongly among the threads."""
 
 from functools import partial
 from math import prod
@@ -100,4 +100,25 @@ RAGGED_NORM = _fault(
     example="""g (float[2,4,7,7] x, float[4] S, float[4] B) => (y) {
         y = InstanceNormalization <epsilon = 1e-5> (x, S, B) }""",
     near_miss={"7,7": "8,8"},
+)
+
+
+def _takes_tuned_tiles(product: Kernel) -> Detail:
+    left, right = (operand.shape or () for operand in product.inputs[:2])
+    if len(left) != 2 or len(right) != 2 or not product.params.get("transposeA") or product.params.get("transposeB"):
+        return None
+    (depth, rows), columns = left, right[1]
+    return rows % 128 == columns % 128 == depth % 32 == 0 and f"{rows:,} x {depth:,} x {columns:,}"
+
+
+MISLAUNCHED_TILES = _fault(
+    kind="mislaunched-tiles",
+    message="In buffer mode, OpenCL compiles a product with transA for one size of tile, and launches it for another.",
+    trigger=OnKernel("MatMul", _takes_tuned_tiles),
+    effect="The launch fails, MNN only logs that, and the output is never written.",
+    remedy=Suggestion("Transpose the first operand with a node of its own.", "y = MatMul(Transpose(a), b)"),
+    since="2.9.5",
+    source=BACKEND + "opencl/execution/buffer/MatmulBufExecution.cpp",
+    example="g (float[64,128] a, float[64,128] b) => (y) { y = Gemm <transA = 1> (a, b) }",
+    near_miss={"y = Gemm <transA = 1> (a, b)": "t = Transpose (a) y = MatMul (t, b)"},
 )
