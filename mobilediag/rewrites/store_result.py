@@ -1,4 +1,4 @@
-"""An op that MNN lacks, on nothing but constants, as its result."""
+"""A node on nothing but constants, as its result."""
 
 from math import prod
 

@@ -129,6 +129,14 @@ class Draft:
         self.ops.append(op)
         return View(op, op.shape, op.shape)
 
+    def add_several(
+        self, op_type: str, inputs: Sequence[View | None], shapes: Sequence[Dims], attrs: Mapping[str, Any]
+    ) -> list[View]:
+        """An op with a result of each of these shapes."""
+        first = self.add(op_type, inputs, shapes[0], attrs)
+        later = self.ops[-1].later_outputs = [DraftOp(op_type, (), shape, self.node) for shape in shapes[1:]]
+        return [first, *(View(each, each.shape, each.shape) for each in later)]
+
     def same_op(self, inputs: Sequence[View | None], shape: Sequence[Size]) -> View:
         """The node's own op, on other inputs."""
         return self.add(self.node.op_type, inputs, shape, self.node.attrs)
@@ -165,7 +173,7 @@ class Draft:
                 if sum(size.free for size in shape) < 2 and len(shape) <= SAFE_RANK:  # a -1 can stand for the one
                     value, view = later, view.reshaped([Size(size.samples) for size in shape])
         ref = self._real(view)
-        if not isinstance(ref, DraftOp) or ref in self.results:
+        if not isinstance(ref, DraftOp) or ref in self.results or ref not in self.ops:
             ref = DraftOp("Identity", (ref,), view.shape, self.node)
             self.ops.append(ref)
         self.results[ref] = value

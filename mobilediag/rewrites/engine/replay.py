@@ -5,7 +5,7 @@ from math import prod
 
 from mobilediag.ir.source import Node, SourceGraph, Value
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
-from mobilediag.rewrites.engine.draft import Draft, DraftOp, View, check_size
+from mobilediag.rewrites.engine.draft import Draft, check_size
 from mobilediag.rewrites.engine.tensors import Tensor, constant, tensor
 
 
@@ -46,9 +46,6 @@ class _Replay:
         inputs = [self.read(value) if value else None for value in node.inputs]
         if node.op_type in ("Identity", "CastLike") and inputs[0]:
             return [inputs[0].cast(node.outputs[0].dtype)]
-        first, *later = (fixed(*value.shape or ()) for value in node.outputs)
-        views = [self.draft.add(node.op_type, [each.view if each else None for each in inputs], first, node.attrs)]
-        op = self.draft.ops[-1]
-        op.later_outputs = [DraftOp(op.op_type, (), shape, op.owner) for shape in later]
-        views += [View(each, each.shape, each.shape) for each in op.later_outputs]
+        shapes = [fixed(*value.shape or ()) for value in node.outputs]
+        views = self.draft.add_several(node.op_type, [x.view if x else None for x in inputs], shapes, node.attrs)
         return [Tensor(self.draft, view, value.dtype) for view, value in zip(views, node.outputs, strict=True)]

@@ -22,6 +22,7 @@ SCAN = """y, y1 = Scan <num_scan_inputs = 1, scan_input_axes = [2], scan_output_
 FINITE = {
     "guard-softmax", "fold-columns", "fourier-matrix", "doubling-product", "gather-update", "sample-offsets",
     "inline-definition", "plain-einsum", "resize-in-turns", "wider-type", "plain-grid", "first-maximum", "unroll-scan",
+    "accepted-form", "unroll-lstm",
 }  # fmt: skip
 CASES = {
     "guard-softmax": [masked("-inf"), masked("-3.4028234e38"), guarded("m = Identity (x)")],
@@ -70,6 +71,21 @@ CASES = {
     "inline-definition": [
         (X, "y = CenterCropPad <axes = [1,2]> (x, [6,3])", 18),
         (X, "s = Shape (x) k = Gather (s, [2]) l = Squeeze (k) y = HannWindow (l)", 17),
+    ],
+    "accepted-form": [
+        (X, "y = Max (x)"),
+        (f"{X}, float[5] z", "y = Mean (x, z)"),
+        (X, "y = Pow (x, [3])", 17),
+        ("int32[n,h] x", "y = Cast <to = 2> (x)"),
+        ("float[5,2,h] x", "y = ReverseSequence (x, [0,3])"),
+        ("float[h,n,4] x", "y, y1 = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3])"),
+    ],
+    "unroll-lstm": [
+        (
+            "float[3,n,4] x, float[2,n,3] c",
+            'y, y1, y2 = LSTM <hidden_size = 3, direction = "bidirectional"> '
+            '(x, w[2,12,4], w[2,12,3], w[2,24], "", "", c, w[2,9])',
+        )
     ],
     "store-result": [(X, "y = BitwiseXor ([5,9], [3,-1])", 18)],
     "join-ends": [

@@ -95,7 +95,7 @@ INPUT_TO_UINT8 = _fault(
     message="MNN's converter crashes on a Cast of an input to uint8.",
     trigger=OnNode("Cast", _casts_input_to_bytes, needs_shapes=False),
     effect=NO_FILE,
-    remedy=Suggestion("Put any op between them.", "y = Cast<to=2>(Abs(x))", "y = x.abs().byte()"),
+    remedy="accepted-form",
     since="3.0.0",
     source=MERGE_PASS + "ConvDeQuantizeLinearFuseToConvInt8.cpp",
     example="g (int32[4,8] x) => (y) { y = Cast <to = 2> (x) }",

@@ -37,7 +37,7 @@ SCALAR_CONSTANT_OF_SHAPE = _fill(
     rule="wrong-copy",
     message="MNN never writes the value of a ConstantOfShape whose shape is empty.",
     trigger=InFile(("ConstantOfShape", "Fill"), _fills_scalar),
-    remedy=Suggestion("Replace the node with the scalar that it stands for.", "y = Constant<value=...>()"),
+    remedy="store-result",
     source=GEOMETRY + "GeometryFill.cpp",
     example="""g (float[4,8] x) => (y) <int64[0] shape = {}> {
         c = ConstantOfShape <value = float[1] {2.5}> (shape) y = Add (x, c) }""",

@@ -9,7 +9,6 @@ from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, NO_SESS
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, is_float, output_shape
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
 _unsupported = partial(
@@ -102,7 +101,7 @@ SINGLE_OPERAND = _unsupported(
     message="MNN doesn't support {op} of one input.",
     trigger=OnNode(("Max", "Min", "Sum", "Mean"), lambda node: len(node.inputs) == 1, needs_shapes=False),
     effect="MNN crashes.",
-    remedy=Suggestion("Remove the node, which does nothing."),
+    remedy="accepted-form",
     example="g (float[4,8] x) => (y) { y = Max (x) }",
     near_miss={"(x) }": "(x, x) }"},
 )
@@ -111,7 +110,7 @@ MEAN_OF_TWO = _unsupported(
     kind="mean-of-two",
     message="MNN doesn't support Mean of two inputs.",
     trigger=OnNode("Mean", lambda node: len(node.inputs) == 2, needs_shapes=False),
-    remedy=Suggestion("Sum and divide.", "y = Div(Add(a, b), 2)"),
+    remedy="accepted-form",
     example="g (float[4,8] a, float[4,8] b) => (y) { y = Mean (a, b) }",
     near_miss={"(a, b)": "(a, b, a)"},
 )
@@ -129,7 +128,7 @@ MIXED_POWER = _unsupported(
     kind="mixed-power",
     message="MNN doesn't support a Pow of a float and an integer.",
     trigger=OnNode("Pow", _mixes_types, needs_shapes=False),
-    remedy=Suggestion("Cast the exponent to the base's type."),
+    remedy="accepted-form",
     example="g (float[8,8] x) => (y) <int64 power = {3}> { y = Pow (x, power) }",
     near_miss={"{3}": "{2}"},
 )

@@ -92,7 +92,7 @@ EMPTY_SEQUENCE = _fault(
     message="MNN doesn't support a ReverseSequence with a length of 0.",
     trigger=InFile("ReverseSequence", lambda node: 0 in (integers(node, 1) or ())),
     effect=NO_SESSION,
-    remedy=Suggestion("Give a length of 1, which reverses nothing either."),
+    remedy="accepted-form",
     source=GEOMETRY + "GeometryReverseSequence.cpp",
     example="g (float[4,2] x) => (y) <int64[2] lengths = {0,3}> { y = ReverseSequence (x, lengths) }",
     near_miss={"0,3": "1,3"},

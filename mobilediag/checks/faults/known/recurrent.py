@@ -59,7 +59,7 @@ PEEPHOLES = _fault(
     message="MNN doesn't support an LSTM with peepholes.",
     trigger=OnNode("LSTM", lambda node: bool(node.input(7)), needs_shapes=False),
     effect=NO_FILE,
-    remedy=Suggestion("Write the cell out in a Loop."),
+    remedy="unroll-lstm",
     example=_LSTM.format(", float[1,9] P", "y, h, c", "", ', "", "", "", P'),
     near_miss={", float[1,9] P": "", ', "", "", "", P': ""},
 )

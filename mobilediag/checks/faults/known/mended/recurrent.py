@@ -95,7 +95,7 @@ GRU_WITHOUT_BIAS = Fault(
     message="MNN doesn't support a GRU without a bias.",
     trigger=OnNode("GRU", lambda node: not node.input(3), needs_shapes=False),
     effect=NO_FILE,
-    remedy=Suggestion("Give it a bias of zeros."),
+    remedy="accepted-form",
     fixed_in="3.2.2",
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
     commit="db0f559f9",
