@@ -6,6 +6,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import result_findings
 from mobilediag.checks.faults import all_faults
+from mobilediag.checks.faults.record import CORRUPTS, MAY_CRASH, STRAY
 from mobilediag.checks.support import unanalysed_ops
 from mobilediag.gate.config import Ignore
 from mobilediag.gate.judge import Ignores, judge
@@ -17,6 +18,8 @@ from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
 from mobilediag.run_results import Problem
 from mobilediag.target import Target, releases
+
+_DEPEND_ON_THE_HEAP = (CORRUPTS, MAY_CRASH, STRAY)
 
 
 def fault_findings(analysis: Analysis) -> list[Finding]:
@@ -79,5 +82,7 @@ def unshown_faults(
             problem.severity = "error" if finding.severity == "error" else "warning"
             yield problem
         elif finding.severity == "error" and not blamed:
-            problem.message, problem.severity = f"{message}. It didn't show in this run", "warning"
+            by_luck = not on_target and fault is not None and fault.effect in _DEPEND_ON_THE_HEAP
+            problem.message = f"{message}. It didn't show in this run" + (", which is luck" if by_luck else "")
+            problem.severity = "error" if by_luck else "warning"
             yield problem

@@ -155,3 +155,7 @@ def test_a_fault_that_the_cpu_does_not_share_is_the_backends(tmp_path, monkeypat
     path = save(tmp_path, 'g (float[8] a) => (float[8] y) { ["sine"] y = Sin (a) }')
     (problem,) = verify(path, backend="opencl", precision="high", tools=StandIns(tmp_path, monkeypatch).tools).problems
     assert (problem.place.node, problem.cause) == ("sine", "backend")
+
+
+def test_a_fault_that_luck_can_hide_is_no_pass(tmp_path):
+    assert verify(save(tmp_path, "g (float[8] a, float[8] b) => (float y) { y = MatMul (a, b) }")).verdict == "fail"
