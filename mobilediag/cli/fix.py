@@ -36,7 +36,7 @@ def command(
 
     Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
-    from mobilediag.gate.config_file import load_config
+    from mobilediag.gate.config_search import load_config
 
     settings = not no_config if config is None else config
     html = running.guarded_html(html, models=[model], reads=[inputs], config=load_config(settings), others=[output])

@@ -2,8 +2,10 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +15,11 @@ from mobilediag.results import FailOn
 from mobilediag.target import TargetOptions
 
 MODEL_SUFFIXES = (".onnx", ".mnn")
+
+
+def resembles_our_name(word: str) -> bool:
+    """True of `mobilediag`, and of typos such as `Mobile-Diag` and `mobildiag`."""
+    return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
 
 
 @dataclass(frozen=True)

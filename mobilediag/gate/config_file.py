@@ -1,21 +1,16 @@
 """`mobilediag.toml`, or `[tool.mobilediag]` in `pyproject.toml`, as a Config. docs/ci.md describes the keys."""
 
 import os
-import re
 import tomllib
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from functools import partial
-from pathlib import Path
 from typing import Any, cast, get_args
 
 from mobilediag.base import defaults
-from mobilediag.base.checkout import project_folders
-from mobilediag.base.files import PathArg
 from mobilediag.base.rule_pages import all_rules, known_name
 from mobilediag.checks.faults import all_faults
 from mobilediag.errors import MobilediagError
-from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings
+from mobilediag.gate.config import Config, Ignore, ModelPattern, Settings, resembles_our_name
 from mobilediag.gate.stored import chosen, keyed, read_stored, typed
 from mobilediag.ir.sizes import Sizes, parse_sizes
 from mobilediag.results import FailOn
@@ -28,37 +23,6 @@ _MODEL_KEYS = ("targets", *_TARGET_KEYS, "shapes", "dims", "inputs", "thresholds
 _KEYS = (*_MODEL_KEYS, "fail-on", "baseline", "models", "ignore")
 _IGNORE_KEYS = ("rule", "kind", "reason", "nodes", "models", "up-to", *_TARGET_KEYS)
 _DEEPEST_MISNAMED = 3  # as in [tool.poetry.mobilediag]
-
-
-def _resembles_our_name(word: str) -> bool:
-    """True of `mobilediag`, and of typos such as `Mobile-Diag` and `mobildiag`."""
-    return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
-
-
-def load_config(config: PathArg | bool) -> Config:
-    """The named file, the nearest one if True, or none if False."""
-    paths = [os.fspath(config)] if not isinstance(config, bool) else _candidates() if config else []
-    for path in paths:
-        if found := read_config(path):
-            return found
-        if config is not True:
-            raise MobilediagError("has no [tool.mobilediag] table", path)
-    return Config()
-
-
-def _candidates() -> Iterator[str]:
-    for folder in project_folders():
-        own, shared = (os.path.relpath(folder / name) for name in ("mobilediag.toml", "pyproject.toml"))
-        if os.path.lexists(own):
-            yield own
-        # Another tool's settings are not ours to find fault with.
-        elif os.path.isfile(shared) and os.access(shared, os.R_OK) and _mentions_us(shared):
-            yield shared
-
-
-def _mentions_us(path: str) -> bool:
-    words = re.findall(r"\bm[\w-]{7,12}", Path(path).read_text(encoding="utf-8", errors="replace"), re.IGNORECASE)
-    return any(map(_resembles_our_name, set(words)))
 
 
 def read_config(path: str) -> Config | None:
@@ -107,7 +71,7 @@ def _misnamed_tables(table: dict[str, Any], above: tuple[str, ...] = ()) -> Iter
         inner = value[0] if isinstance(value, list) and value else value
         if not isinstance(inner, dict) or names == ("tool", "mobilediag") or names[0] in _KEYS:
             continue
-        if any(map(_resembles_our_name, key.split("."))):
+        if any(map(resembles_our_name, key.split("."))):
             if ".".join(above).lower() in ("", "tool", "tools") or not inner.keys().isdisjoint(_KEYS):
                 yield ".".join(names)
         elif len(names) < _DEEPEST_MISNAMED:

@@ -12,7 +12,7 @@ from mobilediag.base.phrases import listed
 from mobilediag.base.rule_pages import find_rule
 from mobilediag.errors import MobilediagError
 from mobilediag.gate.config import Config, Settings
-from mobilediag.gate.config_file import load_config
+from mobilediag.gate.config_search import load_config
 from mobilediag.ir.sizes import DimsArg, ShapesArg, SizeError, Sizes, parse_sizes, resized
 from mobilediag.operations.loading import Observed, read_model, sized_by
 from mobilediag.operations.model_files import find_models
