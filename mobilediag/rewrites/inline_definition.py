@@ -15,8 +15,8 @@ from mobilediag.rewrites.engine.replay import replayed
 from mobilediag.rewrites.engine.tensors import tensor
 
 _OP_TYPES = frozenset(
-    {"Attention", "BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"}
-    | {"HammingWindow", "HannWindow", "LogCumSumExp", "SwiGLU"}
+    {"BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"}
+    | {"HammingWindow", "HannWindow", "SwiGLU"}
 )
 
 

@@ -1,7 +1,10 @@
 """ONNX's Attention and onnxruntime's fused forms of it, as two products around a Softmax."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from itertools import accumulate
+
+import numpy as np
 
 from mobilediag.rewrites.engine.dims import ZERO, DeclinedError, Size
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, qualified_type
@@ -9,6 +12,7 @@ from mobilediag.rewrites.engine.rotary import rotated
 from mobilediag.rewrites.engine.softmaxes import (
     additive,
     cached,
+    capped,
     causal,
     grouped_product,
     masked_softmax,
@@ -36,26 +40,44 @@ def _with_cache(draft: Draft, k: Tensor, v: Tensor, first: int) -> tuple[Tensor,
     return k, v, past.shape[2] if past else ZERO
 
 
+def _visible(q: Tensor, keys: Size, past: Size) -> Tensor | None:
+    """What the causal flag, the windows and the lengths of ONNX's Attention add to the scores."""
+    draft, attrs = q.draft, q.draft.node.attrs
+    left, right = attrs.get("left_window_size", -1), 0 if attrs.get("is_causal") else attrs.get("right_window_size", -1)
+    if left < 0 and right < 0 and not draft.node.input(6):
+        return None
+    slots, offset, hidden = arange(draft, keys).unsqueeze(0), number(draft, past), []
+    if lengths := optional(draft, 6):
+        lengths = lengths.reshape(*lengths.shape, 1, 1, 1)
+        offset = lengths - number(draft, q.shape[2])
+        hidden.append(~(lengths > slots))
+    positions = arange(draft, q.shape[2]).unsqueeze(1) + offset
+    if left >= 0:
+        hidden.append(positions - left > slots)
+    if right >= 0:
+        hidden.append(slots > positions + right)
+    return additive(~reduce(Tensor.__or__, hidden), q.dtype)
+
+
 def _standard(draft: Draft) -> None:
     attrs = draft.node.attrs
-    _only(draft, 6)
-    if any(attrs.get(f"{side}_window_size", -1) >= 0 for side in ("left", "right")):
-        raise DeclinedError("it has a sliding window")
     q = split_heads(given(draft), attrs.get("q_num_heads", 0))
     k, v = (split_heads(given(draft, index), attrs.get("kv_num_heads", 0)) for index in (1, 2))
     k, v, past = _with_cache(draft, k, v, 4)
-    scores, mask = scores_of(q, k), optional(draft, 3)
-    ahead = causal(q, k.shape[2], past) if attrs.get("is_causal") else None
-    if mask is None:
-        weights = softmax(scores + ahead)
-    elif mask.rank and mask.shape[-1] == k.shape[2]:
-        weights = masked_softmax(
-            scores, (additive(mask, q.dtype) if mask.dtype == "bool" else mask.cast(q.dtype)) + ahead
-        )
-    else:
-        raise DeclinedError("its mask is shorter than its keys")
-    y = grouped_product(weights, v)
+    bias, keys = _visible(q, k.shape[2], past), k.shape[2]
+    if mask := optional(draft, 3):
+        mask = additive(mask, q.dtype) if mask.dtype == "bool" else mask.cast(q.dtype)
+        if mask.rank and mask.shape[-1] != keys:
+            mask = concat([mask, mask.like(-np.inf).expand(*mask.shape[:-1], keys - mask.shape[-1])], -1)
+        bias = mask + bias
+    raw = scores_of(q, k)
+    scores = capped(raw)
+    weights = masked_softmax(scores, bias) if bias else softmax(scores)
+    y = grouped_product(weights, v.cast(q.dtype))
     (merge_heads(y) if given(draft).rank == 3 else y).output()
+    if draft.is_used(3):
+        mode = attrs.get("qk_matmul_output_mode", 0)
+        (scores + bias if mode == 2 else {0: raw, 1: scores}.get(mode, weights)).output(3)
 
 
 def _padding(mask: Tensor, q: Tensor, keys: Size) -> Tensor:
@@ -139,7 +161,7 @@ def _grouped(draft: Draft) -> None:
     hidden = (keys > queries) | (keys > last.reshape(batch, 1, 1, 1))
     if (window := attrs.get("local_window_size", -1)) > 0:
         hidden |= ~(keys > queries - window)
-    scores = scores_of(q, k) + optional(draft, 10)
+    scores = capped(scores_of(q, k)) + optional(draft, 10)
     merge_heads(grouped_product(masked_softmax(scores, additive(~hidden, q.dtype)), v)).output()
 
 

@@ -1,4 +1,4 @@
-"""Shapes through If, Loop and Scan."""
+"""Shapes through If, Loop, Scan and SequenceMap."""
 
 from collections.abc import Callable
 from math import prod
@@ -10,6 +10,7 @@ from mobilediag.ir.source import Node, SourceGraph, Value
 
 # Reads a subgraph, given a value to take each of its inputs' types from.
 ReadBody = Callable[["pb.GraphProto", list[Value]], SourceGraph]
+_MOST_MAPPED = 64
 
 
 def _body(node: Node, name: str) -> "pb.GraphProto":
@@ -98,4 +99,16 @@ def type_scan(node: Node, read: ReadBody) -> None:
             output.shape = (*result.shape[:place], trips, *result.shape[place:])
 
 
-CONTROL_FLOW = {"If": type_if, "Loop": type_loop, "Scan": type_scan}
+def type_map(node: Node, read: ReadBody) -> None:
+    """The body is read once for each member, whose shapes may differ."""
+    operands = list(filter(None, node.inputs))
+    counts = {len(value.items) for value in operands if value.items is not None}
+    if len(counts) != 1 or not 0 < (count := counts.pop()) <= _MOST_MAPPED:
+        return
+    body = _body(node, "body")
+    node.bodies = [read(body, [v.items[index] if v.items else v for v in operands]) for index in range(count)]
+    for output, members in zip(node.outputs, zip(*(each.outputs for each in node.bodies), strict=True), strict=False):
+        output.items = list(members)
+
+
+CONTROL_FLOW = {"If": type_if, "Loop": type_loop, "Scan": type_scan, "SequenceMap": type_map}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from math import prod
 
+from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.source import Node, SourceGraph, Value
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, check_size
@@ -14,6 +15,16 @@ def replayed(draft: Draft, graph: SourceGraph, bound: Mapping[Value, Tensor]) ->
     replay = _Replay(draft, dict(bound))
     replay.run(graph)
     return [replay.read(value) for value in graph.outputs]
+
+
+def _follows_from_ranks(constant: Value | None, steps: int = 8) -> bool:
+    node = constant.producer if constant else None
+    if node is None or not steps:
+        return node is None
+    if node.op_type in SHAPE_READERS:
+        measured = node.inputs[0].producer if node.inputs[0] else None
+        return node.op_type == "Size" and measured is not None and measured.op_type == "Shape"
+    return all(_follows_from_ranks(value, steps - 1) for value in node.inputs)
 
 
 class _Replay:
@@ -37,8 +48,8 @@ class _Replay:
 
     def _results(self, node: Node) -> list[Tensor]:
         if node.op_type == "If" and len(node.bodies) == 1 and (condition := node.input(0)) and condition.constant:
-            if self.draft.samples.varies(condition):
-                raise DeclinedError("its body branches on a free axis")
+            if not _follows_from_ranks(condition):
+                raise DeclinedError("its body branches on a size")
             self.run(node.bodies[0])
             return [self.read(value) for value in node.bodies[0].outputs]
         if node.bodies or node.domain or any(value.shape is None for value in node.outputs):
@@ -46,6 +57,10 @@ class _Replay:
         inputs = [self.read(value) if value else None for value in node.inputs]
         if node.op_type in ("Identity", "CastLike") and inputs[0]:
             return [inputs[0].cast(node.outputs[0].dtype)]
+        filled = node.outputs[0].data if node.op_type == "ConstantOfShape" else None
+        if filled is not None and filled.size:
+            # MNN leaves some fills unwritten.
+            return [constant(self.draft, filled.flat[0], filled.dtype.name).op("Expand", inputs, fixed(*filled.shape))]
         shapes = [fixed(*value.shape or ()) for value in node.outputs]
         views = self.draft.add_several(node.op_type, [x.view if x else None for x in inputs], shapes, node.attrs)
         return [Tensor(self.draft, view, value.dtype) for view, value in zip(views, node.outputs, strict=True)]

@@ -49,12 +49,15 @@ def cached(past: Tensor | None, new: Tensor) -> Tensor:
 
 
 def scores_of(q: Tensor, k: Tensor) -> Tensor:
-    """Scaled, and capped if the node says so. The scale comes first, so that half precision doesn't overflow."""
+    """The scale comes first, so that half precision doesn't overflow."""
     attrs = q.draft.node.attrs
     if q.shape[3].free:
         raise DeclinedError("the size of its heads is free")
-    scores = grouped_product(q * (attrs.get("scale") or q.shape[3].now ** -0.5), k.swap())
-    cap = attrs.get("softcap")
+    return grouped_product(q * (attrs.get("scale") or q.shape[3].now ** -0.5), k.swap())
+
+
+def capped(scores: Tensor) -> Tensor:
+    cap = scores.draft.node.attrs.get("softcap")
     return (scores / cap).apply("Tanh") * cap if cap else scores
 
 

@@ -73,6 +73,12 @@ CASES = {
             f'y = {MS}.MultiHeadAttention <num_heads = 2, scale = 0.5> (q, k, v, w[48], "", b)',
         ),
         (f"{QKV}, {PAST}", f'y, y1, y2 = {MS}.MultiHeadAttention <num_heads = 2> (q, k, v, "", "", "", pk, pv)'),
+        (
+            "float[2,2,3,8] q, float[2,2,6,8] k, float[2,2,6,8] v",
+            'y = Attention <is_causal = 1> (q, k, v, "", "", "", [4,6])',
+            24,
+        ),
+        (QKV, 'y, "", "", y3 = Attention <q_num_heads = 2, kv_num_heads = 2, qk_matmul_output_mode = 3> (q, k, v)', 23),
         grouped(0, ", local_window_size = 2"),
         grouped(3, ", do_rotary = 1", ", w[999,8], w[999,8]"),
     ],

@@ -63,6 +63,15 @@ CASES = {
         )
     ],
     "unroll-scan": [(f"{X}, float[n,h] z", SCAN)],
+    "map-members": [
+        (
+            f"{X}, float[n,2,5] z",
+            "s = SequenceConstruct (x, z) "
+            "a = SequenceMap <body = each (float[p,q,5] e) => (float[p,q,5] t) { t = Neg (e) }> (s) "
+            "y = ConcatFromSequence <axis = 1> (a)",
+            17,
+        )
+    ],
     "plain-optional": [(X, f"o = Optional (x) y = Optional{verb}Element (o)", 18) for verb in ("Get", "Has")],
     "plain-grid": [
         (f"float[n,2,3] m, {X}", "b = Shape (x) s = Gather (b, [0,2,1,2]) y = AffineGrid (m, s)", 20),
