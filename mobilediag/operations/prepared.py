@@ -30,6 +30,9 @@ _ELEMENTS_AT_ONCE = 1 << 26
 _MAKE_SEQUENCES = frozenset(
     {"SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SequenceMap", "SplitToSequence"}
 )
+_READ_SEQUENCES = frozenset(
+    {"SequenceAt", "SequenceLength", "SequenceInsert", "SequenceErase", "SequenceMap", "ConcatFromSequence"}
+)
 
 
 @dataclass
@@ -81,6 +84,8 @@ class PreparedModel:
 def is_computed(value: Value) -> bool:
     """A tensor that depends on the inputs' contents: not a constant, a sequence or an output left out."""
     is_sequence = value.producer is not None and value.producer.op_type in _MAKE_SEQUENCES
+    # One that comes out of a Loop or an If shows only in what reads it.
+    is_sequence |= any(node.op_type in _READ_SEQUENCES and node.inputs[0] is value for node in value.consumers)
     return bool(value.name) and not value.constant and value.items is None and not is_sequence
 
 
