@@ -1,21 +1,22 @@
-"""A Hardmax as an ArgMax and a comparison."""
+"""A Hardmax as comparisons with two maxima. MNN's ArgMax has faults of its own on GPUs."""
 
 from mobilediag.rewrites.engine.dims import ONE, around_axis, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import Tensor, arange, given
+from mobilediag.rewrites.engine.tensors import arange, given, number
 
 
 def _write(draft: Draft) -> None:
     x = given(draft)
     if draft.opset < 13:  # over all the axes from `axis` on
         axis = draft.axis(1)
-        outer, length, inner = product(x.shape[:axis]), product(x.shape[axis:]), ONE
+        flat = x.reshape(product(x.shape[:axis]), product(x.shape[axis:]), ONE)
     else:
         axis = draft.axis(-1)
-        outer, length, inner = around_axis(x.shape, axis, x.shape[axis])
-    best = draft.add("ArgMax", [x.reshape(outer, length, inner).view], (outer, ONE, inner), {"axis": 1})
-    chosen = Tensor(draft, best, "int64").apply("Equal", arange(draft, length).reshape(1, length, 1))
-    chosen.cast(x.dtype).reshape(*x.shape).output()
+        flat = x.reshape(*around_axis(x.shape, axis, x.shape[axis]))
+    length = flat.shape[1]
+    countdown = (number(draft, length) - arange(draft, length)).cast("int32").reshape(1, length, 1)
+    ranks = (~(flat.reduce("Max", 1) > flat)).cast("int32") * countdown
+    (~(ranks.reduce("Max", 1) > ranks)).cast(x.dtype).reshape(*x.shape).output()
 
 
-REWRITE = Rewrite("first-maximum", "Compare each position with the ArgMax.", {"Hardmax"}, _write)
+REWRITE = Rewrite("first-maximum", "Mark the first position that equals the maximum.", {"Hardmax"}, _write)

@@ -77,7 +77,9 @@ def _standard(draft: Draft) -> None:
     (merge_heads(y) if given(draft).rank == 3 else y).output()
     if draft.is_used(3):
         mode = attrs.get("qk_matmul_output_mode", 0)
-        (scores + bias if mode == 2 else {0: raw, 1: scores}.get(mode, weights)).output(3)
+        if mode == 2 and bias:  # onnxruntime masks these with the lowest number
+            scores = (scores + bias).apply("Max", np.finfo(q.dtype).min)
+        {0: raw, 3: weights}.get(mode, scores).output(3)
 
 
 def _padding(mask: Tensor, q: Tensor, keys: Size) -> Tensor:
