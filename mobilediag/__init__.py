@@ -7,6 +7,7 @@ from mobilediag.errors import MobilediagError
 
 if TYPE_CHECKING:
     from mobilediag.operations.chain import chain
+    from mobilediag.operations.diff import diff
     from mobilediag.operations.fix import fix
     from mobilediag.operations.profile import profile
     from mobilediag.operations.scan import scan
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from mobilediag.operations.verify import verify
     from mobilediag.operations.verify.many import verify_many
 
-__all__ = ["MobilediagError", "chain", "fix", "profile", "scan", "scan_many", "verify", "verify_many"]
+__all__ = ["MobilediagError", "chain", "diff", "fix", "profile", "scan", "scan_many", "verify", "verify_many"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,12 @@
 """One model at one set of input sizes on one target: its graph, plan and costs, each worked out at most once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from mobilediag.backends import Cost, command_cost
+from mobilediag.backends import Cost, backend_traits, command_cost
+from mobilediag.backends.flops import command_flops
 from mobilediag.base.checkout import Checkout
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
@@ -23,6 +24,7 @@ from mobilediag.results import Place, Totals
 from mobilediag.target import Target
 from mobilediag.target.by_traits import ByTraits
 
+T = TypeVar("T")
 Model = SourceModel | MnnModel
 Thresholds = Mapping[str, Mapping[str, int]]  # by rule, in place of those on the rule's page
 
@@ -36,6 +38,7 @@ class _Shared:
     measured: dict[str, Plan] = field(default_factory=dict)
     siblings: dict[Target, "Analysis"] = field(default_factory=dict)
     resized: dict[frozenset[tuple[FreeAxis, int]], "Analysis | None"] = field(default_factory=dict)
+    results: dict[Hashable, object] = field(default_factory=dict)
     checkout: Checkout = field(default_factory=Checkout)
 
 
@@ -75,6 +78,12 @@ class Analysis:
         other = known[key]
         return other and other.on(self.target)
 
+    def shared_by(self, basis: Hashable, name: Hashable, work: Callable[[], T]) -> T:
+        """The result of `work`, done once for all the targets on which `basis`, such as the plan, is the same."""
+        if (basis, name) not in self._shared.results:
+            self._shared.results[basis, name] = work()
+        return cast(T, self._shared.results[basis, name])
+
     @property
     def source(self) -> SourceModel | None:
         """The ONNX model; None for a .mnn file."""
@@ -96,7 +105,7 @@ class Analysis:
 
     @cached_property
     def nodes_by_type(self) -> Mapping[str, list[AnyNode]]:
-        return grouped_by(type_of, self.nodes)
+        return self.shared_by(self.model, "nodes", lambda: grouped_by(type_of, self.nodes))
 
     @cached_property
     def graph(self) -> Graph:
@@ -108,7 +117,7 @@ class Analysis:
 
     @cached_property
     def ops_by_type(self) -> Mapping[str, list[Op]]:
-        return grouped_by(lambda op: op.type, self.graph.walk())
+        return self.shared_by(self.graph, "ops", lambda: grouped_by(lambda op: op.type, self.graph.walk()))
 
     @property
     def measured(self) -> dict[str, Plan]:
@@ -127,7 +136,7 @@ class Analysis:
 
     @cached_property
     def commands_by_type(self) -> Mapping[str, list[Command]]:
-        return grouped_by(lambda command: command.type, self.plan.commands)
+        return self.shared_by(self.plan, "commands", lambda: grouped_by(lambda each: each.type, self.plan.commands))
 
     @cached_property
     def largest_image(self) -> int:
@@ -136,7 +145,12 @@ class Analysis:
     @cached_property
     def costs(self) -> dict[Command, Cost]:
         """Of every command of the plan."""
-        return {command: command_cost(command, self.target, self.largest_image) for command in self.plan.commands}
+        cost = partial(command_cost, target=self.target, image_limit=self.largest_image)
+        return self.shared_by(self.plan, backend_traits(self.target), lambda: {c: cost(c) for c in self.plan.commands})
+
+    @cached_property
+    def flops(self) -> dict[Command, int]:
+        return self.shared_by(self.plan, "flops", lambda: {each: command_flops(each) for each in self.plan.commands})
 
     @cached_property
     def totals(self) -> Totals:
@@ -150,6 +164,7 @@ class Analysis:
             on_cpu=sum(bool(cost.refusal) for cost in costs),
             nodes=len(self.source.nodes if self.source else self.nodes),
             unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in plan.skipped}),
+            flops=sum(self.flops.values()),
         )
 
     def node_of(self, op: Op) -> Node | None:

@@ -147,6 +147,7 @@ class Totals:
     on_cpu: int = 0  # commands that fall back
     nodes: int = 0
     unanalysed: int = 0
+    flops: int = 0
 
 
 @dataclass
@@ -161,6 +162,24 @@ class MatrixCell:
     on_cpu: int
     worst_raster: int  # buffers or launches of the costliest Raster
     severity: Severity | None  # what `region-explosion` makes of that
+    errors: tuple[str, ...] = ()  # the kinds of those that keep the model from running right
+
+
+@dataclass
+class BackendVerdict:
+    backend: str
+    right_on: tuple[str, ...]  # the releases on which a scan finds no fault and no hang
+    wholly_on_gpu: tuple[str, ...]  # those of them on which nothing falls back
+    errors: tuple[str, ...]  # the kinds on the target's release, as the rest
+    on_cpu: int
+
+
+@dataclass
+class Conclusion:
+    """What the matrix comes to on one platform."""
+
+    platform: str
+    backends: list[BackendVerdict]
 
 
 @dataclass
@@ -189,6 +208,7 @@ class Share:
     regions: int = 0
     launches: int = 0
     op_type: str = ""
+    flops: int = 0
 
 
 @dataclass
@@ -202,6 +222,8 @@ class Breakdown:
     on_cpu: int
     nodes: list[Share]
     modules: list[Share]
+    flops: int = 0
+    every_module: list[Share] = field(default_factory=list, repr=False, metadata={"json": False})
 
 
 @dataclass
@@ -222,6 +244,7 @@ class Comparison:
     regions: int | None  # the totals that the baseline holds; None if it has no entry for this model and target
     launches: int | None
     changes: list[Change] = field(default_factory=list)
+    flops: int | None = None
 
 
 @dataclass
@@ -249,6 +272,13 @@ class ModelResult:
     accepted: list[Finding] = field(default_factory=list)  # by a baseline or an ignore, and so not in `findings`
     comparison: Comparison | None = None
     modules: tuple[str, ...] = field(default=(), repr=False, metadata={"json": False})  # those that cause a command
+    conclusions: list[Conclusion] = field(default_factory=list)  # with the matrix
+
+    @property
+    def quantities(self) -> dict[str, int]:
+        """What a diff compares. A `Share` has those under the same names that can be told by module."""
+        totals = self.totals
+        return {"flops": totals.flops, "launches": totals.launches, "regions": totals.regions, "on_cpu": totals.on_cpu}
 
 
 @dataclass

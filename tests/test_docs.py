@@ -55,10 +55,15 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if page.name not in readme] == []
 
 
-@pytest.mark.parametrize("name", COMMANDS[:5])
+@pytest.mark.parametrize("name", COMMANDS[:6])
 def test_every_option_is_documented(name):
     # The pages of profile and chain point to the earlier ones for the options that they share.
-    pages = {"scan": ["commands"], "profile": ["verify", "profile"], "chain": ["verify", "profile", "chain"]}
+    pages = {
+        "scan": ["commands"],
+        "diff": ["commands"],
+        "profile": ["verify", "profile"],
+        "chain": ["verify", "profile", "chain"],
+    }
     page = "".join((ROOT / "docs" / f"{each}.md").read_text(encoding="utf-8") for each in pages.get(name, [name]))
     parameters = typer.main.get_command(build_app([name])).commands[name].params
     options = [parameter.opts for parameter in parameters if parameter.opts[0].startswith("-")]

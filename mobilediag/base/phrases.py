@@ -36,6 +36,13 @@ def bytes_text(count: int) -> str:
     return counted(count, "byte")
 
 
+def flops_text(count: int) -> str:
+    for unit, size in (("TFLOP", 10**12), ("GFLOP", 10**9), ("MFLOP", 10**6)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count:,} FLOP"
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that text from a model can't start a line or steer a terminal."""
     if text.isprintable():

@@ -14,11 +14,23 @@ from mobilediag.results import SEVERITIES, Finding
 def run_checks(analysis: Analysis, rules: Collection[str] | None = None) -> list[Finding]:
     """The findings of the given rules or of all, worst first."""
     rules = all_rules() if rules is None else rules
+    findings = rule_findings(analysis, rules)
+    findings += fault_findings(analysis, [fault for fault in all_faults().values() if fault.rule in rules])
+    return _grouped(findings)
+
+
+def rule_findings(analysis: Analysis, rules: Iterable[str]) -> list[Finding]:
+    """Those of the rules' own checks, without their faults' records."""
     findings = [finding for rule in rules if (module := _module(rule)) for finding in module.check(analysis)]
     for finding in findings:
         finding.evidence = all_rules()[finding.rule].evidence
-    findings += fault_findings(analysis, [fault for fault in all_faults().values() if fault.rule in rules])
-    return _grouped(findings)
+    return findings
+
+
+def fault_kinds(analysis: Analysis) -> list[str]:
+    """The kinds of the faults that are errors."""
+    faults = [fault for fault in all_faults().values() if fault.severity == "error"]
+    return [finding.kind for finding in fault_findings(analysis, faults) if finding.severity == "error"]
 
 
 def is_about_cost(rule: str) -> bool:

@@ -15,7 +15,7 @@ from mobilediag.cli.signals import interrupt_on_signals
 from mobilediag.errors import MobilediagError, faults_reported
 from mobilediag.formats.onnx.partial_import import allow_partial_onnx
 
-COMMANDS = ("scan", "fix", "verify", "profile", "chain", "rules", "explain")
+COMMANDS = ("scan", "fix", "verify", "profile", "chain", "diff", "rules", "explain")
 
 
 def _show_version(wanted: bool) -> None:

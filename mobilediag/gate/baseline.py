@@ -4,12 +4,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from mobilediag.base.phrases import listed
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.gate.baseline_file import Baseline, Entry, EntryKey, Record, inputs_of, records
 from mobilediag.gate.pairing import paired, unnumbered
-from mobilediag.results import SEVERITIES, Change, Comparison, ModelResult
+from mobilediag.results import SEVERITIES, Change, Comparison, Finding, ModelResult, Place
 from mobilediag.target import releases
 
 _FEW_LAUNCHES = 100  # below this, a node's launches move with its neighbours' layouts and harm nothing
@@ -18,18 +19,32 @@ _NUMBER = re.compile(r"\d+")
 _KINDS = ("new", "grew", "shrank", "gone")
 
 
+class PlaceChange(NamedTuple):
+    change: Change
+    record: Record  # the earlier one only for a place that is gone, which has neither of the rest
+    finding: Finding | None = None
+    place: Place | None = None
+
+
 def compare(result: ModelResult, baseline: Baseline, renamed: Mapping[EntryKey, EntryKey]) -> dict[int, Change]:
     """Set the result's comparison. Returns what the baseline doesn't accept, by the id of the place or bare finding.
 
     `renamed` is from `renamings`, for all the models of this run.
     """
     entry = _entry(result, baseline, renamed)
-    comparison = Comparison(baseline.path, entry.regions if entry else None, entry.launches if entry else None)
+    changes = changes_since(result, entry.accepted if entry else [])
+    regions, launches, flops = (entry.regions, entry.launches, entry.flops) if entry else (None, None, None)
+    result.comparison = Comparison(baseline.path, regions, launches, [each.change for each in changes], flops)
+    return {id(each.place or each.finding): each.change for each in changes if each.change.kind in ("new", "grew")}
+
+
+def changes_since(result: ModelResult, before: Sequence[Record]) -> list[PlaceChange]:
+    """Those for the worse first."""
     now = list(records(result))
-    earlier, gone = paired([record for _, _, record in now], entry.accepted if entry else [], result.modules)
+    earlier, gone = paired([record for _, _, record in now], before, result.modules)
     if any(now[index][2].operands and not record.operands for index, record in earlier.items()):
         result.notices.append("The baseline lacks the sizes of unanalysed ops. Write it again, to see when they grow.")
-    refused = {}
+    changes = []
     for index, (finding, place, record) in enumerate(now):
         size = f"{record.count:,} {finding.unit}" if record.count and finding.unit else record.severity
         if index not in earlier:
@@ -40,15 +55,11 @@ def compare(result: ModelResult, baseline: Baseline, renamed: Mapping[EntryKey, 
             change = Change("shrank", record.rule, record.node, better)
         else:
             continue
-        comparison.changes.append(change)
-        if change.kind != "shrank":
-            refused[id(place or finding)] = change
+        changes.append(PlaceChange(change, record, finding, place))
     for record in gone:
-        size = f", at {record.count:,}" if record.count else ""
-        comparison.changes.append(Change("gone", record.rule, record.node, f"was {_an(record.severity)}{size}"))
-    comparison.changes.sort(key=lambda change: _KINDS.index(change.kind))
-    result.comparison = comparison
-    return refused
+        was = f"was {_an(record.severity)}" + (f", at {record.count:,}" if record.count else "")
+        changes.append(PlaceChange(Change("gone", record.rule, record.node, was), record))
+    return sorted(changes, key=lambda each: _KINDS.index(each.change.kind))
 
 
 def _an(severity: str) -> str:

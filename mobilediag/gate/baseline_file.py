@@ -62,6 +62,7 @@ class Entry(NamedTuple):
     regions: int
     launches: int
     accepted: list[Record]
+    flops: int | None = None  # a file of version 1 has none
 
 
 @dataclass
@@ -110,12 +111,14 @@ class Baseline:
             if result.verdict != "error":
                 self.entries.pop(key := self.key_of(result), None)
                 accepted, totals = sorted(record for _, _, record in records(result)), result.totals
-                entry = Entry(inputs_of(result), totals.regions, totals.launches, accepted)
+                entry = Entry(inputs_of(result), totals.regions, totals.launches, accepted, totals.flops)
                 self.entries[key._replace(path=self._names(result.path)[0])] = entry
 
     def write(self) -> None:
         models = [
-            {**_filled(key._asdict()), **entry._asdict(), "accepted": [_filled(vars(each)) for each in entry.accepted]}
+            _filled(key._asdict())
+            | {name: value for name, value in entry._asdict().items() if value is not None and name != "accepted"}
+            | {"accepted": [_filled(vars(each)) for each in entry.accepted]}
             for key, entry in sorted(self.entries.items())
         ]
         write_text(self.path, json.dumps({_MARK: VERSION, "models": models}, indent=2, ensure_ascii=False) + "\n")
@@ -182,11 +185,12 @@ def _baseline(path: str, document: Any) -> Baseline:
     if not 1 <= (version := typed(document[_MARK], int, _MARK)) <= VERSION:
         raise MobilediagError(f"the baseline has version {version}, and this mobilediag reads versions 1 to {VERSION}")
     baseline, keys = Baseline(path), (*EntryKey._fields, *Entry._fields)
+    optional = EntryKey._field_defaults | Entry._field_defaults
     for number, stored in enumerate(
         typed(keyed(document, (_MARK, "models"), "", ["models"])["models"], list, "models")
     ):
         where = f"model {number + 1}"
-        model = keyed(stored, keys, where, required=[name for name in keys if name not in EntryKey._field_defaults])
+        model = keyed(stored, keys, where, required=[name for name in keys if name not in optional])
         key = EntryKey(*(typed(model.get(name, ""), str, f"{name} in {where}") for name in EntryKey._fields))
         key = key._replace(path=_portable(key.path))
         if key in baseline.entries:
@@ -199,6 +203,7 @@ def _baseline(path: str, document: Any) -> Baseline:
                 _record(record, f"a place of {where}")
                 for record in typed(model["accepted"], list, f"accepted in {where}")
             ],
+            typed(model["flops"], int, f"flops in {where}") if "flops" in model else None,
         )
     return baseline
 

@@ -1,10 +1,9 @@
 """A scan as Markdown, for a job summary or a pull request comment."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from mobilediag.base.phrases import counted, printable
-from mobilediag.report import wording
+from mobilediag.report import markup, wording
 from mobilediag.results import Finding, ModelResult, Place, ScanRun
 
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
@@ -16,7 +15,7 @@ _MARKS = {"pass": "✅ pass", "fail": "❌ fail", "error": "⛔ error"}
 def render(run: ScanRun) -> str:
     results = sorted(run.models, key=lambda result: ("error", "fail", "pass").index(result.verdict))
     blocks = [f"## mobilediag: {wording.run_tally(run)}", _overview(results)]
-    blocks += [f"> {_text(notice)}" for notice in run.notices]
+    blocks += [f"> {markup.prose(notice)}" for notice in run.notices]
     blocks += [block for result in results for block in _model(result)]
     report = ""
     for block in blocks:
@@ -26,58 +25,31 @@ def render(run: ScanRun) -> str:
     return report[:-1]
 
 
-def _text(text: str) -> str:
-    """Prose that may hold text from a model. A word that GitHub would turn into a link or a mention becomes code."""
-    words = re.split(r"(\S*(?:@|://|www\.|#\d|:\w+:)\S*)", printable(text))
-    return "".join(
-        _code(word) if index % 2 else re.sub(r"[\\`*_\[\]<>&|~$#]", r"\\\g<0>", word)
-        for index, word in enumerate(words)
-    )
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    text = printable(text)
-    padding = " " if text[:1] in "` " or text[-1:] in "` " else ""
-    return f"{_fence(text, 1)}{padding}{text}{padding}{_fence(text, 1)}"
-
-
-def _block(text: str, language: str) -> str:
-    return "\n".join([_fence(text, 3) + language, *map(printable, text.split("\n")), _fence(text, 3)])
-
-
-def _table(header: Sequence[str], rule: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-
-
 def _overview(results: Sequence[ModelResult]) -> str:
     rows = []
     for result in results[:_MOST_ROWS]:
         scanned = wording.tally(result), f"{result.totals.regions:,}", f"{result.totals.launches:,}"
-        name, target = _code(result.path).replace("|", "\\|"), wording.short_target(result.target)
+        name, target = markup.code(result.path).replace("|", "\\|"), wording.short_target(result.target)
         rows.append((_MARKS[result.verdict], name, target, *(("not scanned", "", "") if result.error else scanned)))
     header = "Verdict", "Model", "Target", "Findings", "Regions", "Launches"
     rest = f"\n\nAnd {len(results) - len(rows):,} more." if len(results) > len(rows) else ""
-    return _table(header, ["---"] * 4 + ["---:"] * 2, rows) + rest
+    return markup.table(header, ["---"] * 4 + ["---:"] * 2, rows) + rest
 
 
 def _model(result: ModelResult) -> Iterator[str]:
     remarks = [f"Could not be scanned: {result.error}"] if result.error else []
     remarks += wording.remarks(result)
     if remarks or result.findings:
-        yield f"### {_code(result.path)} on {wording.short_target(result.target)}"
+        yield f"### {markup.code(result.path)} on {wording.short_target(result.target)}"
     if remarks:
-        yield "\n".join(f"- {_text(remark)}" for remark in remarks)
+        yield "\n".join(f"- {markup.prose(remark)}" for remark in remarks)
     for finding in result.findings:
         yield from _finding(finding, result.fix_command)
 
 
 def _finding(finding: Finding, fix_command: str) -> Iterator[str]:
-    yield f"#### {finding.severity.capitalize()}: {_text(wording.title(finding))} ({_code(finding.rule)})"
-    yield _text(" ".join(filter(None, [finding.message, finding.cost, *wording.growth_sentences(finding)])))
+    yield f"#### {finding.severity.capitalize()}: {markup.prose(wording.title(finding))} ({markup.code(finding.rule)})"
+    yield markup.prose(" ".join(filter(None, [finding.message, finding.cost, *wording.growth_sentences(finding)])))
     places = [_place(place, finding) for place in finding.places[:_MOST_PLACES]]
     if len(finding.places) > len(places):
         places.append(f"- and {counted(len(finding.places) - len(places), 'more place')}")
@@ -86,19 +58,21 @@ def _finding(finding: Finding, fix_command: str) -> Iterator[str]:
     if finding.upgrade:
         yield wording.upgrade_text(finding)
     if suggestion := finding.suggestion:
-        yield f"**Change:** {_text(suggestion.summary)}"
+        yield f"**Change:** {markup.prose(suggestion.summary)}"
         yield from (
-            _block(code, kind) for code, kind in ((suggestion.onnx, ""), (suggestion.pytorch, "python")) if code
+            markup.code_block(code, kind)
+            for code, kind in ((suggestion.onnx, ""), (suggestion.pytorch, "python"))
+            if code
         )
     if finding.fixable and fix_command:
         yield f"**Fix** ({wording.after_fix(finding)}):"
-        yield _block(printable(fix_command), "sh")
+        yield markup.code_block(printable(fix_command), "sh")
 
 
 def _place(place: Place, finding: Finding) -> str:
-    parts = [_code(place.node) + (f" **({place.change})**" if place.change else "")]
-    parts += [_code(shapes) for shapes in [wording.signature(place)] if shapes]
-    parts += [_text(size) for size in [wording.place_size(place, finding)] if size]
+    parts = [markup.code(place.node) + (f" **({place.change})**" if place.change else "")]
+    parts += [markup.code(shapes) for shapes in [wording.signature(place)] if shapes]
+    parts += [markup.prose(size) for size in [wording.place_size(place, finding)] if size]
     if place.source:
-        parts.append(f"from {_code(wording.source_text(place.source))}")
+        parts.append(f"from {markup.code(wording.source_text(place.source))}")
     return f"- {', '.join(parts)}"

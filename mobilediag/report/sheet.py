@@ -1,11 +1,11 @@
-"""The content of a `verify`, `profile` or `chain` report, written once and shown as text or as HTML."""
+"""The content of every report but a scan's, written once and shown as text, Markdown or HTML."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mobilediag.base.phrases import listed, printable, shape_text
 from mobilediag.ir.sizes import FreeAxis
-from mobilediag.report import terminal
+from mobilediag.report import markup, terminal
 from mobilediag.results import TensorInfo
 from mobilediag.run_results import Comparison, Timing
 
@@ -109,6 +109,30 @@ def as_html(sheet: Sheet) -> str:
     from mobilediag.report.html_page import render_page
 
     return render_page("sheet.html.j2", sheet=sheet)
+
+
+def as_markdown(sheet: Sheet) -> str:
+    blocks = [
+        f"## mobilediag: {sheet.command} {sheet.level}",
+        f"{markup.code(sheet.subject)}: {markup.prose(sheet.headline)}",
+        _markdown_facts(sheet.facts),
+    ]
+    for card in sheet.cards:
+        heading = f"#### {card.level.capitalize()}: {markup.code(card.kind)}"
+        blocks += [heading, markup.prose(card.message), _markdown_facts(card.facts)]
+    for table in sheet.tables:
+        rule = ["---:" if cell.kind == "number" else "---" for cell in table.rows[0]]
+        rows = ([_markdown_cell(cell) for cell in row] for row in table.rows)
+        blocks += [f"### {markup.prose(table.title)}", markup.table(table.header, rule, rows)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _markdown_facts(facts: Facts) -> str:
+    return "\n".join(f"- **{label}:** {markup.prose(text)}" for label, text in facts)
+
+
+def _markdown_cell(cell: Cell) -> str:
+    return markup.code(cell.text).replace("|", "\\|") if cell.kind == "name" and cell.text else markup.prose(cell.text)
 
 
 def as_text(sheet: Sheet) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mobilediag.base.phrases import listed, shape_text
 from mobilediag.report import wording
 from mobilediag.report.terminal import inert, labelled, labelled_lines, styled, table, wrapped
-from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo, Totals
+from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo
 from mobilediag.target import BACKENDS, releases
 
 _MOST_PLACES = 5
@@ -40,7 +40,7 @@ def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
     yield labelled("totals", wording.totals_text(result.totals))
     yield from (labelled("notice", notice) for notice in result.notices)
     if result.comparison:
-        yield from _comparison(result.comparison, result.totals)
+        yield from _comparison(result.comparison, result)
     accepted = [labelled("accepted", wording.accepted_text(finding)) for finding in result.accepted]
     yield from _at_most(accepted, labelled("", "and {:,} more"))
     if result.measurement:
@@ -50,11 +50,15 @@ def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
         yield from _finding(finding, result.fix_command)
     if result.matrix and with_matrix:
         yield ""
+        for conclusion in result.conclusions:
+            lines = wording.conclusion_lines(conclusion, result.target.mnn)
+            yield from (labelled("" if row else conclusion.platform, line) for row, line in enumerate(lines))
+        yield ""
         yield from table(
-            ("backend", "MNN", "regions", "launches", "buffers", "on CPU", "worst Raster", ""),
+            ("backend", "MNN", "regions", "launches", "buffers", "on CPU", "worst Raster", "", "faults"),
             [
                 (BACKENDS[cell.backend], releases.describe(cell.releases), cell.regions, cell.launches, cell.buffers,
-                 cell.on_cpu, cell.worst_raster, cell.severity or "")
+                 cell.on_cpu, cell.worst_raster, cell.severity or "", listed(cell.errors, 2))
                 for cell in result.matrix
             ],
         )  # fmt: skip
@@ -68,8 +72,8 @@ def _tensors(tensors: Sequence[TensorInfo]) -> str:
     return listed([f"{t.name} {shape_text(t.shape)} {t.dtype} {t.layout}".strip() for t in tensors]) or "none"
 
 
-def _comparison(comparison: Comparison, totals: Totals) -> Iterator[str]:
-    yield labelled("baseline", f"{comparison.baseline}: {wording.comparison_text(comparison, totals)}")
+def _comparison(comparison: Comparison, result: ModelResult) -> Iterator[str]:
+    yield labelled("baseline", f"{comparison.baseline}: {wording.comparison_text(comparison, result)}")
     yield from labelled_lines("improved", _at_most(wording.improvements(comparison), "and {:,} more"))
 
 

@@ -1,12 +1,15 @@
 """The sentences that several formats share, so that they all say the same."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from mobilediag.base.phrases import counted, listed, shape_text
+from mobilediag.base.phrases import counted, flops_text, listed, shape_text
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.results import (
     SEVERITIES,
+    BackendVerdict,
     Comparison,
+    Conclusion,
     Finding,
     MeasuredRaster,
     Measurement,
@@ -16,7 +19,21 @@ from mobilediag.results import (
     SourceLine,
     Totals,
 )
-from mobilediag.target import Target, modes_text, releases
+from mobilediag.target import BACKENDS, Target, modes_text, releases
+
+
+class Quantity(NamedTuple):
+    label: str
+    text: Callable[[int], str] = "{:,}".format
+
+
+# By the keys of `ModelResult.quantities`.
+QUANTITIES = {
+    "regions": Quantity("regions"),
+    "launches": Quantity("launches"),
+    "on_cpu": Quantity("commands on the CPU"),
+    "flops": Quantity("arithmetic", flops_text),
+}
 
 
 def title(finding: Finding) -> str:
@@ -59,7 +76,35 @@ def amount(count: int, unit: str) -> str:
 
 def totals_text(totals: Totals) -> str:
     rasters = f"{counted(totals.regions, 'region')} in {counted(totals.rasters, 'Raster')}"
-    return f"{rasters}, {counted(totals.loops, 'Loop')}, {counted(totals.launches, 'launch', 'launches')}"
+    launches = counted(totals.launches, "launch", "launches")
+    return f"{rasters}, {counted(totals.loops, 'Loop')}, {launches}, {flops_text(totals.flops)}"
+
+
+def conclusion_lines(conclusion: Conclusion, release: str) -> list[str]:
+    """A sentence for each backend, the best first. The CPU is named only where no GPU runs the model wholly."""
+    verdicts = sorted(conclusion.backends, key=lambda v: (release not in v.wholly_on_gpu, bool(v.errors), v.on_cpu))
+    has_gpu = release in verdicts[0].wholly_on_gpu
+    return [_verdict_text(verdict, release) for verdict in verdicts if not (has_gpu and verdict.backend == "cpu")]
+
+
+def _verdict_text(verdict: BackendVerdict, release: str) -> str:
+    label = BACKENDS[verdict.backend]
+    if verdict.errors:
+        elsewhere = f" It runs right {_on_releases(verdict.right_on)}." if verdict.right_on else ""
+        return f"{label} fails on MNN {release}: {listed(verdict.errors, 3)}.{elsewhere}"
+    if release in verdict.wholly_on_gpu:
+        return f"{label} runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}."
+    text = f"{label} runs it right {_on_releases(verdict.right_on)}"
+    if verdict.on_cpu:
+        text += f", but on {release} leaves {counted(verdict.on_cpu, 'command')} to the CPU"
+    return text + (f"; wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}." if verdict.wholly_on_gpu else ".")
+
+
+def _on_releases(chosen: tuple[str, ...]) -> str:
+    since = next((release for release in chosen if set(releases.between(release)) <= set(chosen)), None)
+    if since is None:
+        return f"on MNN {releases.describe(chosen)}"
+    return "on every release" if since == releases.known()[0] else f"from MNN {since}"
 
 
 def gate_text(result: ModelResult) -> str:
@@ -81,7 +126,7 @@ def remarks(result: ModelResult) -> list[str]:
     if result.measurement:
         lines.append(f"Measured {measured_text(result.measurement)}.")
     if result.comparison:
-        lines.append(f"Against {result.comparison.baseline}: {comparison_text(result.comparison, result.totals)}.")
+        lines.append(f"Against {result.comparison.baseline}: {comparison_text(result.comparison, result)}.")
         improved = improvements(result.comparison)
         lines += [f"Improved: {listed(improved)}."] if improved else []
     return lines + [f"Accepted: {accepted_text(finding)}" for finding in result.accepted]
@@ -103,14 +148,14 @@ def measured_rows(measurement: Measurement) -> list[MeasuredRaster]:
     )
 
 
-def comparison_text(comparison: Comparison, totals: Totals) -> str:
+def comparison_text(comparison: Comparison, result: ModelResult) -> str:
     """`1 grew, 2 gone; regions 19 -> 40`."""
     kinds = [change.kind for change in comparison.changes]
     parts = [", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds)) or "no finding changed"]
-    for unit in ("regions", "launches"):
-        before, now = getattr(comparison, unit), getattr(totals, unit)
-        if before not in (None, now):
-            parts.append(f"{unit} {before:,} -> {now:,}")
+    for name, (label, text) in QUANTITIES.items():
+        before, now = getattr(comparison, name, None), result.quantities[name]
+        if before is not None and text(before) != text(now):
+            parts.append(f"{label} {text(before)} -> {text(now)}")
     return "; ".join(parts)
 
 

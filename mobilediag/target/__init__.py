@@ -23,6 +23,7 @@ class Backend:
     half: Mapping[str, Sequence[str]]  # by release, the precisions at which it stores floats in half precision
     gpu_mode: int | None = None  # the flags that a GPU takes in place of a thread count
     aliases: Sequence[str] = ()
+    platforms: Sequence[str] = ()  # whose phones have it
     to_buffers: str = "if it has such a mode"  # how an app makes it hold tensors in buffers, not in images
 
 

@@ -36,19 +36,24 @@ def fault_findings(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[Find
 def _findings(analysis: Analysis, fault: Fault, runner: Target) -> Iterator[Finding]:
     on_cpu = runner is not analysis.target
     blamed: dict[str, Finding] = {}
-    for blame in fault.trigger.places(analysis, fault.kind, on_cpu):
+    for blame in _places(analysis, fault, on_cpu):
         finding = _finding(analysis, fault, runner, blame)
         blamed.setdefault(finding.places[0].node, finding)  # a node can become several commands
     batches = [axis for axis in analysis.model.free_axes if axis.assumed and axis.size == 1]
     for axis in batches if batches and fault.trigger.may_start_with_batch(analysis) else ():
         if larger := analysis.with_size(axis, 2):
-            for blame in fault.trigger.places(larger, fault.kind, on_cpu):
+            for blame in _places(larger, fault, on_cpu):
                 finding = _finding(larger, fault, runner, blame)
                 finding.severity = "warning"
                 finding.message = f"Correct at the assumed {axis.name} of 1, but not from 2 on. {finding.message}"
                 finding.growth = [f"starts at {axis.name} = 2; the shapes shown are for that size"]
                 blamed.setdefault(finding.places[0].node, finding)
     yield from blamed.values()
+
+
+def _places(analysis: Analysis, fault: Fault, on_cpu: bool) -> list[Blame]:
+    places = fault.trigger.places(analysis, fault.kind, on_cpu)
+    return analysis.shared_by(fault.trigger.basis(analysis), (fault, on_cpu), lambda: list(places))
 
 
 def _finding(analysis: Analysis, fault: Fault, runner: Target, blame: Blame) -> Finding:

@@ -1,7 +1,7 @@
 """Where a fault shows: in the ONNX model, in either file as it is, in MNN's graph, or in its commands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from mobilediag.analysis import Analysis
@@ -31,6 +31,10 @@ class Trigger(ABC):
     @abstractmethod
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         """Among what the target's own backend runs or, if `on_cpu`, among the commands that it leaves to the CPU."""
+
+    def basis(self, analysis: Analysis) -> Hashable:
+        """All that the places depend on, so that targets which agree on it share them."""
+        return analysis.graph
 
     def may_start_with_batch(self, analysis: Analysis) -> bool:
         """Whether it is worth reading the model again at a batch of 2."""
@@ -99,7 +103,17 @@ def _node_of(site: AnyNode | Command, analysis: Analysis) -> tuple[AnyNode, bool
     return (site, False) if isinstance(site, Node | Op) else (site.op, bool(analysis.costs[site].refusal))
 
 
-class OnNode(_ByType[Node]):
+class _InModel(_ByType[Site]):
+    def basis(self, analysis: Analysis) -> Hashable:
+        return analysis.model
+
+
+class _InPlan(_ByType[Site]):
+    def basis(self, analysis: Analysis) -> Hashable:
+        return id(analysis.costs)  # one object for each plan and way of running it, which lasts as the results do
+
+
+class OnNode(_InModel[Node]):
     """Nodes of an ONNX model, for a fault of which a .mnn file keeps no trace."""
 
     def _sites(self, analysis: Analysis) -> Iterator[Node]:
@@ -107,7 +121,7 @@ class OnNode(_ByType[Node]):
         return (node for node in nodes if isinstance(node, Node) and self._can_judge(node))
 
 
-class InFile(_ByType[AnyNode]):
+class InFile(_InModel[AnyNode]):
     """Nodes of an ONNX model and ops of a .mnn file alike, so name the op types of both."""
 
     def _sites(self, analysis: Analysis) -> Iterator[AnyNode]:
@@ -121,14 +135,14 @@ class OnOp(_ByType[Op]):
         return filter(self._can_judge, self._among(analysis.ops_by_type))
 
 
-class OnKernel(_ByType[Kernel]):
+class OnKernel(_InPlan[Kernel]):
     """Commands as they reach a backend. A GPU's fault spares those that fall back, and the CPU's hits them."""
 
     def _sites(self, analysis: Analysis) -> Iterator[Kernel]:
         return (each for each in self._among(analysis.commands_by_type) if isinstance(each, Kernel))
 
 
-class OnRaster(_ByType[Raster]):
+class OnRaster(_InPlan[Raster]):
     def __init__(self, test: Callable[[Raster], Detail], *, hidden_by_batch: Callable[[Raster], object] | None = None):
         super().__init__("Raster", test, hidden_by_batch=hidden_by_batch)
 
@@ -136,7 +150,7 @@ class OnRaster(_ByType[Raster]):
         return iter(analysis.plan.rasters)
 
 
-class OnLoop(_ByType[Loop]):
+class OnLoop(_InPlan[Loop]):
     def __init__(self, test: Callable[[Loop], Detail], *, hidden_by_batch: Callable[[Loop], object] | None = None):
         super().__init__("Loop", test, hidden_by_batch=hidden_by_batch)
 

@@ -11,7 +11,7 @@ from mobilediag.checks import run_checks
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.operations.loading import analyse, collector_paused
 from mobilediag.operations.options import ModelOptions, parse_options
-from mobilediag.operations.scan.matrix import cost_matrix
+from mobilediag.operations.scan.matrix import conclusions, cost_matrix
 from mobilediag.operations.scan.summary import summarise
 from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
@@ -94,4 +94,5 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
         result.notices, result.measurement = notices, measurement
         if matrix and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES):
             result.matrix = cost_matrix(analysis)
+            result.conclusions = conclusions(analysis, result.matrix)
     return result

@@ -1,24 +1,23 @@
-"""The cost of one model on every backend and release."""
+"""One model on every backend and release, and what follows from that for each platform."""
 
 from dataclasses import replace
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits, raster_cost
-from mobilediag.checks.cost.region_explosion import MEASURE
-from mobilediag.results import SEVERITIES, MatrixCell
-from mobilediag.target import BACKENDS, releases
+from mobilediag.base.grouping import grouped_by
+from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks import fault_kinds, is_about_cost, rule_findings
+from mobilediag.checks.cost.region_explosion import MEASURE, RULE
+from mobilediag.results import SEVERITIES, BackendVerdict, Conclusion, MatrixCell
+from mobilediag.target import ALL_BACKENDS, BACKENDS, releases
 
 
 def cost_matrix(analysis: Analysis) -> list[MatrixCell]:
+    """A cell for each run of releases that come to the same on a backend."""
     cells: list[MatrixCell] = []
     for backend in BACKENDS:
-        worked_out: dict[object, MatrixCell] = {}
         for release in releases.known():
-            there = analysis.on(replace(analysis.target, backend=backend, mnn=release))
-            key = there.plan, backend_traits(there.target)
-            if key not in worked_out:
-                worked_out[key] = _cell(there)
-            cell = worked_out[key]
+            cell = _cell(analysis.on(replace(analysis.target, backend=backend, mnn=release, pinned=True)))
             if cells and replace(cells[-1], releases=()) == cell:
                 cells[-1].releases += (release,)
             else:
@@ -27,6 +26,21 @@ def cost_matrix(analysis: Analysis) -> list[MatrixCell]:
 
 
 def _cell(analysis: Analysis) -> MatrixCell:
+    """Most releases agree on most things, so each part is worked out once for all that it depends on."""
+    target = analysis.target
+    costs = analysis.shared_by((analysis.plan, backend_traits(target)), "cell", lambda: _costs(analysis))
+    limits = tuple(str(releases.limit(name, target.mnn)) for name in releases.table("limits"))
+    basis = analysis.graph, limits, target.stores_half and target.backend
+    errors = {*fault_kinds(analysis), *analysis.shared_by(basis, "errors", lambda: _other_errors(analysis))}
+    return replace(costs, backend=target.backend, errors=tuple(sorted(errors)))
+
+
+def _other_errors(analysis: Analysis) -> list[str]:
+    findings = rule_findings(analysis, [rule for rule in all_rules() if not is_about_cost(rule)])
+    return [finding.kind for finding in findings if finding.severity == "error"]
+
+
+def _costs(analysis: Analysis) -> MatrixCell:
     totals, severities = analysis.totals, set(MEASURE.severities(analysis))
     costs = (raster_cost(raster, analysis.target) for raster in analysis.plan.rasters)
     return MatrixCell(
@@ -34,3 +48,30 @@ def _cell(analysis: Analysis) -> MatrixCell:
         worst_raster=max((max(cost.buffers, cost.launches) for cost in costs), default=0),
         severity=next((level for level in SEVERITIES if level in severities), None),
     )  # fmt: skip
+
+
+def conclusions(analysis: Analysis, cells: list[MatrixCell]) -> list[Conclusion]:
+    by_backend = grouped_by(lambda cell: cell.backend, cells)
+    verdicts = [_verdict(analysis.on_backend(backend), own) for backend, own in by_backend.items()]
+    platforms = dict.fromkeys(platform for backend in ALL_BACKENDS.values() for platform in backend.platforms)
+    return [
+        Conclusion(platform, [each for each in verdicts if platform in ALL_BACKENDS[each.backend].platforms])
+        for platform in platforms
+    ]
+
+
+def _obstacles(cell: MatrixCell) -> tuple[str, ...]:
+    return (*cell.errors, RULE) if cell.severity == "error" else cell.errors
+
+
+def _verdict(analysis: Analysis, cells: list[MatrixCell]) -> BackendVerdict:
+    right = [cell for cell in cells if not _obstacles(cell)]
+    on_gpu = [cell for cell in right if not cell.on_cpu and backend_traits(analysis.target).is_gpu]
+    now = next(cell for cell in cells if analysis.target.mnn in cell.releases)
+    return BackendVerdict(
+        analysis.target.backend,
+        right_on=tuple(release for cell in right for release in cell.releases),
+        wholly_on_gpu=tuple(release for cell in on_gpu for release in cell.releases),
+        errors=_obstacles(now),
+        on_cpu=now.on_cpu,
+    )

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping
 from heapq import nlargest
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends import Cost
 from mobilediag.base.phrases import command_line
 from mobilediag.formats.onnx.proto import text
 from mobilediag.formats.onnx.provenance import module_of
 from mobilediag.ir.graph import Op, Tensor
-from mobilediag.ir.plan import Command, Loop, Raster
+from mobilediag.ir.plan import Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.scan.surroundings import attach_surroundings
 from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo
@@ -53,7 +52,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
                     cost.launches, bool(cost.refusal), module,
                 )
             )  # fmt: skip
-    shares = origins.shares(costs)
+    shares = origins.shares(analysis)
     result.totals = analysis.totals
     result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
     result.breakdowns = [origins.breakdown(analysis, shares)]
@@ -61,7 +60,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
     explosions = (finding.releases for finding in findings if finding.unit == "regions" and finding.releases)
     if other := next((hit[-1] for hit in explosions if target.mnn not in hit), None):
         older = analysis.on_release(other)
-        result.breakdowns.append(origins.breakdown(older, origins.shares(older.costs)))
+        result.breakdowns.append(origins.breakdown(older, origins.shares(older)))
     for place in (place for finding in findings for place in finding.places if place.node in shares):
         place.launches = shares[place.node].launches
     attach_surroundings(analysis, findings)
@@ -102,13 +101,14 @@ class _Origins:
     def module(self, name: str) -> str:
         return self._known[name][1]
 
-    def shares(self, costs: Mapping[Command, Cost]) -> dict[str, Share]:
+    def shares(self, analysis: Analysis) -> dict[str, Share]:
         shares: dict[str, Share] = {}
-        for command, cost in costs.items():
+        for command, cost in analysis.costs.items():
             name = command.op.origin
             share = shares.get(name) or shares.setdefault(name, Share(name, op_type=self.of(command.op)[0]))
             share.regions += command.regions if isinstance(command, Raster) else 0
             share.launches += cost.launches
+            share.flops += analysis.flops[command]
         return shares
 
     def breakdown(self, analysis: Analysis, nodes: Mapping[str, Share]) -> Breakdown:
@@ -118,19 +118,18 @@ class _Origins:
             module = modules.get(name) or modules.setdefault(name, Share(name))
             module.regions += node.regions
             module.launches += node.launches
+            module.flops += node.flops
         totals = analysis.totals
-        regions, launches = totals.regions, totals.launches
+        regions, launches, flops = totals.regions or 1, totals.launches or 1, totals.flops or 1
+
+        def weight(share: Share) -> float:
+            # Arithmetic is what a model is for, so it ranks below the copies and launches that it may do without.
+            return share.regions / regions + share.launches / launches + share.flops / flops / 2
 
         def largest(shares: Iterable[Share]) -> list[Share]:
-            costly = (share for share in shares if share.regions or share.launches)
-            return nlargest(_MOST_SHARES, costly, lambda s: s.regions / (regions or 1) + s.launches / (launches or 1))
+            return nlargest(_MOST_SHARES, filter(weight, shares), weight)
 
         return Breakdown(
-            analysis.target.mnn,
-            regions,
-            launches,
-            totals.buffers,
-            totals.on_cpu,
-            largest(nodes.values()),
-            largest(modules.values()),
-        )
+            analysis.target.mnn, totals.regions, totals.launches, totals.buffers, totals.on_cpu,
+            largest(nodes.values()), largest(modules.values()), totals.flops, list(modules.values()),
+        )  # fmt: skip

@@ -1,0 +1,32 @@
+"""Markdown in which text from a model stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from mobilediag.base.phrases import printable
+
+
+def prose(text: str) -> str:
+    """Prose that may hold text from a model. A word that GitHub would turn into a link or a mention becomes code."""
+    words = re.split(r"(\S*(?:@|://|www\.|#\d|:\w+:)\S*)", printable(text))
+    return "".join(
+        code(word) if index % 2 else re.sub(r"[\\`*_\[\]<>&|~$#]", r"\\\g<0>", word) for index, word in enumerate(words)
+    )
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code(text: str) -> str:
+    text = printable(text)
+    padding = " " if text[:1] in "` " or text[-1:] in "` " else ""
+    return f"{_fence(text, 1)}{padding}{text}{padding}{_fence(text, 1)}"
+
+
+def code_block(text: str, language: str) -> str:
+    return "\n".join([_fence(text, 3) + language, *map(printable, text.split("\n")), _fence(text, 3)])
+
+
+def table(header: Sequence[str], rule: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
