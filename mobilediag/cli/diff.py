@@ -38,7 +38,7 @@ def command(
 
     Exit status: 0 nothing got worse, 1 an error is new or grew or a budget is broken, 2 the tool could not do its job.
     """
-    from mobilediag.gate.config_file import load_config
+    from mobilediag.gate.config_search import load_config
     from mobilediag.operations.outputs import guard_outputs
     from mobilediag.report import diff_sheet, sheet
     from mobilediag.report.json_report import to_json
