@@ -14,8 +14,9 @@ def _write(draft: Draft) -> None:
         axis = draft.axis(-1)
         flat = x.reshape(*around_axis(x.shape, axis, x.shape[axis]))
     length = flat.shape[1]
-    countdown = (number(draft, length) - arange(draft, length)).cast("int32").reshape(1, length, 1)
-    ranks = (~(flat.reduce("Max", 1) > flat)).cast("int32") * countdown
+    # In floats, since OpenCL has no maximum of integers.
+    countdown = (number(draft, length) - arange(draft, length)).cast("float32").reshape(1, length, 1)
+    ranks = (~(flat.reduce("Max", 1) > flat)).cast("float32") * countdown
     (~(ranks.reduce("Max", 1) > ranks)).cast(x.dtype).reshape(*x.shape).output()
 
 

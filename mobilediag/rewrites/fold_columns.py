@@ -24,7 +24,7 @@ def _write(draft: Draft) -> None:
     # The dilation is in the weights, since OpenCL gets a ConvTranspose's own wrong.
     check_size(0, places * product(spans).now)
     weights = np.zeros((places, 1, *current(spans)))
-    weights[(..., *(slice(None, None, step) for step in dilations))] = np.eye(places).reshape(places, 1, *block)
+    weights[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = np.eye(places).reshape(places, 1, *block)
     attrs = {"kernel_shape": current(spans), "strides": strides}
     y = x.reshape(planes, places, *counts).op("ConvTranspose", [x.like(weights)], (planes, ONE, *covered), attrs)
     y = y.reshape(planes, *covered)

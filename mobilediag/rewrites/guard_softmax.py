@@ -45,6 +45,13 @@ def _new_bound(value: Value, known: dict[Value, float], steps: int) -> float:
     return prod(bounds) if node.op_type == "Mul" and inf not in bounds else inf
 
 
+def _is_two_valued(mask: Value) -> bool:
+    if mask.producer is None or mask.producer.op_type != "Where":
+        return False
+    choices = [v.data if v and v.stored and prod(v.shape or ()) == 1 else None for v in mask.producer.inputs[1:]]
+    return all(data is not None and data.item() in (0, -inf) for data in choices)
+
+
 def _guard(test: Node) -> tuple[Node, Node]:
     """The Softmax and the Where of `Where(IsNaN(p), 0, p)`."""
     weights, readers = test.inputs[0], test.outputs[0].consumers
@@ -76,7 +83,7 @@ def _write(draft: Draft) -> None:
         tensor(draft, softmax.outputs[0]).output()
     elif added and len(masks) == 1 and masks[0].shape is not None:
         scores = next(term for term in terms if term is not masks[0])
-        masked_softmax(tensor(draft, scores), tensor(draft, masks[0])).output()
+        masked_softmax(tensor(draft, scores), tensor(draft, masks[0]), _is_two_valued(masks[0])).output()
     else:
         masked_softmax(None, tensor(draft, logits)).output()
 

@@ -65,14 +65,16 @@ def _standard(draft: Draft) -> None:
     k, v = (split_heads(given(draft, index), attrs.get("kv_num_heads", 0)) for index in (1, 2))
     k, v, past = _with_cache(draft, k, v, 4)
     bias, keys = _visible(q, k.shape[2], past), k.shape[2]
+    two_valued = True
     if mask := optional(draft, 3):
+        two_valued = mask.dtype == "bool"
         mask = additive(mask, q.dtype) if mask.dtype == "bool" else mask.cast(q.dtype)
         if mask.rank and mask.shape[-1] != keys:
             mask = concat([mask, mask.like(-np.inf).expand(*mask.shape[:-1], keys - mask.shape[-1])], -1)
         bias = mask + bias
     raw = scores_of(q, k)
     scores = capped(raw)
-    weights = masked_softmax(scores, bias) if bias else softmax(scores)
+    weights = masked_softmax(scores, bias, two_valued) if bias else softmax(scores)
     y = grouped_product(weights, v.cast(q.dtype))
     (merge_heads(y) if given(draft).rank == 3 else y).output()
     if draft.is_used(3):
@@ -164,7 +166,7 @@ def _grouped(draft: Draft) -> None:
     if (window := attrs.get("local_window_size", -1)) > 0:
         hidden |= ~(keys > queries - window)
     scores = capped(scores_of(q, k)) + optional(draft, 10)
-    merge_heads(grouped_product(masked_softmax(scores, additive(~hidden, q.dtype)), v)).output()
+    merge_heads(grouped_product(masked_softmax(scores, additive(~hidden, q.dtype), two_valued=True), v)).output()
 
 
 _FORMS: dict[str, Callable[[Draft], None]] = {

@@ -111,7 +111,9 @@ class _Text:
         lines = []
         for op in self.ops:
             inputs = [pending.pop(r) if isinstance(r, DraftOp) and r in pending else self.name(r) for r in op.inputs]
-            inputs = [text.replace("inf", "torch.inf") if text in ("inf", "-inf") else text for text in inputs]
+            for index, ref in enumerate(op.inputs):
+                if isinstance(ref, np.ndarray) and ref.size == 1:
+                    inputs[index] = str(ref.item()).replace("inf", "torch.inf")
             code = self._call(op, inputs)
             if not code:
                 return ""
@@ -141,7 +143,7 @@ class _Text:
         return ", ".join(map(self._size, sizes))
 
     def _call(self, op: DraftOp, inputs: list[str]) -> str:
-        if op.later_outputs or not inputs or any(isinstance(ref, np.ndarray) and ref.ndim for ref in op.inputs):
+        if op.later_outputs or not inputs or any(isinstance(ref, np.ndarray) and ref.size != 1 for ref in op.inputs):
             return ""
         op_type, attrs, lists, x = op.op_type, op.attrs, op.lists, inputs[0]
         if op_type in ("Reshape", "Expand", "Slice") and not lists:

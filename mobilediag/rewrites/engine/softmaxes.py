@@ -11,12 +11,15 @@ def softmax(x: Tensor) -> Tensor:
     return x.apply("Softmax", axis=x.rank - 1)
 
 
-def masked_softmax(scores: Tensor | None, mask: Tensor) -> Tensor:
-    """Of `scores + mask`, with zeros in each row that the mask covers with -inf throughout."""
-    is_open = (mask > -np.inf).cast(mask.dtype)
-    if mask.rank:
-        is_open = is_open.reduce("Max", -1)
-    return softmax(mask.where(is_open > 0, 0) + scores) * is_open
+def masked_softmax(scores: Tensor | None, mask: Tensor, two_valued: bool = False) -> Tensor:
+    """Of `scores + mask`, with zeros in each row that the mask covers with -inf throughout.
+
+    A `two_valued` mask holds only 0 and -inf. Its test holds on ARM in half precision too, where -inf becomes -65,504.
+    """
+    flags = (mask > (-1 if two_valued else -np.inf)).cast(mask.dtype)
+    is_open = flags.reduce("Max", -1) if mask.rank else flags
+    # A closed row's flags are zeros, so it takes those as its mask.
+    return softmax(mask.where(is_open > is_open.apply("Neg"), flags) + scores) * is_open
 
 
 def additive(allowed: Tensor, dtype: str, blocked: float = -np.inf) -> Tensor:

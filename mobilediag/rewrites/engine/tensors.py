@@ -71,11 +71,18 @@ class Tensor:
     def __truediv__(self, other: Tensor | Any) -> Tensor:
         return self.apply("Div", other)
 
+    def _threshold(self, other: Tensor | Any) -> Tensor:
+        """A number gets axes, so that the converter doesn't merge it with an equal one that arithmetic reads.
+
+        MNN may compare on another backend than it computes on, and then spoils a constant that both read.
+        """
+        return other if isinstance(other, Tensor) else self.like(np.full((1,) * self.rank, other))
+
     def __gt__(self, other: Tensor | Any) -> Tensor:
-        return self.apply("Greater", other)
+        return self.apply("Greater", self._threshold(other))
 
     def __lt__(self, other: Tensor | Any) -> Tensor:
-        return self.like(other) > self  # MNN's Less is wrong on x86-64
+        return self._threshold(other) > self  # MNN's Less is wrong on x86-64
 
     def __invert__(self) -> Tensor:
         return self.apply("Not")

@@ -5,7 +5,7 @@ TOKENS = "float[n,h,16] x"
 QKV = "float[n,h,16] q, float[n,h,16] k, float[n,h,16] v"
 GROUPS = "float[n,h,64] q, float[n,h,32] k, float[n,h,32] v"
 PAST = "float[n,2,3,8] pk, float[n,2,3,8] pv"
-MASK = "m = Cast <to = 6> (c)"
+MASK = "c = Less (z, w[1]) m = Cast <to = 6> (c)"
 
 
 def grouped(past, attrs="", more=""):
@@ -41,15 +41,15 @@ CASES = {
         (f"{X}, float[n,h,5] z", f'y, "", "", y3 = {MS}.SkipLayerNormalization (x, z, w[5], w[5], w[5])'),
         (f"{X}, float[n,h,5] z", f'y, "", "", y3 = {MS}.SkipSimplifiedLayerNormalization (x, z, w[5])'),
         (
-            "bool[n,h] c",
+            "float[n,h] z",
             f"{MASK} y, y1 = {MS}.EmbedLayerNormalization (m, m, w[9,8], w[999,8], w[2,8], w[8], w[8], m)",
         ),
     ],
     "plain-rotary": [
         ("float[n,2,h,8] x, float[n,h,4] c, float[n,h,4] s", "y = RotaryEmbedding (x, c, s)", 23),
         (
-            f"{TOKENS}, bool[n,h] c",
-            "p = Cast <to = 7> (c) "
+            f"{TOKENS}, float[n,h] z",
+            f"{MASK} p = Cast <to = 7> (c) "
             "y = RotaryEmbedding <num_heads = 2, interleaved = 1, rotary_embedding_dim = 4> (x, w[9,2], w[9,2], p)",
             23,
         ),
@@ -57,13 +57,17 @@ CASES = {
     ],
     "plain-attention": [
         (QKV, "y = Attention <q_num_heads = 2, kv_num_heads = 2, is_causal = 1, softcap = 2.0> (q, k, v)", 23),
-        ("float[n,4,h,8] q, float[n,2,h,8] k, float[n,2,h,8] v, bool[n,1,h,h] c", "y = Attention (q, k, v, c)", 23),
+        (
+            "float[n,4,h,8] q, float[n,2,h,8] k, float[n,2,h,8] v, float[n,1,h,h] z",
+            "c = Greater (z, w[1]) y = Attention (q, k, v, c)",
+            23,
+        ),
         (
             f"float[n,4,h,8] q, float[n,2,h,8] k, float[n,2,h,8] v, {PAST}",
             'y, y1, y2 = Attention <is_causal = 1> (q, k, v, "", pk, pv)',
             23,
         ),
-        (f"{TOKENS}, bool[n,h] c", f"{MASK} y = {MS}.Attention <num_heads = 2> (x, w[16,48], w[48], m)", 17),
+        (f"{TOKENS}, float[n,h] z", f"{MASK} y = {MS}.Attention <num_heads = 2> (x, w[16,48], w[48], m)", 17),
         (
             f"{TOKENS}, float[2,n,2,3,8] p",
             f'y, y1 = {MS}.Attention <num_heads = 2, unidirectional = 1> (x, w[16,48], w[48], "", p)',

@@ -4,7 +4,7 @@ from testkit.rewrite_cases import IMAGE, VOLUME, X
 def guarded(mask):
     scores = "t = Transpose <perm = [0,2,1]> (x) s = MatMul (x, t) zero = Constant <value = float {0}> ()"
     guard = "p = Softmax <axis = 2> (m) a = IsNaN (p) y = Where (a, zero, p)"
-    return f"{X}, bool[n,h,1] c", f"{scores} {mask} {guard}"
+    return f"{X}, float[n,h,h] z", f"{scores} c = Greater (z, w[1]) {mask} {guard}"
 
 
 def masked(value):
