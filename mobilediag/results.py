@@ -9,6 +9,7 @@ from mobilediag.target import Target
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["pass", "fail", "error"]
 Evidence = Literal["run", "source"]
+Owner = Literal["model", "app"]  # the model's author, or the app's developer
 FailOn = Literal["error", "warning", "note", "never"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
@@ -70,6 +71,7 @@ class Suggestion:
     summary: str
     onnx: str = ""  # the replacement as ONNX ops, with this graph's shapes
     pytorch: str = ""
+    owner: Owner = "model"  # who can follow it
 
 
 @dataclass
@@ -135,6 +137,16 @@ class LoopRow:
     launches: int
     on_cpu: bool
     module: str = ""
+
+
+@dataclass
+class Stretch:
+    """Commands in a row that run on one side, the GPU or the CPU."""
+
+    on_cpu: bool
+    commands: int
+    node: str  # the first
+    op_types: tuple[str, ...]  # of its nodes, if it is on the CPU
 
 
 @dataclass
@@ -273,6 +285,8 @@ class ModelResult:
     comparison: Comparison | None = None
     modules: tuple[str, ...] = field(default=(), repr=False, metadata={"json": False})  # those that cause a command
     conclusions: list[Conclusion] = field(default_factory=list)  # with the matrix
+    upgrade: str = ""  # a release on which the unchanged model has no error, if upgrading cures all that it has
+    stretches: list[Stretch] = field(default_factory=list, repr=False, metadata={"json": False})  # if any falls back
 
     @property
     def quantities(self) -> dict[str, int]:

@@ -37,6 +37,7 @@ class Ran:
     memory: str
     half: bool  # whether it really held floats in half precision
     unchecked: list[str]  # what the target has and this run had not, each as a noun phrase
+    phone: bool = False  # the machine is a phone, reached through adb
 
 
 @dataclass
@@ -92,11 +93,20 @@ class HalfOutput:
 
 
 @dataclass
+class InnerError:
+    """How far the result of one node is from its reference."""
+
+    node: str
+    error: float | None  # the largest difference over the largest value; None for another shape, NaN or infinity
+
+
+@dataclass
 class Emulation:
     """A run on this machine with the target's half-precision storage and sums."""
 
     outputs: list[HalfOutput] = field(default_factory=list)  # empty if it could not run
     unchecked: list[str] = field(default_factory=list)  # a sentence for each thing that it left out
+    growth: list[InnerError] = field(default_factory=list)  # in graph order, if an output was in doubt
 
 
 @dataclass
@@ -133,6 +143,7 @@ class VerifyResult:
     unchecked: list[str] = field(default_factory=list)  # what the verdict says nothing about, each as a noun phrase
     config: str = ""  # the configuration file that applied
     error: str = ""  # the cause, when the verdict is "error"
+    growth: list[InnerError] = field(default_factory=list)  # in graph order, if an output differs from onnxruntime's
 
 
 @dataclass

@@ -20,6 +20,8 @@ class Rule:
     category: Literal["cost", "support", "precision", "faults"]  # the package under `checks/` that holds it
     title: str  # the problem in plain words
     summary: str
+    effect: str = ""  # what the app's developer sees of it; a fault's record says that for itself
+    effect_of_error: str = ""  # where an error does worse than a warning
     evidence: Literal["run", "source"] = "source"  # of the findings that come from no fault's record, as the next
     rewrites: Sequence[str] = ()
     thresholds: Mapping[str, int] = field(default_factory=dict)

@@ -106,7 +106,7 @@ class TargetEngine(ABC):
         if target.backend == "cpu" and machine.x86:
             unchecked.append("a phone's ARM kernels")
         modes = target.backend, target.precision, target.memory
-        return Ran(self.kind, release, machine.text, machine.x86, *modes, half, unchecked)
+        return Ran(self.kind, release, machine.text, machine.x86, *modes, half, unchecked, machine.is_phone)
 
     def _vulkan_build(self) -> list[str]:
         """Both builds answer to one forward type, so only their shaders' names tell them apart."""

@@ -79,6 +79,7 @@ class Device:
 class Machine:
     name: str
     architecture: str
+    is_phone: bool = False
 
     @property
     def text(self) -> str:

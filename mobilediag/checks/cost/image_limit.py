@@ -34,7 +34,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             cost=traffic_text(commands, islands(analysis)),
             releases=hit,
             suggestion=Suggestion(
-                f"{buffers}, or reshape so that batch x height and width x channels / 4 both stay within {limit}."
+                f"{buffers}, or reshape so that batch x height and width x channels / 4 both stay within {limit}.",
+                owner="app",
             ),
             upgrade=upgrade,
         )
@@ -46,7 +47,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
                 f"{target.label} fails to allocate the image, or gives wrong values."
             )
             finding.suggestion = Suggestion(
-                f"{buffers}, or fix the sizes with `mobilediag fix --static`, so that these ops fall back to the CPU."
+                f"{buffers}, or fix the sizes with `mobilediag fix --static`, so that these ops fall back to the CPU.",
+                owner="app",
             )
         yield finding
 

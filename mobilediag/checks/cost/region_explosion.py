@@ -136,7 +136,8 @@ def _finding(judge: _Judge, hits: list[Hit], places: list[Place], affected: tupl
     )
     if not target.pinned and worst.severity != "note" and affected != releases.known():
         message += " Give --mnn to judge only your app's release."
-    cost = _cost_text(worst, target.label, judge.thresholds["warning"])
+    backend = target.label + ("" if worst.release == target.mnn else f" on MNN {worst.release}")
+    cost = _cost_text(worst, backend, judge.thresholds["warning"])
     if worst.release != target.mnn:
         cost += f" MNN {target.mnn} makes {counted(_regions_of(node, target.mnn, analysis), 'region')} of it."
     return Finding(

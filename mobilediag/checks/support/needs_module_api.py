@@ -36,6 +36,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
                 f"{_USE_MODULE} Or keep the shape fixed: mask in place of selecting, or take a TopK of constant k.",
                 "y = Where(mask, x, 0)",
                 "y = torch.where(mask, x, 0)  # not x[mask]",
+                owner="app",
             ),
         )
 
@@ -49,10 +50,12 @@ def _control_flow(analysis: Analysis, op: Op) -> Finding:
             if place.op_type in converter_traits(analysis.target.on_release(release)).recurrent_while
         )
         message = "MNN's converter writes this recurrent layer as a loop, which the Session API can't run."
-        suggestion = Suggestion(f"{_USE_MODULE} Or convert with --useOriginRNNImpl.")
+        suggestion = Suggestion(f"{_USE_MODULE} Or convert with --useOriginRNNImpl.", owner="app")
     else:
         message = "The model has control flow, which MNN's Session API can't run."
-        suggestion = Suggestion(f"{_USE_MODULE} Or export with fixed shapes, so that branches and loops are traced.")
+        suggestion = Suggestion(
+            f"{_USE_MODULE} Or export with fixed shapes, so that branches and loops are traced.", owner="app"
+        )
     return Finding(RULE, "warning", message, [place], cost="resizeSession fails.", releases=hit, suggestion=suggestion)
 
 

@@ -47,7 +47,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         releases=hit,
         suggestion=Suggestion(
             "Convert with --keepInputFormat. Or let MNN do the packing, through copyFromHostTensor and "
-            "copyToHostTensor with a CAFFE tensor, or _Convert in the Module API, and then ignore this rule."
+            "copyToHostTensor with a CAFFE tensor, or _Convert in the Module API, and then ignore this rule.",
+            owner="app",
         ),
         upgrade=upgrade,
     )

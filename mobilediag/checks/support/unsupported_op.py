@@ -40,7 +40,7 @@ def _without_nodes(analysis: Analysis) -> Finding:
         "MNN's converter refuses a graph without nodes.",
         cost=NO_FILE,
         releases=analysis.target.judged_releases,
-        suggestion=Suggestion("Its outputs are constants or inputs, so take them from there in the app."),
+        suggestion=Suggestion("Its outputs are constants or inputs, so take them from there in the app.", owner="app"),
     )
 
 
@@ -98,5 +98,5 @@ def _op_findings(analysis: Analysis, op: Op) -> Iterator[Finding]:
             [analysis.place(op)],
             cost="Without it, no session can be created for the model.",
             releases=reach(target, lambda release: op.type in limit("optional_ops", release))[0],
-            suggestion=Suggestion(f"Build MNN with -D{option}=ON, and then ignore this finding."),
+            suggestion=Suggestion(f"Build MNN with -D{option}=ON, and then ignore this finding.", owner="app"),
         )

@@ -1,9 +1,10 @@
 """`scan`: predict how MNN lowers one model, and judge it."""
 
 import os
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from mobilediag.analysis import Thresholds
+from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base import defaults
 from mobilediag.base.files import PathArg
 from mobilediag.base.progress import Progress, silent
@@ -15,7 +16,7 @@ from mobilediag.operations.scan.matrix import conclusions, cost_matrix
 from mobilediag.operations.scan.summary import summarise
 from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
-from mobilediag.target import ConverterArg, Target
+from mobilediag.target import ConverterArg, Target, releases
 
 MatrixArg = bool | Literal["if-quick"]
 QUICK_MATRIX_NODES = 10_000  # the matrix lowers a model for many releases, which takes several scans
@@ -92,7 +93,22 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
         advise(analysis, findings)
         result = summarise(analysis, findings)
         result.notices, result.measurement = notices, measurement
+        result.upgrade = _curing_release(analysis, findings)
         if matrix and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES):
             result.matrix = cost_matrix(analysis)
             result.conclusions = conclusions(analysis, result.matrix)
     return result
+
+
+def _curing_release(analysis: Analysis, findings: list[Finding]) -> str:
+    """A later release may bring faults of its own, so the model is checked on the one that is offered."""
+    target, errors = analysis.target, [finding for finding in findings if finding.severity == "error"]
+    if not errors or not all(finding.upgrade for finding in errors):
+        return ""
+    if not target.pinned:  # the newest is the target, and an error that an upgrade cures doesn't hit it
+        return target.mnn
+    earliest = max((finding.upgrade for finding in errors), key=releases.known().index)
+    for release in dict.fromkeys((releases.newest(), earliest)):
+        if all(finding.severity != "error" for finding in run_checks(analysis.on(replace(target, mnn=release)))):
+            return release
+    return ""

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import nlargest
+from itertools import groupby
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import command_line
@@ -13,7 +14,7 @@ from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.scan.surroundings import attach_surroundings
-from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, TensorInfo
+from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, Stretch, TensorInfo
 from mobilediag.target import Target
 
 _MOST_SHARES = 8
@@ -54,6 +55,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
             )  # fmt: skip
     shares = origins.shares(analysis)
     result.totals = analysis.totals
+    result.stretches = list(origins.stretches(analysis)) if result.totals.on_cpu else []
     result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
     result.breakdowns = [origins.breakdown(analysis, shares)]
     # Regions that only older releases make don't show in the target's totals.
@@ -100,6 +102,12 @@ class _Origins:
 
     def module(self, name: str) -> str:
         return self._known[name][1]
+
+    def stretches(self, analysis: Analysis) -> Iterator[Stretch]:
+        for on_cpu, commands in groupby(analysis.costs, lambda command: bool(analysis.costs[command].refusal)):
+            ops = [command.op for command in commands]
+            op_types = tuple(dict.fromkeys(self.of(op)[0] for op in ops)) if on_cpu else ()
+            yield Stretch(on_cpu, len(ops), ops[0].origin, op_types)
 
     def shares(self, analysis: Analysis) -> dict[str, Share]:
         shares: dict[str, Share] = {}

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -23,7 +23,7 @@ from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.tracing import Trace
 from mobilediag.operations.verify.trial import Trial
 from mobilediag.results import Finding
-from mobilediag.run_results import Problem
+from mobilediag.run_results import InnerError, Problem
 from mobilediag.runtime.child import mnn_calls
 from mobilediag.runtime.errors import ConvertError, MnnRunError
 from mobilediag.runtime.inputs import save_inputs
@@ -47,6 +47,7 @@ class Blamer:
     seed: int
     repro: PathArg | None
     written: int = 0  # repro graphs
+    growth: list[InnerError] = field(default_factory=list)  # of the first run that was traced
 
     def problems(
         self, prepared: PreparedModel, findings: list[Finding], expected: Feeds, attempt: Attempt
@@ -107,7 +108,7 @@ class Blamer:
         if whole.error:
             windows += [[node] for node in self._named_by_error(cutter, search.trial, whole)]
         # The trace comes first, since it leaves the cutter with onnxruntime's values.
-        trace = Trace(search.trial, cutter, [output.name for output in whole.wrong]) if whole.wrong else None
+        trace = self._trace(search.trial, cutter, whole) if whole.wrong else None
         found = {culprit.node: culprit for culprit in filter(None, map(search.within, windows))}
         misses = 0
         for window in trace.suspects() if trace else ():
@@ -122,6 +123,11 @@ class Blamer:
         if whole.failed and not found:
             return list(islice(search.without_heirs(search.bisected()), _MOST_FAULTS))
         return list(search.without_heirs(found[node] for node in sorted(found, key=cutter.position.__getitem__)))
+
+    def _trace(self, trial: Trial, cutter: Cutter, attempt: Attempt) -> Trace:
+        trace = Trace(trial, cutter, [output.name for output in attempt.wrong])
+        self.growth = self.growth or trace.growth()
+        return trace
 
     def _named_by_error(self, cutter: Cutter, trial: Trial, whole: Attempt) -> list[Node]:
         """The command that crashed, or the ops in MNN's last words."""
@@ -222,7 +228,7 @@ class Blamer:
         if attempt.error:
             node = next(iter(self._named_by_error(cutter, trial, attempt)), None)
         else:
-            trace = Trace(trial, cutter, [output.name for output in attempt.wrong])
+            trace = self._trace(trial, cutter, attempt)
             windows = () if attempt.drifts else trace.suspects()
             node = next((window[-1] for window in windows if window[-1] not in trial.forms), None)
             node = node or trace.first_beyond_tolerance()

@@ -71,6 +71,7 @@ def _emulate(
         return []
     traced = engine.call(MnnRunError, file, half_calls.trace, file, engine.scratch(".mnn"), feeds, script)
     emulation.outputs = _judged(in_floats, traced.outputs, limits)
+    emulation.growth = blame.growth(traced.changes)
     if traced.ties:
         prepared.notices.append(f"Half precision settles some near ties at {blame.names(traced.ties)} the other way.")
     suspects = _suspects(in_floats, traced.outputs, limits)

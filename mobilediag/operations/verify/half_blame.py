@@ -11,7 +11,7 @@ from mobilediag.ir.graph import Graph, Op, Tensor
 from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER
 from mobilediag.ir.nodes import AnyNode
 from mobilediag.results import Place
-from mobilediag.run_results import HalfOutput, Problem, ProblemKind
+from mobilediag.run_results import HalfOutput, InnerError, Problem, ProblemKind
 from mobilediag.runtime.half.script import Cause, Change
 from mobilediag.target import Target
 
@@ -78,6 +78,15 @@ class Blame:
 
     def names(self, ops: Sequence[str]) -> str:
         return listed(list(dict.fromkeys(self._place(name).node for name in ops)), 3)
+
+    def growth(self, changes: Mapping[str, Change]) -> list[InnerError]:
+        """Of the ops that bear a name of the model's."""
+        named = ((self._node(op), changes[op.name].drift) for op in self.graph.ops if op.name in changes)
+        return [
+            InnerError(self._source.place(node).node, None if drift.broken else drift.peak)
+            for node, drift in named
+            if node
+        ]
 
     def problems(self, graph: Graph, changes: Mapping[str, Change], outputs: Sequence[HalfOutput]) -> list[Problem]:
         """One for each op at which a loss starts. Corrects the verdict of an output that its cause decides."""

@@ -163,6 +163,7 @@ def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, re
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
     findings = fault_findings(prepared.analysis)
     result.problems += blamer.problems(prepared, findings, response.expected, attempt)
+    result.growth = blamer.growth
     seeded = len(prepared.given) < len(prepared.feeds)
     if not result.problems and all(output.max_abs_error is None for output in attempt.outputs):
         cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"

@@ -15,6 +15,7 @@ from mobilediag.operations.prepared import is_computed
 from mobilediag.operations.verify.origins import origin
 from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.trial import Trial
+from mobilediag.run_results import InnerError
 from mobilediag.runtime.child.replay import replay
 from mobilediag.runtime.errors import MnnRunError, OnnxRunError
 from mobilediag.runtime.runs import Array, Feeds
@@ -50,6 +51,15 @@ class Trace:
             ):  # else the converter has reused the name for another form
                 self.resized.add(name)
         self.moved = self.resized | {name for name, got in self.actual.items() if _moved(self.expected[name], got)}
+
+    def growth(self) -> list[InnerError]:
+        """The error of each traced tensor, in graph order."""
+        return [
+            InnerError(node.name, None if name in self.resized else _peak_error(self.expected[name], self.actual[name]))
+            for node in self.cutter.reads
+            for name in node.proto.output
+            if name in self.actual or name in self.resized
+        ]
 
     def first_beyond_tolerance(self) -> Node | None:
         """For an error that builds up, so that no single node is far off."""
@@ -139,6 +149,14 @@ def _is_sized_at_run_time(value: Value) -> bool:
 def _is_garbage(expected: Array, actual: Array) -> bool:
     largest = float(np.abs(expected).max(initial=0)) if expected.dtype.kind == "f" else inf
     return not float(np.abs(actual).max(initial=0)) <= _GARBAGE * largest
+
+
+@np.errstate(all="ignore")
+def _peak_error(expected: Array, actual: Array) -> float | None:
+    finite = np.isfinite(expected)
+    wanted, got = expected[finite].astype(np.float32), actual[finite].astype(np.float32)
+    error = float(np.abs(got - wanted).max(initial=0) / (np.abs(wanted).max(initial=0) or 1))
+    return error if np.isfinite(error) else None
 
 
 @np.errstate(all="ignore")

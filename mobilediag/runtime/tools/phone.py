@@ -97,7 +97,7 @@ class Phone:
         if abi and abi not in offered:
             cause = f"its {TOOL} is built for {abi}, but the device {self._serial} runs {listed(offered)}"
             raise MobilediagError(cause, self._build.given)
-        self.machine = Machine(name or "an Android device", abi or offered[0])
+        self.machine = Machine(name or "an Android device", abi or offered[0], is_phone=True)
         self._require(self._shell(f"mkdir -p {self._folder}"), "make a folder on")
         for file in (self._build.tool, *self._build.libraries):
             self._push(file, file.name)
