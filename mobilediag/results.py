@@ -22,6 +22,7 @@ class SourceLine:
     line: int
     code: str = ""
     installed: bool = False  # in a library, and so not in the checkout
+    caller: "SourceLine | None" = None  # of a library's line: the user's own that led to it
 
 
 @dataclass(frozen=True)

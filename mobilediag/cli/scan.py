@@ -51,6 +51,8 @@ def command(
         typer.Option(metavar="N", min=1, help="The device's largest image side, if it holds tensors as images."),
     ] = None,
     output_format: Annotated[Format, typer.Option("--format", help="What to write to standard output.")] = Format.text,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only what fails.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every place and every change.")] = False,
     html: options.Html = None,
     sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Also write SARIF.")] = None,
     markdown: Annotated[str | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
@@ -91,19 +93,19 @@ def command(
         for kind, path in files.items():  # first, since a pager may hold up standard output
             write_text(path, _render(kind, run))
     finally:
-        _show(run, output_format, matrix)
-    if output_format is Format.text:
+        _show(run, output_format, matrix, quiet, verbose)
+    if output_format is Format.text and not quiet:
         options.show("".join(f"Wrote {printable(path)}\n" for path in files.values()))
     raise typer.Exit(_EXIT_STATUS[run.verdict])
 
 
-def _show(run: ScanRun, output_format: Format, matrix: bool) -> None:
+def _show(run: ScanRun, output_format: Format, matrix: bool, quiet: bool, verbose: bool) -> None:
     for line in dict.fromkeys(f"{model.path}: {model.error}" for model in run.models if model.verdict == "error"):
         options.show_error(line)
     if output_format is Format.text:
         from mobilediag.report.text import render
 
-        options.show(render(run, with_matrix=matrix))
+        options.show(render(run, matrix, quiet, verbose))
     else:
         options.show(_render(output_format, run))
 

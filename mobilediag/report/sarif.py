@@ -17,29 +17,37 @@ from mobilediag.results import Finding, ModelResult, ScanRun
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_NODES = 100  # of one result
+_UNREADABLE = "unreadable-model"
 Json = dict[str, Any]
 
 
 def render(run: ScanRun) -> str:
     repository = Repository()
-    rules = sorted({*all_rules(), *(finding.rule for result in run.models for finding in result.findings)})
+    found = [(result, finding) for result in run.models for finding in _findings(result)]
+    rules = sorted({*all_rules(), *(finding.rule for _, finding in found)})
     notifications = [entry for result in run.models for entry in _notifications(result, repository)]
     notifications += [{"level": "warning", "message": _message([notice])} for notice in run.notices]
     results = [
         _result(result, finding, site, repository) | {"ruleIndex": rules.index(finding.rule)}
-        for result in run.models
-        for finding in result.findings
+        for result, finding in found
         for site in repository.sites(result, finding)
     ]
     driver = {"name": "mobilediag", "version": version("mobilediag"), "rules": list(map(_rule, rules))}
-    invocation = {"executionSuccessful": run.verdict != "error", "toolExecutionNotifications": notifications}
+    # GitHub rejects the whole upload of a run that didn't succeed, with the findings of the other models.
+    invocation = {"executionSuccessful": True, "toolExecutionNotifications": notifications}
     runs = [{"tool": {"driver": driver}, "invocations": [invocation], "results": _distinct(results)}]
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": runs}, indent=2) + "\n"
 
 
+def _findings(result: ModelResult) -> list[Finding]:
+    if result.verdict == "error":
+        return [Finding(_UNREADABLE, "error", f"{result.path} could not be scanned: {result.error}")]
+    return result.findings
+
+
 def _rule(name: str) -> Json:
     if name not in all_rules():
-        return {"id": name}
+        return {"id": name, "shortDescription": {"text": name.replace("-", " ").capitalize()}}
     rule = all_rules()[name]
     return {
         "id": name,

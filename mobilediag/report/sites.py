@@ -19,6 +19,6 @@ class Repository(Checkout):
         model = self.relative(result.path), None
         groups: dict[tuple[str, int | None], list[Place]] = {} if finding.places else {model: []}
         for place in finding.places:
-            source = place.source if place.source and not place.source.installed else None
+            source = place.source and (place.source.caller if place.source.installed else place.source)
             groups.setdefault((source.file, max(source.line, 1)) if source else model, []).append(place)
         return (Site(file, line, places) for (file, line), places in groups.items())

@@ -1,32 +1,79 @@
 """A scan as text that a person reads in ten seconds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from mobilediag.base.phrases import listed, shape_text
+from mobilediag.base.grouping import grouped_by
+from mobilediag.base.phrases import listed, printable, shape_text
 from mobilediag.report import wording
 from mobilediag.report.terminal import inert, labelled, labelled_lines, styled, table, wrapped
-from mobilediag.results import Comparison, Finding, Measurement, ModelResult, Place, ScanRun, TensorInfo
+from mobilediag.report.text_findings import finding_lines
+from mobilediag.results import SEVERITIES, Comparison, Measurement, ModelResult, ScanRun, TensorInfo
 from mobilediag.target import BACKENDS, releases
 
-_MOST_PLACES = 5
+_MOST_LINES = 45  # of one model: a screenful
 _MOST_ROWS = 10
 
 
-def render(run: ScanRun, with_matrix: bool = True) -> str:
+def render(run: ScanRun, with_matrix: bool = True, quiet: bool = False, verbose: bool = False) -> str:
     several = len(run.models) > 1
     # The line on standard error says all there is to say about a lone file that can't be read.
-    blocks = [list(_model(result, with_matrix)) for result in run.models if several or result.verdict != "error"]
-    blocks.append([f"{styled('notice', 'warning')} {wrapped(notice, 7)}" for notice in run.notices])
-    blocks.append([styled(wording.run_tally(run), run.verdict)] if several else [])
+    results = [result for result in run.models if several or result.verdict != "error"]
+    if quiet:
+        results = [_only_failures(result) for result in results if result.verdict != "pass"]
+    brief = [result for result in results if several and not verbose and _needs_one_line(result, with_matrix)]
+    said = set(map(id, brief))
+    blocks = [list(_model(result, with_matrix, verbose)) for result in results if id(result) not in said]
+    blocks.append(list(map(_one_line, brief)))
+    notices = dict.fromkeys([*_shared_notices(brief), *([] if quiet else run.notices)])
+    blocks.append([f"{styled('notice', 'warning')} {wrapped(notice, 7)}" for notice in notices])
+    blocks.append([styled(wording.run_tally(run), run.verdict)] if several and results else [])
     return inert("\n".join("\n".join(block) + "\n" for block in blocks if block))
 
 
-def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
+def _only_failures(result: ModelResult) -> ModelResult:
+    failing = SEVERITIES[: SEVERITIES.index(result.fail_on) + 1] if result.fail_on != "never" else ()
+    return replace(
+        result, accepted=[], findings=[finding for finding in result.findings if finding.severity in failing]
+    )
+
+
+def _needs_one_line(result: ModelResult, with_matrix: bool) -> bool:
+    """It passes without an error, and holds nothing that an option asked to see."""
+    asked = result.measurement or (with_matrix and result.matrix)
+    return result.verdict == "pass" and not asked and all(finding.severity != "error" for finding in result.findings)
+
+
+def _one_line(result: ModelResult) -> str:
+    rules = list(dict.fromkeys(finding.rule for finding in (*result.findings, *result.accepted)))
+    parts = [wording.tally(result) + (f" ({listed(rules, 3)})" if rules else "")]
+    parts += [f"assumed {sizes}"] if (sizes := wording.assumed(result)) else []
+    if result.comparison and (improved := wording.improvements(result.comparison)):
+        parts.append(f"{len(improved):,} improved")
+    heading = f"{styled('PASS', 'pass')} {styled(result.path)} on {printable(wording.short_target(result.target))}"
+    return f"{heading}: {printable('; '.join(parts))}"
+
+
+def _shared_notices(results: Sequence[ModelResult]) -> Iterator[str]:
+    pairs = [(notice, result.path) for result in results for notice in result.notices]
+    for notice, alike in grouped_by(lambda pair: pair[0], pairs).items():
+        yield f"{listed(list(dict.fromkeys(path for _, path in alike)), 3)}: {notice}"
+
+
+def _model(result: ModelResult, with_matrix: bool, verbose: bool) -> Iterator[str]:
     heading = f"{styled(result.verdict.upper(), result.verdict)} {styled(result.path)}:"
     if result.verdict == "error":
         yield f"{heading} {wrapped(result.error, 2)}"
         return
-    yield f"{heading} {wording.tally(result)}"
+    head = [f"{heading} {wording.tally(result)}", *_facts(result)]
+    room = _MOST_LINES - sum(line.count("\n") + 1 for line in head)
+    yield from head
+    yield from finding_lines(result.findings, result.fix_command, None if verbose else room)
+    if result.matrix and with_matrix:
+        yield from _matrix(result)
+
+
+def _facts(result: ModelResult) -> Iterator[str]:
     yield labelled("target", wording.target_text(result.target))
     if gate := wording.gate_text(result):
         yield labelled("gate", gate)
@@ -45,23 +92,22 @@ def _model(result: ModelResult, with_matrix: bool) -> Iterator[str]:
     yield from _at_most(accepted, labelled("", "and {:,} more"))
     if result.measurement:
         yield from _measurement(result.measurement)
-    for finding in result.findings:
-        yield ""
-        yield from _finding(finding, result.fix_command)
-    if result.matrix and with_matrix:
-        yield ""
-        for conclusion in result.conclusions:
-            lines = wording.conclusion_lines(conclusion, result.target.mnn)
-            yield from (labelled("" if row else conclusion.platform, line) for row, line in enumerate(lines))
-        yield ""
-        yield from table(
-            ("backend", "MNN", "regions", "launches", "buffers", "on CPU", "worst Raster", "", "faults"),
-            [
-                (BACKENDS[cell.backend], releases.describe(cell.releases), cell.regions, cell.launches, cell.buffers,
-                 cell.on_cpu, cell.worst_raster, cell.severity or "", listed(cell.errors, 2))
-                for cell in result.matrix
-            ],
-        )  # fmt: skip
+
+
+def _matrix(result: ModelResult) -> Iterator[str]:
+    yield ""
+    for conclusion in result.conclusions:
+        lines = wording.conclusion_lines(conclusion, result.target.mnn)
+        yield from (labelled("" if row else conclusion.platform, line) for row, line in enumerate(lines))
+    yield ""
+    yield from table(
+        ("backend", "MNN", "regions", "launches", "buffers", "on CPU", "worst Raster", "", "faults"),
+        [
+            (BACKENDS[cell.backend], releases.describe(cell.releases), cell.regions, cell.launches, cell.buffers,
+             cell.on_cpu, cell.worst_raster, cell.severity or "", listed(cell.errors, 2))
+            for cell in result.matrix
+        ],
+    )  # fmt: skip
 
 
 def _at_most(lines: list[str], rest: str) -> list[str]:
@@ -75,39 +121,6 @@ def _tensors(tensors: Sequence[TensorInfo]) -> str:
 def _comparison(comparison: Comparison, result: ModelResult) -> Iterator[str]:
     yield labelled("baseline", f"{comparison.baseline}: {wording.comparison_text(comparison, result)}")
     yield from labelled_lines("improved", _at_most(wording.improvements(comparison), "and {:,} more"))
-
-
-def _finding(finding: Finding, fix_command: str) -> Iterator[str]:
-    yield f"{styled(finding.severity, finding.severity)} {styled(finding.rule)}"
-    yield f"  {wrapped(finding.message, 2)}"
-    # A note needs no action, so it stays short.
-    shown = finding.places[: 1 if finding.severity == "note" else _MOST_PLACES]
-    lines = [line for place in shown for line in _place(place, finding)]
-    if len(finding.places) > len(shown):
-        lines.append(f"and {len(finding.places) - len(shown):,} more")
-    yield from labelled_lines("at", lines)
-    if finding.cost:
-        yield labelled("cost", finding.cost)
-    if finding.growth:
-        yield labelled("size", "; ".join(finding.growth))
-    if finding.upgrade:
-        yield labelled("upgrade", wording.upgrade_text(finding))
-    if finding.suggestion:
-        yield labelled("change", finding.suggestion.summary)
-        yield from labelled_lines("onnx", finding.suggestion.onnx.splitlines())
-        yield from labelled_lines("pytorch", finding.suggestion.pytorch.splitlines())
-    if finding.fixable and fix_command:
-        yield from labelled_lines("fix", [f"{wording.after_fix(finding)}, with:", fix_command])
-
-
-def _place(place: Place, finding: Finding) -> Iterator[str]:
-    parts = [place.node, f"({place.change})" if place.change else "", wording.signature(place)]
-    parts.append(wording.place_size(place, finding))
-    if "_raster_" in place.mnn_name:
-        parts.append(f"(in MNN's log: {place.mnn_name})")
-    yield "  ".join(filter(None, parts))
-    if place.source:
-        yield f"  {wording.source_text(place.source)}"
 
 
 def _measurement(measurement: Measurement) -> Iterator[str]:

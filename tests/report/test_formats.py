@@ -114,6 +114,22 @@ def test_a_line_in_an_installed_library_is_named_but_the_model_is_annotated(scan
     assert settings["file"] == "m.onnx" and "src/net.py:42" in message
 
 
+def test_a_librarys_layer_is_named_and_the_users_call_is_annotated(scan):
+    layer = 'File "/env/site-packages/lib/layers.py", line 7, in forward\n    return x.repeat(n)'
+    tiles("m.onnx", {"/a/Tile": 10, "/b/Tile": 9}, trace=f"{TRACE}\n{layer}")
+    out = scan("m.onnx").out
+    assert (out.count("in a, lib/layers.py:7"), out.count("called from net.py:42")) == (1, 1)
+    [(_, settings, message)] = commands(scan("m.onnx", "--format", "github").out)
+    assert (settings["file"], settings["line"], "lib/layers.py:7" in message) == ("net.py", "42", True)
+
+
+def test_annotations_stop_at_ten_of_a_level_and_count_the_rest(scan):
+    models = [tiles(f"m{number:02}.onnx", {"/a/Tile": 10}) for number in range(12)]
+    found = commands(scan(*models, "missing.onnx", "--format", "github", "--jobs", 1).out)
+    assert [level for level, _, _ in found] == ["error"] * 10 + ["notice"]
+    assert found[0][1]["file"] == "missing.onnx" and found[-1][2].startswith("Left out 3 errors")
+
+
 def test_sarif_describes_its_rules_and_locates_relative_to_the_repository(scan, monkeypatch):
     Path("my models").mkdir()
     monkeypatch.chdir("my models")
@@ -121,14 +137,15 @@ def test_sarif_describes_its_rules_and_locates_relative_to_the_repository(scan, 
     assert [(r["ruleId"], r["level"]) for r in run["results"]] == [
         ("region-explosion", "error"),
         ("high-rank-matmul", "warning"),
+        ("unreadable-model", "error"),
     ]
-    for result in run["results"]:
+    for result in run["results"][:2]:
         rule = run["tool"]["driver"]["rules"][result["ruleIndex"]]
         assert (rule["id"], rule["help"]["markdown"]) == (result["ruleId"], rule_page(result["ruleId"]))
         uri = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
         assert uri == "my%20models/%E6%A8%A1%E5%9E%8B.onnx"
     [invocation] = run["invocations"]
-    assert not invocation["executionSuccessful"]
+    assert invocation["executionSuccessful"]
     assert [note["level"] for note in invocation["toolExecutionNotifications"]] == ["error"]
 
 

@@ -1,22 +1,23 @@
 """Commands that the GPU backend refuses, so that the CPU runs them between copies."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mobilediag.analysis import Analysis
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import bytes_text, counted, listed
-from mobilediag.checks.cost.counting import batches
 from mobilediag.checks.cost.islands import (
+    Island,
     any_refused,
     copied_bytes,
-    first_of_each_node,
     islands,
     refusing_releases,
     traffic_text,
 )
 from mobilediag.ir.plan import Command
-from mobilediag.results import Finding, Suggestion
-from mobilediag.target import BACKENDS
+from mobilediag.results import Finding, Place, Suggestion
+from mobilediag.target import ALL_BACKENDS
 
 RULE = "cpu-fallback"
 # By a phrase of the refusal.
@@ -49,46 +50,76 @@ _REMEDIES = {
     "scatter": Suggestion("Build the result with Concat or Where, not by assigning into a slice."),
     "several commands": Suggestion("Expand the smaller operand first, so that the broadcast is one command."),
     "TopKV2": Suggestion("Return the scores, and pick the best in the app."),
-    "8-bit": Suggestion("Keep activations in floating point, and quantise only the weights (--weightQuantBits)."),
+    **dict.fromkeys(
+        ("8-bit", "Int8", "DynamicQuant"),
+        Suggestion("Keep activations in floating point, and quantise only the weights (--weightQuantBits)."),
+    ),
 }
-_MOVE_IT = Suggestion("Move this step to the start or the end of the model, or into the app.")
+_MOST_REASONS = 3
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
-    refused = [command for command, cost in analysis.costs.items() if cost.refusal and not cost.oversized]
-    island_of = islands(analysis) if refused else {}
-    for commands in batches(refused, lambda command: analysis.costs[command].refusal, lambda _: 0):
-        reason = analysis.costs[commands[0]].refusal
-        found = {island_of[command] for command in commands}
-        copied = {island: copied_bytes(island.crossings) for island in found}
-        places = []
-        for first in first_of_each_node(commands):
-            island = island_of[first]
-            crossings = counted(len(island.downloads) + len(island.uploads), "crossing")
-            detail = (
-                f"in an island of {counted(len(island.commands), 'command')}: {crossings}, {bytes_text(copied[island])}"
-            )
-            places.append(analysis.place(first.op, count=copied[island], detail=detail, mnn_name=first.name))
-        # An island at either end of the model moves a copy that the app makes anyway; one in the middle stalls the GPU.
-        stalls = any(island.downloads and island.uploads for island in found)
-        hit, upgrade = refusing_releases(analysis, commands)
-        yield Finding(
-            RULE,
-            "warning" if stalls or sum(copied.values()) >= analysis.thresholds(RULE)["bytes"] else "note",
-            f"{analysis.target.label} leaves {reason} to the CPU.",
-            sorted(places, key=lambda place: -place.count),
-            unit="bytes",
-            cost=traffic_text(commands, island_of) + _elsewhere(analysis, commands),
-            releases=hit,
-            suggestion=next((remedy for phrase, remedy in _REMEDIES.items() if phrase in reason), _MOVE_IT),
-            upgrade=upgrade,
-        )
-
-
-def _elsewhere(analysis: Analysis, commands: list[Command]) -> str:
-    able = [
-        label
-        for backend, label in BACKENDS.items()
-        if backend != "cpu" and not any_refused(analysis, commands, replace(analysis.target, backend=backend))
+    """One finding for the whole model, since the app makes one choice: where to run it."""
+    commands = [command for command, cost in analysis.costs.items() if cost.refusal and not cost.oversized]
+    if not commands:
+        return
+    island_of = islands(analysis)
+    copied = {island: copied_bytes(island.crossings) for island in {island_of[command] for command in commands}}
+    reasons = [reason for reason, _ in Counter(analysis.costs[command].refusal for command in commands).most_common()]
+    places = [
+        _place(analysis, of_node, island_of, copied)
+        for of_node in grouped_by(lambda command: command.op.origin, commands).values()
     ]
-    return f" {listed(able)} can run it." if able else ""
+    # An island at either end of the model moves a copy that the app makes anyway; one in the middle stalls the GPU.
+    stalls = any(island.downloads and island.uploads for island in copied)
+    hurts = stalls or sum(copied.values()) >= analysis.thresholds(RULE)["bytes"]
+    able = _able_backends(analysis, commands)
+    hit, upgrade = refusing_releases(analysis, commands)
+    yield Finding(
+        RULE,
+        "warning" if hurts else "note",
+        f"{analysis.target.label} leaves {listed(reasons, _MOST_REASONS)} to the CPU.",
+        sorted(places, key=lambda place: -place.count),
+        unit="bytes",
+        cost=traffic_text(commands, island_of) + (f" {listed(able)} can run all of it." if able else ""),
+        releases=hit,
+        suggestion=_remedy(reasons, able, hurts),
+        upgrade=upgrade,
+    )
+
+
+def _place(
+    analysis: Analysis, commands: Sequence[Command], island_of: dict[Command, Island], copied: dict[Island, int]
+) -> Place:
+    worst = max(commands, key=lambda command: copied[island_of[command]])
+    island = island_of[worst]
+    detail = (
+        f"{analysis.costs[worst].refusal}, in an island of {counted(len(island.commands), 'command')}: "
+        f"{counted(len(island.downloads) + len(island.uploads), 'crossing')}, {bytes_text(copied[island])}"
+    )
+    return analysis.place(worst.op, count=copied[island], detail=detail, mnn_name=worst.name)
+
+
+def _able_backends(analysis: Analysis, commands: list[Command]) -> list[str]:
+    """The GPU backends of the same phones that refuse none of the commands."""
+    platforms = set(ALL_BACKENDS[analysis.target.backend].platforms)
+    return [
+        backend.label
+        for name, backend in ALL_BACKENDS.items()
+        if name != "cpu"
+        and platforms.intersection(backend.platforms)
+        and not any_refused(analysis, commands, replace(analysis.target, backend=name))
+    ]
+
+
+def _remedy(reasons: Sequence[str], able: Sequence[str], hurts: bool) -> Suggestion:
+    found = [next((remedy for phrase, remedy in _REMEDIES.items() if phrase in reason), None) for reason in reasons]
+    remedies = [remedy for remedy in dict.fromkeys(found) if remedy]
+    if all(found) and len(remedies) == 1:
+        return remedies[0]
+    if not hurts:
+        return Suggestion("Leave it: it lies at the start or the end of the model, where data crosses anyway.")
+    if able:
+        return Suggestion(f"Run the model on {' or '.join(able)}.", owner="app")
+    otherwise = [] if all(found) else ["Time the model on the CPU backend too, which has no crossings."]
+    return Suggestion(" ".join([*(remedy.summary for remedy in remedies), *otherwise]))

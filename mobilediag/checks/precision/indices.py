@@ -17,6 +17,7 @@ _PASSING = {
     OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER,
     OpClass.GATHER_ELEMENTS, "Cast", "Clip", "ReLU6", "Min", "Max", "Mod", "Floormod",
 }  # fmt: skip
+_CAPS = {"Mod": 1, "Floormod": 1, "Min": 1, "Clip": 2}  # the operand that bounds the result
 _COMBINING = {OpClass.CONCAT, OpClass.SELECT, "Add"}
 _LOOKUPS = frozenset({"Gather", "GatherV2", "GatherElements", "ScatterElements"})
 _COST = f"Past {HALF_MAX_EXACT_INTEGER:,} only every second whole number exists: 4,047 comes back as 4,048."
@@ -47,6 +48,16 @@ def _index_range(node: AnyNode) -> tuple[AnyValue, int] | None:
     return None
 
 
+def _bounded(node: AnyNode, count: int) -> int:
+    """How many positions are left after an op that may cap them with a constant."""
+    kind = operation(node)
+    cap = operand(node, _CAPS[kind]) if kind in _CAPS else None
+    if cap is None or not cap.constant or cap.data is None or not cap.data.size:
+        return count
+    # A remainder stays below its divisor, while a minimum may reach its limit.
+    return int(min(count, abs(cap.data).max() + (0 if kind in ("Mod", "Floormod") else 1)))
+
+
 def index_findings(analysis: Analysis) -> Iterator[Finding]:
     target = analysis.target
     counts: dict[AnyValue, int] = {}  # integer tensors that hold positions among this many
@@ -70,7 +81,7 @@ def index_findings(analysis: Analysis) -> Iterator[Finding]:
         elif (combines := _is_among(node, _COMBINING)) or _is_among(node, _PASSING):
             for value in operands(node)[: None if combines else 1]:
                 for output in node.outputs if value in counts or value in casts else ():
-                    counts[output] = max(counts.get(output, 0), counts.get(value, 0))
+                    counts[output] = max(counts.get(output, 0), _bounded(node, counts.get(value, 0)))
                     casts.update({output: casts[value]} if value in casts else {})
     message = f"An index that can exceed {HALF_MAX_EXACT_INTEGER:,} is held as a float, which half precision rounds."
     remedy = Suggestion(

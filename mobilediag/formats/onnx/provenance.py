@@ -1,6 +1,7 @@
 """Where in the model's own code a node came from, as far as the exporter recorded it."""
 
 import re
+from dataclasses import replace
 
 from google.protobuf.message import Message
 
@@ -22,14 +23,20 @@ def _recorded(node: "pb.NodeProto", key: str) -> str:
 
 
 def source_line(node: "pb.NodeProto", checkout: Checkout) -> SourceLine | None:
-    """The innermost frame outside PyTorch: in the user's own code if there is one, else in a library's model."""
+    """The innermost frame outside PyTorch, which is the layer's own. In a library, it comes with the user's call."""
     trace = _recorded(node, "pkg.torch.onnx.stack_trace") or text(node.doc_string)
     frames = _TRACEBACK_FRAME.findall(trace)[::-1] or _SCRIPT_FRAME.findall(trace)
     # An environment is often named `torch` too, so only the library's own part of a path counts.
     frames = [frame for frame in frames if not _FRAMEWORK.search(within_library(frame[0]) or frame[0])]
     if not frames:
         return None
-    file, line, code = min(frames, key=lambda frame: bool(within_library(frame[0])))
+    own = next((frame for frame in frames if not within_library(frame[0])), None)
+    layer = _line(frames[0], checkout)
+    return replace(layer, caller=_line(own, checkout)) if own and layer.installed else layer
+
+
+def _line(frame: tuple[str, str, str], checkout: Checkout) -> SourceLine:
+    file, line, code = frame
     code = _QUOTED_FOLDERS.sub(".../", code.strip())
     return SourceLine(checkout.source_file(file.strip()), int(line), code, bool(within_library(file)))
 

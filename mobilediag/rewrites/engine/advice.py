@@ -7,22 +7,28 @@ from mobilediag.analysis import Analysis
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.checks import is_about_cost, rewrites_for
+from mobilediag.ir.nodes import attributes, operand
 from mobilediag.results import Finding, Place, Suggestion
 from mobilediag.rewrites.engine.describe import form, suggestion
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.lookup import find_rewrite
 from mobilediag.rewrites.engine.planner import Planner, Proposal
 
+_UNFOLDED = "MNN unfolds this convolution into a region for each channel and kernel position."
 # For causes that no rewrite of the graph removes: what to change in the model, and how in PyTorch.
 _HINTS = {
     "Concat": (
         "Each input is a region of its own: compute the parts as one tensor, or join them in groups.",
         "y = f(x)  # on the whole tensor, in place of torch.cat([f(part) for part in parts])",
     ),
-    "Conv": (
-        "MNN unfolds this convolution into a region for each channel and kernel position. Give it constant weights, "
-        "and write a 3-D one as 2-D convolutions with the frames in the batch.",
+    "3-D convolution": (
+        f"{_UNFOLDED} Write it as 2-D convolutions with the frames in the batch.",
         "y = conv2d(x.transpose(1, 2).flatten(0, 1))  # for each depth of the kernel, then summed",
+    ),
+    "computed weights": (f"{_UNFOLDED} Give it constant weights.", ""),
+    "groups": (
+        "MNN splits this convolution into one for each group. Use fewer groups, or one for each output channel.",
+        "",
     ),
     "ReverseSequence": (
         "Each sequence is a region of its own: reverse with one Gather.",
@@ -30,8 +36,9 @@ _HINTS = {
     ),
 }
 _CONVOLUTIONS = frozenset(
-    {"ConvTranspose", "Convolution", "Convolution3D", "ConvolutionDepthwise", "ConvTranspose3D", "Deconvolution"}
-)
+    {"Conv", "ConvTranspose", "Convolution", "Convolution3D", "ConvolutionDepthwise", "ConvTranspose3D",
+     "Deconvolution"}
+)  # fmt: skip
 _MOST_CHANGES = 4  # that are spelled out for one finding
 _MOST_NAMED = 12  # nodes, for each of them
 
@@ -60,7 +67,7 @@ def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
         if changes:
             finding.suggestion = _suggested(finding, list(changes.values()))
         elif obstacles and is_about_cost(finding.rule):
-            finding.suggestion = _general(finding, obstacles[0])
+            finding.suggestion = _general(analysis, finding, obstacles[0])
         elif obstacles and not finding.suggestion:
             rewrites = [find_rewrite(name) for name in rewrites_for(finding)]
             summary = next(
@@ -115,9 +122,23 @@ def _proposer(analysis: Analysis) -> Callable[[Place, Finding], Proposal]:
     return MnnAdviser(analysis).propose
 
 
-def _general(finding: Finding, obstacle: str) -> Suggestion:
+def _cause(analysis: Analysis, place: Place) -> str:
+    """The key of the hint for a place."""
+    if place.op_type not in _CONVOLUTIONS:
+        return place.op_type
+    if len(place.output or ()) == 5:
+        return "3-D convolution"
+    node = analysis.source.nodes.get(place.node) if analysis.source else None
+    weights = node and operand(node, 1)
+    if node and weights and weights.constant:
+        return "groups" if attributes(node).get("group", 1) > 1 else ""
+    return "computed weights" if len(place.inputs) > 1 else ""
+
+
+def _general(analysis: Analysis, finding: Finding, obstacle: str) -> Suggestion:
     place = finding.places[0]
-    op_type = "Conv" if place.op_type in _CONVOLUTIONS else place.op_type
-    summary, pytorch = _HINTS.get(op_type, (finding.suggestion.summary if finding.suggestion else "", ""))
+    summary, pytorch = _HINTS.get(
+        _cause(analysis, place), (finding.suggestion.summary if finding.suggestion else "", "")
+    )
     shapes = f"{place.op_type} makes {shape_text(place.output)} from {shape_text(next(iter(place.inputs), None))}"
     return Suggestion(f"{summary} Here {shapes}, and {obstacle}.".strip(), pytorch=pytorch)

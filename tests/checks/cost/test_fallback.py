@@ -25,15 +25,21 @@ def test_islands_crossings_and_bytes(tmp_path):
     (finding,) = found(save(tmp_path, text), "cpu-fallback")
     assert (finding.severity, sorted(finding.nodes)) == ("warning", ["b", "d", "e", "g"])
     assert finding.cost.startswith("4 commands on the CPU, in 3 islands: 6 crossings between GPU and CPU and 24.0 kB")
-    assert "OpenCL buffer" in finding.cost
+    assert "OpenCL" not in finding.cost  # an iPhone has none
 
 
 def test_branches_that_meet_on_the_cpu_are_one_island(tmp_path):
     text = """g (float[8] x) => (y) {
       a = Sin (x)  b = Erf (a)  c = Cos (x)  d = Erf (c)  e = Greater (b, d)  y = Cast <to = 1> (e) }"""
-    findings = found(save(tmp_path, text), "cpu-fallback", backend="vulkan")
-    assert len(findings) == 3
-    assert all("in 1 island: 2 crossings" in finding.cost for finding in findings)
+    (finding,) = found(save(tmp_path, text), "cpu-fallback", backend="vulkan")
+    assert "in 1 island: 2 crossings" in finding.cost
+
+
+@pytest.mark.parametrize("name", ["vit_base", "swin_t", "llama_gqa"])
+def test_a_transformer_on_vulkan_gets_one_finding_with_one_conclusion(name):
+    (finding,) = found(MODELS / f"{name}.onnx", "cpu-fallback", backend="vulkan")
+    assert "OpenCL buffer and Vulkan buffer can run all of it" in finding.cost
+    assert len(finding.nodes) == len(finding.places)
 
 
 def test_a_small_island_at_the_end_is_a_note(tmp_path):

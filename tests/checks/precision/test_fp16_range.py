@@ -5,6 +5,8 @@ from testkit.support import save
 
 SCALED = "g (float[8] x) => (y) <float c = {{{}}}> {{ y = Mul (x, c) }}"
 BEST = "g (float[1,{}] x) => (y) {{ i = ArgMax <axis = 1> (x) j = Flatten (i) y = Cast <to = {}> (j) }}"
+CAPPED = """g (float[1,24000] x) => (y) <int64 c = {{{}}}> {{
+  i = ArgMax <axis = 1> (x) j = {} (i, c) y = Cast <to = 1> (j) }}"""
 POSITIONS = """g (float[{0}] x) => (y) <int64 a = {{0}}, int64 b = {{{0}}}, int64 c = {{1}}> {{
   r = Range (a, b, c) f = Cast <to = 1> (r) y = Mul (x, f) }}"""
 LOOKUP = "g (float[{},4] table, float[3] at) => (y) {{ i = Cast <to = 7> (at) y = Gather (table, i) }}"
@@ -23,6 +25,10 @@ CASES = [
     ),
     (BEST.format(4048, 1), ["warning"]),
     (BEST.format(2049, 1), []),
+    (CAPPED.format(80, "Mod"), []),
+    (CAPPED.format(3000, "Mod"), ["warning"]),
+    (CAPPED.format(2048, "Min"), []),
+    (CAPPED.format(80, "Max"), ["warning"]),
     (BEST.format(4048, 6), []),
     (POSITIONS.format(4096), ["warning"]),
     (POSITIONS.format(2049), []),
