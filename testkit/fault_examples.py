@@ -31,4 +31,5 @@ def affected_targets(fault):
     """For each backend that has the fault, the newest release that does."""
     precision = (fault.precisions or PRECISIONS)[0]
     backends = fault.backends or list(BACKENDS)[:1]
-    return [Target(backend, fault.releases_on(backend)[-1], precision=precision) for backend in backends]
+    modes = {"precision": precision, "converter": fault.converter}
+    return [Target(backend, fault.releases_on(backend)[-1], **modes) for backend in backends]

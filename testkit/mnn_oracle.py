@@ -83,3 +83,21 @@ def disagreements(engine, model):
         for tensor in op.outputs
         if (ours := (tensor.shape, tensor.dtype, tensor.layout)) != theirs.get(tensor.name, ours)
     ]
+
+
+def computed(graph):
+    return [op for op in graph.ops if not op.outputs[0].constant]
+
+
+def outline(graph):
+    """Each op's type, its outputs, and which op each input comes from."""
+    ops = computed(graph)
+    places = {tensor: index for index, op in enumerate(ops) for tensor in op.outputs}
+    return [
+        (
+            op.type,
+            [(tensor.shape, tensor.dtype, tensor.layout) for tensor in op.outputs],
+            [places.get(tensor) for tensor in op.inputs if not tensor.constant],
+        )
+        for op in ops
+    ]

@@ -5,6 +5,7 @@ from math import prod
 from mobilediag.backends.packing import PACK, extent, is_packed
 from mobilediag.backends.runs import count_runs
 from mobilediag.backends.traits import BackendTraits
+from mobilediag.backends.weights import kept_bits
 from mobilediag.backends.winograd import metal_winograd_parts
 from mobilediag.ir.plan import Kernel, Loop, Raster
 from mobilediag.ir.window import Convolution
@@ -68,7 +69,7 @@ def kernel_launches(kernel: Kernel, traits: BackendTraits, half: bool) -> int:
     if f"staged-{kernel.type}" in traits.extra_launches:
         return len(kernel.inputs) + 2 if kernel.type == "MatMul" else _THREE_STAGES
     if kernel.type == "Convolution":
-        return _convolution_launches(kernel, traits.extra_launches)
+        return 1 if kept_bits(kernel, traits) else _convolution_launches(kernel, traits.extra_launches)
     if kernel.type == "Eltwise":
         return max(len(kernel.inputs) - 1, 1)
     if kernel.type == "Softmax" and "unpacked-softmax" in traits.extra_launches:

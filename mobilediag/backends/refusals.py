@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.traits import BackendTraits
+from mobilediag.backends.weights import stored_bits
 from mobilediag.ir.plan import Command, Kernel, Loop
 
 _BYTES = ("int8", "uint8")
@@ -147,6 +148,8 @@ def _kernel_refusal(kernel: Kernel, traits: BackendTraits) -> str:
     for name, condition in _BY_TYPE.get(kernel.type, ()):
         if name in traits.refusals and kernel.inputs and condition.holds(kernel):
             return f"{kernel.type} {condition.reason}"
+    if traits.refuses_half_weights and kernel.type == "Convolution" and stored_bits(kernel) == 16:
+        return "Convolution with --fp16 weights under the memory mode Low"
     if kernel.type == "TopKV2" and traits.largest_k and (kernel.outputs[0].shape or (0,))[-1] > traits.largest_k:
         return f"TopKV2 with k above {traits.largest_k}"
     return ""

@@ -24,6 +24,9 @@ class BackendTraits:
     images: Literal["none", "packed-tensors", "every-tensor"] = "none"
     largest_k: int | None = None
     extra_launches: frozenset[str] = frozenset()
+    # These two hold under the memory mode Low alone.
+    keeps_quantised: Literal["none", "pointwise", "dense"] = "none"
+    refuses_half_weights: bool = False
 
 
 @cache
@@ -34,4 +37,6 @@ def backend_traits(target: Target) -> BackendTraits:
     for key, history in releases.table(backend).items():
         if isinstance(values[key], list):
             values[key] = releases.members_at(history, release)
+    if target.memory != "low":
+        values |= {"keeps_quantised": "none", "refuses_half_weights": False}
     return BackendTraits(**values)

@@ -1,4 +1,4 @@
-"""How one release's converter behaves. Each field is explained in rules/releases/converter.toml."""
+"""How one release's converter behaves under the target's options. rules/releases/converter.toml explains it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -39,6 +39,11 @@ class ConverterTraits:
     small_groups_as_depthwise: bool
     splits_runtime_weights: bool
     flattened_3d: tuple[str, ...]
+    attention_fusions: tuple[str, ...]  # empty without --transformerFuse
+    # These follow from the options alone.
+    weight_bits: int  # of a convolution's weights in the file
+    assumes_usual_cases: bool  # --optimizeLevel 2: no index is negative, and a PRelu's slopes lie along one axis
+    matmul_to_convolution: bool
 
 
 @cache
@@ -46,5 +51,16 @@ def converter_traits(target: Target) -> ConverterTraits:
     release = target.mnn
     found = behaviours("converter", release)
     fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in found.items()}
+    options = target.conversion
+    reads_value = fields.pop("reads_keep_input_format")
+    if options.keep_input_format is not None:
+        fields["keeps_io_layout"] = options.keep_input_format or not reads_value
+    if not options.transformer_fuse:
+        fields["attention_fusions"] = ()
+    if not options.approximate_gelu:
+        fields["erf_gelu"] = "GELU_STANDARD"
+    fields["weight_bits"] = 16 if options.fp16 else options.weight_bits or 32
+    fields["assumes_usual_cases"] = options.optimize_level >= 2
+    fields["matmul_to_convolution"] = options.matmul_to_convolution
     accepted = table("limits")["onnx_ops"]
     return ConverterTraits(refused=members_at(accepted, newest()) - members_at(accepted, release), **fields)

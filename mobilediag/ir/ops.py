@@ -57,3 +57,8 @@ def op_class(op: Node | Op) -> OpClass | None:
     if isinstance(op, Op):
         return _IN_MNN.get(op.type)
     return None if op.domain else _IN_ONNX.get(op.op_type)
+
+
+# Ops whose parameters hold weights that the converter's --fp16 and --weightQuantBits pack.
+WEIGHTED = frozenset({"Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise"})
+QUANTISED_WEIGHTS, HALF_WEIGHTS = 1, 3  # the `type` in their `quanParameter`

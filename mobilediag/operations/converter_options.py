@@ -5,29 +5,15 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from mobilediag.errors import MobilediagError
+from mobilediag.target.converter import MODELLED, Option, split_options
 
-Option = tuple[str, ...]  # a name and its value, if it has one
-
-_SET_BY_US = frozenset({"-f", "--framework", "--modelFile", "--MNNModel"})  # a pasted command line has them
 _OTHER_JOBS = frozenset({"-h", "--help", "-v", "--version", "--info", "--OP", "--JsonFile", "--testdir"})
 _NAME_A_FILE = ("--compressionParamsFile", "--inputConfigFile")
 _CHANGE_THE_MODEL = (
-    "--fp16", "--weightQuantBits", "--weightQuantBlock", "--weightQuantAsymmetric", "--weightQuantScaleBit", "--hqq",
-    "--transformerFuse", "--transformerFuseC4", "--keepInputFormat", "--optimizeLevel", "--optimizePrefer",
-    "--saveStaticModel", "--saveExternalData", "--convertMatmulToConv", "--useGeluApproximation", "--groupConvNative",
-    "--useOriginRNNImpl", *_NAME_A_FILE,
+    *MODELLED, "--weightQuantScaleBit", "--transformerFuseC4", "--optimizePrefer", "--saveStaticModel",
+    "--groupConvNative", "--useOriginRNNImpl", *_NAME_A_FILE,
 )  # fmt: skip
 _TYPO = 0.8
-
-
-def split_options(words: Sequence[str]) -> list[Option]:
-    options: list[Option] = []
-    for word in words:
-        if options and (not word.startswith("-") or word[1:2].isdigit()):
-            options[-1] += (word,)
-        else:
-            options.append((word,))
-    return [option for option in options if option[0].partition("=")[0] not in _SET_BY_US]
 
 
 def converter_words(words: Sequence[str]) -> list[str]:

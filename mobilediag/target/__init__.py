@@ -8,6 +8,7 @@ from typing import Any
 from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
 from mobilediag.target import releases
+from mobilediag.target.converter import Conversion, conversion_notices, parse_conversion
 
 ConverterArg = str | Sequence[str] | None
 TargetOptions = dict[str, Any]  # those arguments of `parse_target` that were given
@@ -50,6 +51,10 @@ class Target:
         return ALL_BACKENDS[self.backend].label
 
     @property
+    def conversion(self) -> Conversion:
+        return parse_conversion(self.converter)
+
+    @property
     def changed_modes(self) -> dict[str, str]:
         """The precision, memory mode and converter options as their options take them, but for the defaults."""
         modes = {"precision": self.precision, "memory": self.memory, "converter": shlex.join(self.converter)}
@@ -84,7 +89,7 @@ def parse_target(
         _choice(memory, MEMORY_MODES, "memory mode"),
         _words(converter),
     )
-    return target, [notice] if notice else []
+    return target, ([notice] if notice else []) + conversion_notices(target.converter)
 
 
 def modes_text(modes: Mapping[str, str]) -> str:

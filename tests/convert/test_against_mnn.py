@@ -12,6 +12,7 @@ from mobilediag.ir.sizes import Sizes
 from mobilediag.target import Target
 from mobilediag.target.releases import resolve
 from testkit.converter_graphs import GRAPHS, SEQUENCES, write
+from testkit.mnn_oracle import computed, outline
 from testkit.random_graphs import random_model
 
 
@@ -19,20 +20,7 @@ def both(engine, path):
     model = read_onnx(path)
     ours = convert(model, converter_traits(Target(mnn=resolve(engine.version)[0])))
     theirs = read_mnn(engine.convert(path), Sizes({value.name: value.shape for value in model.graph.inputs})).graph
-    return [[op for op in graph.ops if not op.outputs[0].constant] for graph in (ours, theirs)]
-
-
-def outline(ops):
-    """Each op's type, its outputs, and which op each input comes from."""
-    places = {tensor: index for index, op in enumerate(ops) for tensor in op.outputs}
-    return [
-        (
-            op.type,
-            [(tensor.shape, tensor.dtype, tensor.layout) for tensor in op.outputs],
-            [places.get(tensor) for tensor in op.inputs if not tensor.constant],
-        )
-        for op in ops
-    ]
+    return ours, theirs
 
 
 def assert_same_parameters(ours, theirs):
@@ -50,7 +38,7 @@ def assert_same_parameters(ours, theirs):
 def test_each_op_and_pattern(engine, tmp_path, name):
     ours, theirs = both(engine, write(tmp_path, *GRAPHS[name]))
     assert outline(ours) == outline(theirs)
-    for our, their in zip(ours, theirs, strict=True):
+    for our, their in zip(computed(ours), computed(theirs), strict=True):
         assert_same_parameters(our.params, their.params)
 
 
@@ -58,7 +46,7 @@ def test_each_op_and_pattern(engine, tmp_path, name):
 def test_ops_that_run_as_kernels_have_the_names_in_the_file(engine, tmp_path, name):
     graphs = both(engine, write(tmp_path, *GRAPHS[name]))
     kernels = ("Convolution", "MatMul", "Pooling", "Pooling3D")
-    ours, theirs = ([op.name for op in ops if op.type in kernels] for ops in graphs)
+    ours, theirs = ([op.name for op in computed(graph) if op.type in kernels] for graph in graphs)
     assert ours == theirs != []
 
 

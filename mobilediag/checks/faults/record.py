@@ -49,6 +49,7 @@ class Fault:
 
     backends: tuple[str, ...] = ()  # empty for all, as the precisions
     precisions: tuple[str, ...] = ()
+    converter: tuple[str, ...] = ()  # options without which the converter notes no such fault
     since: Release = ""  # the first release that has it
     fixed_in: Release = ""  # the first that is rid of it
 
@@ -82,6 +83,8 @@ class Fault:
 
     def affects(self, target: Target) -> bool:
         at_this_precision = not self.precisions or target.precision in self.precisions
+        if self.converter and not target.converter:
+            return False
         return at_this_precision and target.mnn in self.releases_on(target.backend)
 
     def evidence_on(self, backend: str) -> Evidence:

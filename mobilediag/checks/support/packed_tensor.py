@@ -37,7 +37,11 @@ def check(analysis: Analysis) -> Iterator[Finding]:
     if analysis.source:
         hit, upgrade = reach(target, lambda release: not converter_traits(target.on_release(release)).keeps_io_layout)
     # Converters that pack by default do so for every CNN, and an option turns it off, so the model is not at fault.
-    by_default = bool(analysis.source and upgrade)
+    asked = bool(analysis.source) and target.conversion.keep_input_format is not None
+    by_default = bool(analysis.source and upgrade) and not asked
+    cure = "Convert with --keepInputFormat=1."
+    if asked or not analysis.source:
+        cure += " From 2.9.0 that is the default, and the converter takes the bare option, =true and ' 1' for 0."
     yield Finding(
         RULE,
         "note" if by_default else "error",
@@ -46,7 +50,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         cost="An app that writes or reads its memory as NCHW gets scrambled values, with no error from MNN.",
         releases=hit,
         suggestion=Suggestion(
-            "Convert with --keepInputFormat. Or let MNN do the packing, through copyFromHostTensor and "
+            f"{cure} Or let MNN do the packing, through copyFromHostTensor and "
             "copyToHostTensor with a CAFFE tensor, or _Convert in the Module API, and then ignore this rule.",
             owner="app",
         ),

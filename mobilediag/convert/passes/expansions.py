@@ -44,6 +44,8 @@ def _activated(net: Net, tensor: NetTensor, table: Params) -> NetTensor:
 
 def _matmul_as_convolution(net: Net, op: NetOp) -> NetTensor | None:
     source, weight = op.inputs[:2]
+    if not net.traits.matmul_to_convolution:
+        return None
     if not embeddable(weight) or len(weight.dims) not in (1, 2) or not all(tensor.readable for tensor in op.inputs[2:]):
         return None
     if weight.dtype == "int32" or not source.dims or len(source.dims) == len(weight.dims) == 1:

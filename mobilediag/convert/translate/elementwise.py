@@ -4,7 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mobilediag.convert.build import binary, cast, clamp, matmul, reduce, same_shape, scalar, select, stack, unary
+from mobilediag.base.phrases import shape_text
+from mobilediag.convert.build import (
+    binary,
+    cast,
+    clamp,
+    matmul,
+    reduce,
+    same_shape,
+    scalar,
+    select,
+    stack,
+    unary,
+)
 from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation, direct
 
@@ -64,6 +76,8 @@ def _prelu(net: Net, call: Call) -> NetTensor:
     off_axis = len(shape) > 1 and (shape[1] != slope.size or shape[0] == slope.size)
     if slope.readable and not (off_axis and net.traits.selects_for_prelu):
         return same_shape(net, "PReLU", source, {"slopeCount": slope.size})
+    if slope.readable and slope.size in shape and net.traits.assumes_usual_cases:
+        net.note_fault("transposed-prelu", f"slopes of {shape_text(shape)}")
     return binary(net, "MUL", source, select(net, binary(net, "LESS", source, 0), slope, scalar(net, 1)))
 
 

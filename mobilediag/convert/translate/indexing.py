@@ -19,6 +19,8 @@ def _gather(net: Net, call: Call) -> list[NetTensor]:
     source, indices, axis = call[0], call[1], call.attr("axis", 0)
     length = source.shape[axis] if source.shape else 0
     axis = axis % len(source.shape) if source.shape else axis
+    if net.traits.assumes_usual_cases:
+        return call.emit(net, "GatherV2", [source, indices, net.constant(axis)])
     if indices.constant:
         data = indices.contents() if indices.size <= _FEW_INDICES else None
         data = data % length if data is not None and length else data
@@ -40,7 +42,7 @@ def _gather_nd(net: Net, call: Call) -> list[NetTensor]:
 
 def _scatter_nd(net: Net, call: Call) -> list[NetTensor]:
     target, indices = call[0], call[1]
-    if net.traits.wraps_scatter_indices:
+    if net.traits.wraps_scatter_indices and not net.traits.assumes_usual_cases:
         depth = indices.shape[-1] if indices.shape else 1
         indices = _wrapped(net, indices, net.from_shapes(weights(net, (depth,), "int32"), target, indices))
     shape = net.from_shapes(net.constant(target.shape or ()), target)

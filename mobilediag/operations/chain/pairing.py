@@ -123,5 +123,5 @@ def _layout_problem(giver: Port, taker: Port, shape: Shape) -> str:
         return ""  # packed and plain are the same bytes
     return (
         f"{layouts}: NC4HW4 packs the channels in groups, so a copy of the raw memory garbles them. "
-        "Convert the layout as shown below, or convert the model with --keepInputFormat"
+        "Convert the layout as shown below, or convert the model with --keepInputFormat=1"
     )

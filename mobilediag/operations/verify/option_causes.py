@@ -7,13 +7,13 @@ from mobilediag.base.phrases import command_line, listed
 from mobilediag.formats.mnn.graph import type_name
 from mobilediag.formats.mnn.wire import Decoder
 from mobilediag.formats.opening import open_model
-from mobilediag.operations.converter_options import Option, split_options
+from mobilediag.ir.ops import HALF_WEIGHTS
 from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.trial import Trial
 from mobilediag.runtime.runs import Feeds
+from mobilediag.target.converter import Option, split_options
 
 _FUSED = frozenset({"Attention", "FmhaV2", "Fmhca", "SeqLen2Spatial", "SplitGeLU", "GroupNorm", "RoPE"})
-_HALF_WEIGHTS = 3  # the `type` of a convolution's packed weights
 _LEAVES_NO_SIGN = ("--optimizeLevel", "2")
 _EFFECTS = {
     "--transformerFuse": "It replaces attention and normalisation with fused ops that expect one exact pattern.",
@@ -38,7 +38,7 @@ def options_shown_by(path: str) -> list[str]:
                 found["--transformerFuse",] = None
             elif kind == "Input" and parameters.get("dformat") == "NC4HW4":
                 found["--keepInputFormat=0",] = None
-            elif packed.get("type") == _HALF_WEIGHTS or parameters.get("dataType") == "DT_HALF":
+            elif packed.get("type") == HALF_WEIGHTS or parameters.get("dataType") == "DT_HALF":
                 found["--fp16",] = None
             elif packed and "symmetricQuan" not in parameters:
                 found["--weightQuantBits", str(packed["aMaxOrBits"] or 8)] = None

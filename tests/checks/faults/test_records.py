@@ -28,7 +28,7 @@ def saved(folder, text, opset):
 
 
 def options(target):
-    return {"backend": target.backend, "mnn": target.mnn, "precision": target.precision}
+    return {"backend": target.backend, "mnn": target.mnn, "precision": target.precision, "converter": target.converter}
 
 
 def faults_in(path, target):

@@ -160,3 +160,17 @@ EXTRA_AXIS = _lost(
     example="g (float[2,8,9] x, float[8,8,3] W) => (y) { y = Conv (x, W) }",
     near_miss={"y = Conv (x, W)": "c = Conv (x, W) y = Identity (c)"},
 )
+
+TRANSPOSED_PRELU = _noted(
+    kind="transposed-prelu",
+    rule="unsafe-fusion",
+    message="Under --optimizeLevel 2, MNN's converter wraps this PRelu in transposes that give it another shape.",
+    effect=WRONG_OR_FAILS,
+    remedy=Suggestion("Convert at the default --optimizeLevel, 1."),
+    converter=("--optimizeLevel", "2"),
+    since="3.4.0",
+    source=ONNX_PASS + "OnnxPrelu.cpp",
+    ran_on=("x86-64",),
+    example="g (float[1,8,6,6] x, float[8,1,1] W) => (y) { y = PRelu (x, W) }",
+    near_miss={"[8,1,1] W": "[1,8,1,1] W"},
+)
