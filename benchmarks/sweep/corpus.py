@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+PASSING = ("right", "module-only")  # the second is right too, but a Session refuses it
+
 
 def half_of(name: str, seed: int) -> str:
     return ("tune", "held-out")[hashlib.sha256(f"{seed} {name}".encode()).digest()[0] % 2]

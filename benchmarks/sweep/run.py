@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.sweep.corpus import feeds_of, outcomes, outcomes_path
+from benchmarks.sweep.corpus import PASSING, feeds_of, outcomes, outcomes_path
 from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, MnnRunError, OnnxRunError
@@ -19,7 +19,6 @@ from mobilediag.runtime.protocol import TargetEngine
 from mobilediag.target import BACKENDS, Target
 
 TOLERANCE = 0.01
-SECONDS = 60
 # glibc fills new memory with the complement: bytes that read as a huge float and true, or as 0 and false.
 POISONS = ("128", "255")
 
@@ -32,11 +31,14 @@ def agree(expected: Mapping[str, np.ndarray], actual: Mapping[str, np.ndarray]) 
 
 def outcome_of(engine: TargetEngine, file: str, feeds: dict, expected: dict, retry: bool = True) -> str:
     try:
-        return "right" if agree(expected, engine.run(file, feeds).outputs) else "wrong"
+        run = engine.run(file, feeds)
     except MnnRunError as error:
         if error.failure == "crashed" and retry:  # an earlier graph may have damaged the heap
             return outcome_of(engine, file, feeds, expected, retry=False)
         return error.failure
+    if not agree(expected, run.outputs):
+        return "wrong"
+    return "right" if run.api == "Session" else "module-only"
 
 
 def judged(graph: Path, engines: Iterable[TargetEngine], control: TargetEngine) -> dict:
@@ -50,9 +52,9 @@ def judged(graph: Path, engines: Iterable[TargetEngine], control: TargetEngine) 
     except ConvertError:
         return {"outcome": "unconverted"}
     for engine in engines:
-        if (outcome := outcome_of(engine, file, feeds, expected)) != "right":
-            return {"outcome": outcome, "host_fails": outcome_of(control, file, feeds, expected) != "right"}
-    return {"outcome": "right"}
+        if (outcome := outcome_of(engine, file, feeds, expected)) not in PASSING:
+            return {"outcome": outcome, "host_fails": outcome_of(control, file, feeds, expected) not in PASSING}
+    return {"outcome": outcome}
 
 
 def main() -> None:
@@ -61,10 +63,11 @@ def main() -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="cpu")
     parser.add_argument("--python", type=shlex.split, required=True, help="an interpreter whose MNN has that backend")
     parser.add_argument("--wheel", help="the folder of another release's wheel for this machine, to convert with")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds for each step of a graph")
     options = parser.parse_args()
     # Blocks from the thread cache would escape the poison.
     os.environ.update(MALLOC_PERTURB_=POISONS[0], GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
-    with Engine(SECONDS, options.wheel) as host, ExitStack() as stack:
+    with Engine(options.timeout, options.wheel) as host, ExitStack() as stack:
         target = Target(options.backend, precision="high")
         control = stack.enter_context(open_engine(host, Target("cpu", precision="high")))
         pythons = (["env", f"MALLOC_PERTURB_={poison}", *options.python] for poison in POISONS)

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.sweep.corpus import feeds_of, outcomes
+from benchmarks.sweep.corpus import PASSING, feeds_of, outcomes
 from mobilediag import MobilediagError, scan
 from mobilediag.checks import is_about_cost
 from mobilediag.target import BACKENDS
 
-COLUMNS = ("Failing", "Error", "Warning", "Silent", "Correct", "False errors")
+COLUMNS = ("Failing", "Error", "Warning", "Silent", "Correct", "False errors", "Module only")
 
 
 def worst_finding(graph: Path, backend: str, release: str) -> tuple[str, list[str]]:
@@ -31,7 +31,7 @@ def telling_outcomes(family: Path, backend: str) -> Iterator[dict]:
     """A software GPU falls back to this machine's CPU, whose own faults say nothing about a phone."""
     on_phone = outcomes(family, "cpu")
     for name, row in outcomes(family, backend).items():
-        by_host = row.get("host_fails") and on_phone.get(name, row)["outcome"] == "right"
+        by_host = row.get("host_fails") and on_phone.get(name, row)["outcome"] in PASSING
         if row["outcome"] != "invalid" and not by_host:
             yield row
 
@@ -39,6 +39,9 @@ def telling_outcomes(family: Path, backend: str) -> Iterator[dict]:
 def tally(family: Path, backend: str, verbose: bool) -> Counter[str]:
     counts: Counter[str] = Counter()
     for row in telling_outcomes(family, backend):
+        if row["outcome"] == "module-only":
+            counts["Module only"] += 1
+            continue
         said, kinds = worst_finding(family / f"{row['id']}.onnx", backend, row["mnn"])
         correct = row["outcome"] == "right"
         column = said if not correct else "False errors" if said == "Error" else ""
