@@ -46,6 +46,8 @@ def judged(graph: Path, engines: Iterable[TargetEngine], control: TargetEngine) 
     feeds = feeds_of(graph)
     try:
         expected = control.host.run_onnx(graph, feeds, optimise=False).outputs
+        if not all(isinstance(output, np.ndarray) for output in expected.values()):
+            return {"outcome": "invalid"}  # a sequence, which no app can take from MNN
         file = control.convert(graph)
     except OnnxRunError:
         return {"outcome": "invalid"}
