@@ -5,7 +5,7 @@ from math import prod
 
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.ranges import may_be_negative
-from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
+from mobilediag.checks.faults.record import BACKEND, CORRUPTS, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, is_float, output_shape
 from mobilediag.ir.source import Node
@@ -94,6 +94,16 @@ PRELU_ANY_AXIS = _prelu(
     fixed_in="3.4.0",
     example="g (float[1,4,4,4] x, float[1,1,4] Slope) => (y) { y = PRelu (x, Slope) }",
     near_miss={"[1,1,4]": "[4,1,1]"},
+)
+
+PRELU_VECTOR = _prelu(
+    kind="prelu-vector",
+    trigger=OnNode(
+        "PRelu", lambda node: len(input_shape(node)) == 1 and is_constant(node, 1) and prod(input_shape(node, 1)) > 1
+    ),
+    effect=CORRUPTS,
+    example="g (float[13] x, float[13] Slope) => (y) { y = PRelu (x, Slope) }",
+    near_miss={"[13] x": "[2,13] x"},
 )
 
 SINGLE_OPERAND = _unsupported(
