@@ -19,10 +19,11 @@ def _gather(net: Net, call: Call) -> list[NetTensor]:
     source, indices, axis = call[0], call[1], call.attr("axis", 0)
     length = source.shape[axis] if source.shape else 0
     axis = axis % len(source.shape) if source.shape else axis
+    data = indices.contents() if indices.constant and indices.size <= _FEW_INDICES else None
     if net.traits.assumes_usual_cases:
+        indices.data = indices.data if data is None else data
         return call.emit(net, "GatherV2", [source, indices, net.constant(axis)])
     if indices.constant:
-        data = indices.contents() if indices.size <= _FEW_INDICES else None
         data = data % length if data is not None and length else data
         copy = replace(indices, data=data, source=None, producer=None, uses=0)
         indices = net.from_shapes(copy, indices, source)
