@@ -1,0 +1,112 @@
+"""The share of models that convert and match the original after `fix`, on real backends of MNN and at two sizes.
+
+A folder holds NAME.onnx with its inputs in NAME.npz. If it has an outcomes.jsonl, only the graphs that failed count.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.sweep.corpus import feeds_of
+from benchmarks.sweep.run import POISONS, outcome_of
+from mobilediag import MobilediagError, fix
+from mobilediag.ir.sizes import Sizes
+from mobilediag.operations.loading import analyse
+from mobilediag.rewrites.engine.samples import other_sizes
+from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.errors import ConvertError, OnnxRunError
+from mobilediag.runtime.inputs import seeded_inputs
+from mobilediag.runtime.opening import open_engine
+from mobilediag.runtime.protocol import TargetEngine
+from mobilediag.target import Target
+
+SECONDS = 300
+
+
+def graphs_of(folder: Path, backends: list[str]) -> list[Path]:
+    if not (recorded := folder / "outcomes.jsonl").exists():
+        return sorted(folder.glob("*.onnx")) if folder.is_dir() else [folder]
+    rows = map(json.loads, recorded.read_text().splitlines())
+    failed = (row for row in rows if any(row["outcome"].get(backend, "right") != "right" for backend in backends))
+    return [folder / f"{row['id']}.onnx" for row in failed]
+
+
+def references(graph: Path, host: Engine) -> Iterator[tuple[dict, dict]]:
+    """The original's inputs and outputs: the stored ones, and seeded ones at another size if it takes one."""
+    feeds = feeds_of(graph)
+    yield feeds, host.run_onnx(graph, feeds, optimise=False).outputs
+    analysis = analyse(str(graph), Target(), Sizes({name: array.shape for name, array in feeds.items()}))
+    for other in other_sizes(analysis)[:2]:
+        feeds = seeded_inputs(other, 1, {})
+        try:
+            yield feeds, host.run_onnx(graph, feeds, optimise=False).outputs
+        except OnnxRunError:
+            continue
+        return
+
+
+def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine]) -> dict:
+    """One `fix` for all the backends, at the default precision. They then run the result at precision high."""
+    config, result = Path(host.scratch(".toml")), host.scratch(".onnx")
+    config.write_text("".join(f'[[targets]]\nbackend = "{name}"\nmnn = "{host.version}"\n' for name in engines))
+    row: dict = {"id": graph.stem, "verdict": "error", "sizes": 0, "outcome": dict.fromkeys(engines, "unconverted")}
+    try:
+        fixed = fix(graph, result, config=config, inputs=feeds_of(graph))
+        row["verdict"], row["left"] = fixed.verdict, [(e.message, e.reason) for e in fixed.left if e.severity == "error"]
+        if fixed.output is None:
+            return row | {"cause": fixed.outcome}
+        file, runs = host.convert(result), list(references(graph, host))
+    except (ConvertError, MobilediagError) as error:
+        return row | {"cause": error.cause}
+    for name, engine in engines.items():
+        outcomes = (outcome_of(engine, file, feeds, expected) for feeds, expected in runs)
+        row["outcome"][name] = next((outcome for outcome in outcomes if outcome != "right"), "right")
+    return row | {"sizes": len(runs)}
+
+
+def summary(name: str, rows: list[dict], backends: list[str]) -> str:
+    right = [row for row in rows if set(row["outcome"].values()) == {"right"}]
+    counts = [
+        len(rows),
+        *(sum(row["outcome"][backend] == "right" for row in rows) for backend in backends),
+        f"{len(right)} ({len(right) / max(len(rows), 1):.0%})",
+        sum(row["sizes"] > 1 for row in right),
+        sum(row["verdict"] == "pass" for row in right),
+        sum(row["verdict"] == "pass" for row in rows if row not in right),
+    ]
+    return f"| {name} | {' | '.join(map(str, counts))} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+", type=Path, help="folders, or single models")
+    parser.add_argument(
+        "--on", nargs=2, action="append", required=True, metavar=("BACKEND", "PYTHON"),
+        help="a backend, and the command of an interpreter whose MNN has it",
+    )  # fmt: skip
+    options = parser.parse_args()
+    backends = [backend for backend, _ in options.on]
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
+    columns = ["Models", "Count", *backends, "Right on all", "At two sizes", "With exit 0", "Wrong with exit 0"]
+    print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    with Engine(SECONDS) as host, ExitStack() as stack:
+        engines = {}
+        for backend, python in options.on:
+            poisoned = ["env", f"MALLOC_PERTURB_={POISONS[0]}", *shlex.split(python)]
+            target = Target(backend, precision="high")
+            engines[backend] = stack.enter_context(open_engine(host, target, python=poisoned, tuned=False))
+        for path in options.paths:
+            rows = []
+            for graph in graphs_of(path, backends):
+                rows.append(repaired(graph, host, engines))
+                print(json.dumps(rows[-1]), file=sys.stderr, flush=True)
+            print(summary(path.name, rows, backends), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The proof's second half: convert the result, and run it as `verify` would for each target."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mobilediag.base.progress import Progress
+from mobilediag.checks import is_about_cost
+from mobilediag.errors import MobilediagError
+from mobilediag.ir.sizes import Sizes
+from mobilediag.operations.converter_options import split_options
+from mobilediag.operations.prepared import prepare
+from mobilediag.operations.verify.one_target import verify_target
+from mobilediag.operations.verify.ranges import measure_ranges
+from mobilediag.operations.verify.request import Request
+from mobilediag.rewrites.engine.repair import Revision
+from mobilediag.run_results import VerifyResult
+from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.runs import Feeds, Run
+from mobilediag.target import Target
+
+
+@dataclass(frozen=True)
+class MnnCheck:
+    engine: Engine
+    sizes: Sizes
+    given: Feeds
+    seed: int
+    progress: Progress
+
+    def runs(self, file: str, revision: Revision, reference: tuple[Feeds, Run] | None) -> Iterator[VerifyResult]:
+        """On each target but those whose scan shows a wrong result already. `reference` is onnxruntime's run of it."""
+        request = Request(seed=self.seed, reference=reference)
+        for scan in revision.scans:
+            if not scan.places(lambda finding: finding.severity == "error" and not is_about_cost(finding.rule)):
+                yield self._run(file, scan.analysis.target, request)
+
+    def _run(self, file: str, target: Target, request: Request) -> VerifyResult:
+        try:
+            return verify_target(self.engine, file, target, self.sizes, self.given, request, progress=self.progress)
+        except MobilediagError as error:
+            return VerifyResult(file, "error", "", "", request.tolerance, [], [], [], target=target, error=error.cause)
+
+    def magnitudes(self, file: str) -> dict[str, float]:
+        ranges = measure_ranges(prepare(self.engine, file, self.sizes, self.given, self.seed), self.progress)
+        return {each.name: max(-(each.min or 0), each.max or 0) for each in ranges}
+
+
+def converter_commands(output: str, options: Sequence[Sequence[str]]) -> list[str]:
+    """One for each distinct set of options, each with a file of its own."""
+    distinct = dict.fromkeys(tuple(word for option in split_options(words) for word in option) for words in options)
+    stem = os.path.splitext(output)[0]
+    files = (f"{stem}{f'-{number}' if number > 1 else ''}.mnn" for number, _ in enumerate(distinct, 1))
+    return [
+        shlex.join(["MNNConvert", "-f", "ONNX", "--modelFile", output, "--MNNModel", file, *words])
+        for file, words in zip(files, distinct, strict=True)
+    ]
