@@ -57,7 +57,9 @@ def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine]) -> 
     row: dict = {"id": graph.stem, "verdict": "error", "sizes": 0, "outcome": dict.fromkeys(engines, "unconverted")}
     try:
         fixed = fix(graph, result, config=config, inputs=feeds_of(graph))
-        row["verdict"], row["left"] = fixed.verdict, [(e.message, e.reason) for e in fixed.left if e.severity == "error"]
+        row["verdict"] = fixed.verdict
+        row["left"] = [(left.message, left.reason) for left in fixed.left if left.severity == "error"]
+        row["on_mnn"] = [run.error or [problem.message for problem in run.problems] for run in fixed.on_mnn]
         if fixed.output is None:
             return row | {"cause": fixed.outcome}
         file, runs = host.convert(result), list(references(graph, host))

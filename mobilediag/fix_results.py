@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mobilediag.ir.sizes import Shape
-from mobilediag.results import ModelResult, Severity, SourceLine, Suggestion
+from mobilediag.results import ModelResult, Severity, SourceLine, Suggestion, Verdict
+from mobilediag.run_results import VerifyResult
 from mobilediag.target import Target
 
 Outcome = Literal["fixed", "unchanged", "planned", "disproved"]
@@ -78,7 +79,7 @@ class OtherTarget:
 class FixResult:
     path: str
     output: str | None  # None if nothing was written
-    verdict: Literal["pass", "fail"]  # "fail" if errors remain on any target, or the proof failed
+    verdict: Verdict  # "fail" if errors remain on any target or the proof failed, "error" if MNN could not check it
     outcome: Outcome
     before: ModelResult
     after: ModelResult
@@ -89,3 +90,5 @@ class FixResult:
     large_values: list[Check] = field(default_factory=list)  # of new arithmetic, run alone beside the old
     other_targets: list[OtherTarget] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    on_mnn: list[VerifyResult] = field(default_factory=list)  # on each target whose scan shows no wrong result
+    commands: list[str] = field(default_factory=list)  # that convert the result, if it passes

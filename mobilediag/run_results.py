@@ -22,6 +22,7 @@ ProblemKind = Literal[
     "batch-leak",
     "padding-leak",
 ]
+HALF_PROBLEMS = frozenset({"fp16-overflow", "fp16-integers", "fp16-loss"})
 
 
 @dataclass

@@ -6,7 +6,10 @@ from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.fix_results import Check, FixResult, OtherTarget, ProofRun, Rewritten
 from mobilediag.report import wording
+from mobilediag.report.half_sheet import half_claim
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, name, number
+from mobilediag.report.verify_sheet import problem_card
+from mobilediag.run_results import HALF_PROBLEMS, VerifyResult
 from mobilediag.target import BACKENDS, modes_text
 
 _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
@@ -22,6 +25,10 @@ def sheet(result: FixResult) -> Sheet:
     if result.rewrites:
         page.tables += [_rewrites(result.rewrites), _costs(result)]
         page.code += _steps(result.rewrites)
+    page.cards += _mnn_cards(result)
+    if result.commands:
+        page.code.insert(shown := min(len(page.code), 1), ("Convert it with", "\n".join(result.commands)))
+        page.code_in_text = shown + 1
     if result.outcome == "disproved":
         page.tables.insert(0, _checks(_decisive(result)))
     return page
@@ -42,9 +49,36 @@ def _headline(result: FixResult) -> str:
         return f"Would {to_do}.{remain} This was a dry run: nothing was proved or written."
     if result.outcome == "fixed":
         still = f" The result still has {errors}." if remain else ""
-        return f"{done} and wrote {result.output}.{still}"
+        return f"{done} and wrote {result.output}.{still}{_mnn_sentence(result)}"
+    if sentence := _mnn_sentence(result):
+        return f"Nothing was rewritten, and {result.output} is an unchanged copy.{sentence}"
     state = "No rewrite applies to what was found." if result.left else "The model is healthy: nothing to rewrite."
     return f"{state} {result.output} is an unchanged copy." if result.output else state
+
+
+def _mnn_sentence(result: FixResult) -> str:
+    """Empty unless the run on MNN is why the result doesn't pass."""
+    kinds = {problem.kind for run in result.on_mnn for problem in run.problems if problem.severity == "error"}
+    if kinds:
+        return " It needs precision High." if kinds <= HALF_PROBLEMS else " It fails on MNN."
+    return " It could not be checked on MNN." if any(run.error for run in result.on_mnn) else ""
+
+
+def _mnn_cards(result: FixResult) -> list[Card]:
+    """Errors of half precision are among those left, with the reason."""
+    problems = (p for run in result.on_mnn for p in run.problems if p.kind != "known-fault" or p.severity == "error")
+    shown = (each for each in problems if each.kind not in HALF_PROBLEMS or each.severity != "error")
+    return list(map(problem_card, {repr(each): each for each in shown}.values()))
+
+
+def _mnn_text(run: VerifyResult) -> str:
+    target = f"{run.target.label}{modes_text(run.target.changed_modes)}"
+    if run.error:
+        return f"none on MNN for {target}: {run.error}"
+    if run.verdict == "fail":
+        return f"fails on MNN {run.mnn} for {target}"
+    half = f"; {half_claim(run.emulation)}" if run.emulation else ""
+    return f"MNN {run.mnn} converts it and agrees on this machine's CPU, in place of {target}{half}"
 
 
 def _facts(result: FixResult) -> Iterator[tuple[str, str]]:
@@ -60,9 +94,13 @@ def _facts(result: FixResult) -> Iterator[tuple[str, str]]:
         yield "proof", f"{listed(failed, 3)} came out differently on large values"
     elif result.large_values:
         yield "proof", f"the new arithmetic of {counted(len(result.large_values), 'tensor')} holds on large values too"
-    if result.outcome == "fixed" and result.rewrites and not result.proof:
+    yield from (("proof", _mnn_text(run)) for run in result.on_mnn)
+    if unchecked := dict.fromkeys(part for run in result.on_mnn for part in run.unchecked):
+        yield "caveat", f"Not checked: {'; '.join(unchecked)}."
+    if result.output and not (result.proof or result.on_mnn) and (result.rewrites or result.verdict == "pass"):
         yield "proof", "none, as --no-proof asked: the result is unchecked"
-    yield from (("notice", notice) for notice in result.notices)
+    notices = dict.fromkeys((*result.notices, *(notice for run in result.on_mnn for notice in run.notices)))
+    yield from (("notice", notice) for notice in notices)
 
 
 def _proof_text(run: ProofRun) -> str:

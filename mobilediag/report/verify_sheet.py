@@ -87,7 +87,9 @@ def sheet(result: VerifyResult) -> Sheet:
         times = f"onnxruntime {ms_text(result.onnxruntime_ms)} ms, MNN {ms_text(result.mnn_ms)} ms"
         facts.append(("time", f"{times}, one run each; `mobilediag profile` measures properly"))
     facts += input_facts(result.inputs, result.free_axes, result.notices)
-    page = Sheet("verify", result.verdict, result.path, _headline(result), facts, list(map(_card, result.problems)))
+    page = Sheet(
+        "verify", result.verdict, result.path, _headline(result), facts, list(map(problem_card, result.problems))
+    )
     if result.outputs:
         note = (
             "The largest errors. The relative one is on the scale of each part of an output, less what rounding "
@@ -141,7 +143,7 @@ def _headline(result: VerifyResult) -> str:
     return f"{listed(holds)}{warnings}."
 
 
-def _card(problem: Problem) -> Card:
+def problem_card(problem: Problem) -> Card:
     facts = []
     if place := problem.place:
         operands = ", ".join(map(shape_text, place.inputs[:3]))

@@ -26,9 +26,9 @@ def _large(node: Node) -> dict[Value, float]:
     """The node's constants that half precision can't hold, with their magnitudes."""
     found = {}
     for value in filter(None, node.inputs):
-        if value.constant and "float" in value.dtype and (data := value.data) is not None:
-            if np.abs(data[np.isfinite(data)]).max(initial=0) > HALF_MAX:
-                found[value] = float(np.abs(data).max())
+        data = value.data if value.constant and "float" in value.dtype else None
+        if data is not None and np.abs(data[np.isfinite(data)]).max(initial=0) > HALF_MAX:
+            found[value] = float(np.abs(data).max())
     if not found or not np.isfinite(list(found.values())).all():
         raise DeclinedError("")
     return found

@@ -1,7 +1,6 @@
 """`fix`: apply the rewrites, prove the result, and write it."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,19 +9,20 @@ from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, destination, publish, staging
 from mobilediag.base.phrases import listed, shape_text
 from mobilediag.base.progress import Progress, silent
+from mobilediag.checks.precision.constants import RULE as HALF_RULE
 from mobilediag.errors import MobilediagError
-from mobilediag.fix_results import FixResult, Left, OtherTarget, ReleaseCost, Rewritten
+from mobilediag.fix_results import FixResult, Left, OtherTarget, Outcome, ReleaseCost, Rewritten
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.opsets import standard_opset, upgraded
 from mobilediag.formats.onnx.proto import inline_functions
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.formats.onnx.weights import check_data_files, data_files, missing_data_files
-from mobilediag.formats.onnx.writer import write_model
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.configured import configured
-from mobilediag.operations.fix.large_values import large_value_checks
-from mobilediag.operations.fix.proof import Proof
+from mobilediag.operations.fix.half_repair import NEEDS_HIGH, left_in_half
+from mobilediag.operations.fix.on_mnn import MnnCheck, converter_commands
+from mobilediag.operations.fix.proving import INLINED, Proved, Prover, write_result
 from mobilediag.operations.loading import collector_paused, is_mnn
 from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
@@ -36,9 +36,7 @@ from mobilediag.rewrites.engine.opsets import OLDEST_OPSET
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.planner import unsteady_values
 from mobilediag.rewrites.engine.repair import Repair, Revision, Scan, Scanner
-from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.runtime.engine import Engine
-from mobilediag.runtime.runs import Feeds
 from mobilediag.target import ConverterArg
 
 
@@ -64,11 +62,12 @@ def fix(
     timeout: float = defaults.TIMEOUT,
     progress: Progress = silent,
 ) -> FixResult:
-    """Rewrite an ONNX model for the target, and write it to `output` once it is proved to give the same results.
+    """Rewrite an ONNX model for the target, and write it to `output` once it is proved and has run on MNN.
 
     Raises MobilediagError if a file or an option is at fault, or the proof can't be run. A proof that fails is a
-    result. `static` fixes the free axes at their given sizes. `inputs` is a .npz file or a mapping of arrays.
-    `config` is a configuration file, or True for the nearest: it gives the targets and sizes that no argument does.
+    result, and so is a run on MNN that fails or can't be made. `static` fixes the free axes at their given sizes.
+    `inputs` is a .npz file or a mapping of arrays. `config` is a configuration file, or True for the nearest: it gives
+    the targets and sizes that no argument does.
     """
     path = os.fspath(path)
     if is_mnn(path):
@@ -115,24 +114,22 @@ def fix(
         end = Repair(scanner, start, static, progress).run(
             replace(end, model=at_one_size.model, scans=at_one_size.scans, obstacles={})
         )
-    result, proto = _result(before, end, notices), end.model.proto
-    if proto is not original.proto:
-        result.outcome = "planned" if dry_run else "fixed"
     if output is None or dry_run:
-        return result
+        return _result(before, end, notices, "planned")
     with staging(output) as staged:
-        progress("Writing the model")
-        if proto is not original.proto or has_data:
-            write_model(proto, path, staged)
+        if proof:
+            with Engine(timeout) as engine:
+                check = MnnCheck(engine, scanner.sizes, given, seed, progress)
+                proved = Prover(original, Repair(scanner, start, static, progress), check, staged).settled(end)
         else:
-            shutil.copyfile(path, staged)
-        if proof and (end.applied or start is not before):
-            _prove(result, start, end, str(staged), given, static, seed, timeout, progress)
-        if result.outcome != "disproved":
+            progress("Writing the model")
+            write_result(original, end, staged)
+            proved = Proved(end)
+        result = _result(before, proved.revision, notices, "fixed")
+        _add_proof(result, proved)
+        if proved.is_equal:
             publish(staged, output)
-            result.output = result.after.path = output
-            for other in result.other_targets:
-                other.after.path = output
+            _name_output(result, output)
     return result
 
 
@@ -141,7 +138,7 @@ def _prepared(scanner: Scanner, given: Revision) -> tuple[Revision, list[str]]:
     proto, notices = given.model.proto, []
     if proto.functions:
         proto = inline_functions(proto, scanner.path)[0]
-        notices.append("The model's local functions were inlined.")
+        notices.append(INLINED)
     has_work = any(actionable(scan.findings) for scan in given.scans)
     if has_work and standard_opset(proto) < OLDEST_OPSET and (newer := upgraded(proto, OLDEST_OPSET)):
         proto = newer
@@ -175,27 +172,34 @@ def _made_static(proto: "pb.ModelProto", start: Revision, end: Revision, notices
     return pinned(proto, {value.name: value.shape for value in steady}, frozen)
 
 
-def _prove(
-    result: FixResult, start: Revision, end: Revision, staged: str, given: Feeds, static: bool, seed: int,
-    timeout: float, progress: Progress,
-) -> None:  # fmt: skip
-    with Engine(timeout) as engine:
-        proof = Proof(engine, start, end, staged, seed, progress)
-        result.proof = proof.runs(given, None if static else other_sizes(start.analysis))
-        progress("Trying the new arithmetic on large values")
-        result.large_values = list(large_value_checks(engine, end.applied, seed, result.notices))
-    result.notices += proof.notices
-    if not all(
-        check.passed for checks in (result.large_values, *(run.checks for run in result.proof)) for check in checks
-    ):
+def _add_proof(result: FixResult, proved: Proved) -> None:
+    result.proof, result.large_values, result.on_mnn = proved.proof, proved.large_values, proved.on_mnn
+    result.notices += proved.notices
+    result.left += left_in_half(proved.on_mnn, proved.obstacle)
+    verdicts = {result.verdict, *(run.verdict for run in proved.on_mnn)}
+    if not proved.is_equal:
         result.outcome, result.verdict = "disproved", "fail"
+    elif verdicts != {"pass"}:
+        result.verdict = "fail" if "fail" in verdicts else "error"
 
 
-def _result(start: Revision, end: Revision, notices: list[str]) -> FixResult:
+def _name_output(result: FixResult, output: str) -> None:
+    scans = [result.after, *(other.after for other in result.other_targets)]
+    result.output = output
+    for scan in scans:
+        scan.path = output
+    for run in result.on_mnn:
+        run.path = output
+    if result.verdict == "pass":
+        result.commands = converter_commands(output, [scan.target.converter for scan in scans])
+
+
+def _result(start: Revision, end: Revision, notices: list[str], if_changed: Outcome) -> FixResult:
     pairs = list(zip(start.scans, end.scans, strict=True))
     first, *others = (OtherTarget(summarise(*old), summarise(*new)) for old, new in pairs)
     passes = all(scans.after.verdict == "pass" for scans in (first, *others))
-    result = FixResult(first.before.path, None, "pass" if passes else "fail", "unchanged", first.before, first.after)
+    outcome = "unchanged" if end.model.proto is start.model.proto else if_changed
+    result = FixResult(first.before.path, None, "pass" if passes else "fail", outcome, first.before, first.after)
     result.notices, result.left, result.other_targets = notices, _left(end), others
     for finding, place, choice, origin, _ in end.applied:
         result.rewrites.append(
@@ -240,4 +244,5 @@ def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
         for node in finding.nodes:
             by_reason.setdefault(end.obstacles.get((finding.kind, node), usual), []).append(node)
         for reason, nodes in by_reason.items():
+            reason += NEEDS_HIGH if (finding.rule, finding.severity) == (HALF_RULE, "error") else ""
             yield Left(finding.rule, finding.severity, nodes, finding.message, reason)

@@ -1,9 +1,11 @@
 """Repair what only a run in half precision shows: activations that overflow, and sums that lose their terms."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from mobilediag.checks.precision.constants import RULE
+from mobilediag.fix_results import Left
 from mobilediag.ir.half import HALF_MAX
 from mobilediag.ir.source import Node
 from mobilediag.results import Finding
@@ -14,8 +16,9 @@ from mobilediag.rewrites.engine.lookup import find_rewrite
 from mobilediag.rewrites.engine.planner import unsteady_values
 from mobilediag.rewrites.engine.repair import Applied, Repair, Revision
 from mobilediag.rewrites.engine.samples import Samples, other_sizes
-from mobilediag.run_results import Problem, VerifyResult
+from mobilediag.run_results import HALF_PROBLEMS, Problem, VerifyResult
 
+NEEDS_HIGH = ", so the model needs precision High"
 Magnitudes = Callable[[], Mapping[str, float]]  # runs the model for the largest value of each tensor
 
 
@@ -26,7 +29,16 @@ class HalfProblem(NamedTuple):
 
 def half_problems(runs: list[VerifyResult]) -> list[HalfProblem]:
     errors = (HalfProblem(problem, run) for run in runs for problem in run.problems if problem.severity == "error")
-    return [each for each in errors if each.problem.kind.startswith("fp16-")]
+    return [each for each in errors if each.problem.kind in HALF_PROBLEMS]
+
+
+def left_in_half(runs: list[VerifyResult], obstacle: str) -> list[Left]:
+    """What several targets lose alike is given once."""
+    distinct: dict[str, Left] = {}
+    for problem, run in half_problems(runs):
+        left = Left(RULE, "error", list(problem.nodes), f"{problem.message}.", obstacle + NEEDS_HIGH)
+        distinct.setdefault(repr(left), left).targets.append(run.target)
+    return list(distinct.values())
 
 
 def repaired(repair: Repair, revision: Revision, found: HalfProblem, magnitudes: Magnitudes) -> Revision:
@@ -51,13 +63,10 @@ def _choices(
     fits = all(largest.get(value.name, 0) <= HALF_MAX for value in (*node.inputs, *node.outputs) if value)
     if in_steps.takes(node) and fits and node.outputs[0] not in unsteady_values(model):
         samples = Samples(model, [] if repair.static else other_sizes(revision.analysis))
-        try:
+        with suppress(DeclinedError):  # a short sum overflows only through its terms, which a scale shrinks
             yield Choice(in_steps.name, in_steps.drafted(samples, node), 0)
-        except DeclinedError:
-            pass  # a short sum overflows only through its terms, which a scale shrinks
     if problem.kind == "fp16-overflow":
         op = next((op for op in revision.analysis.graph.ops if node.name in op.nodes), None)
         # A fused normalisation squares in floats, so only the other ops' inner tensors count.
         fused = [model.nodes[name] for name in op.nodes] if op and op.type != "LayerNorm" else []
-        seed = model.nodes[op.nodes[0]] if op and op.type == "LayerNorm" else node
-        yield Choice(rescale.NAME, rescale.rescaled(Samples(model), seed, fused, largest), 0)
+        yield Choice(rescale.NAME, rescale.rescaled(Samples(model), node, fused, largest), 0)

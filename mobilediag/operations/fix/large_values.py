@@ -40,6 +40,8 @@ def large_value_checks(engine: Engine, applied: list[Applied], seed: int, notice
     seen: set[Hashable] = set()
     for item in applied:
         draft = item.choice.draft
+        if draft.altered:  # only the whole model gives the same values
+            continue
         kind = tuple((op.op_type, repr(op.attrs)) for op in draft.ops if op.op_type not in MOVEMENT)
         key = (item.origin.op_type, draft.node.outputs[0].dtype, kind)
         if draft.node not in draft.samples.model.graph.nodes and (whole := form(draft)) not in seen:

@@ -16,7 +16,7 @@ from mobilediag.rewrites.engine.repair import Revision
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.inputs import seeded_inputs
-from mobilediag.runtime.runs import Array, Feeds
+from mobilediag.runtime.runs import Array, Feeds, Run
 
 # Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
 TOLERANCE = 1e-5
@@ -34,6 +34,7 @@ class Proof:
     ) -> None:
         self.engine, self.model, self.result, self.seed, self.progress = engine, start.model, result, seed, progress
         self.notices: list[str] = []
+        self.reference: tuple[Feeds, Run] | None = None  # the result's first run, against which MNN is held
         # onnxruntime computes half precision in single, and rounds where a tensor is moved, so any rewrite shows.
         self._halves = any(value.dtype in _HALVES for item in end.applied for value in item.origin.outputs)
         rounded = {item.origin for item in end.applied} if self._halves else end.rounded
@@ -51,6 +52,7 @@ class Proof:
     def _rewritten_tensors(self, end: Revision) -> Iterator[str]:
         made = {value.name for node in end.model.graph.nodes if node.live for value in node.outputs}
         made &= {value.name for node in self.model.graph.nodes for value in node.outputs}
+        made -= {value.name for item in end.applied for value in item.choice.draft.altered}
         results = {v.name: v for item in end.applied for v in item.choice.draft.results.values() if v.name in made}
         room = _MOST_INNER_ELEMENTS
         for name, value in list(results.items())[:_MOST_INNER]:
@@ -102,7 +104,8 @@ class Proof:
         self.progress(f"Proving the result on {listed([shape_text(shape) for shape in shapes.values()], 3)}")
         wanted = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
         try:
-            got = self.engine.run_onnx(self.result, feeds, self._inner, optimise=False).outputs
+            run = self.engine.run_onnx(self.result, feeds, self._inner, optimise=False)
+            got, self.reference = run.outputs, self.reference or (feeds, run)
         except OnnxRunError as error:
             if error.failure == "hung":
                 raise

@@ -144,8 +144,12 @@ def _without_randomness(prepared: PreparedModel, seed: int, can_cut: bool) -> Pr
     return replace(prepare(prepared.engine, subgraph.file, Sizes(), subgraph.feeds, seed), notices=prepared.notices)
 
 
-def _reference(prepared: PreparedModel, feeds: Feeds) -> Run:
-    run = prepared.engine.run_onnx(prepared.file, feeds, optimise=False)
+def _reference(prepared: PreparedModel, feeds: Feeds, known: tuple[Feeds, Run] | None = None) -> Run:
+    if known and known[0].keys() == feeds.keys() and all(np.array_equal(known[0][n], feeds[n]) for n in feeds):
+        names = (value.name for value in prepared.source.graph.outputs)
+        run = replace(known[1], outputs={name: known[1].outputs[name] for name in names})
+    else:
+        run = prepared.engine.run_onnx(prepared.file, feeds, optimise=False)
     for name, array in run.outputs.items():
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
             raise MobilediagError(f"output {name!r} is not a tensor of numbers, so it can't be compared", prepared.path)
@@ -155,7 +159,7 @@ def _reference(prepared: PreparedModel, feeds: Feeds) -> Run:
 def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, result: VerifyResult) -> None:
     trial, target = blamer.trial, result.target
     trial.progress("Running onnxruntime")
-    expected = _reference(prepared, prepared.feeds)
+    expected = _reference(prepared, prepared.feeds, request.reference)
     response = check_agreement(prepared, trial, expected.outputs, request.seed)
     prepared, attempt = response.prepared, response.attempt
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs

@@ -9,6 +9,7 @@ from mobilediag.base import defaults
 from mobilediag.base.files import PathArg
 from mobilediag.errors import MobilediagError
 from mobilediag.gate.config import Ignore
+from mobilediag.runtime.runs import Feeds, Run
 
 _MOST_ROWS, _MOST_PADDING = 1024, 1 << 20
 
@@ -30,6 +31,7 @@ class Request:
     pad_by: int = defaults.PAD_BY
     pad_value: float | None = None
     ignores: Sequence[Ignore] = ()  # they accept what only a scan knows of, never what a run shows
+    reference: tuple[Feeds, Run] | None = None  # a run of onnxruntime on this model, to use if the inputs are these
 
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < math.inf:

@@ -71,6 +71,7 @@ class Draft:
         self.covers = [node]  # the nodes that it replaces or reads through
         self.summary = ""
         self.exact = True  # it only moves data
+        self.altered: set[Value] = set()  # inner tensors that it gives other values, which later nodes make up for
         self.views: dict[Value, View] = {}  # tensors that are read from an op and no longer from the model
         self._reshapes: dict[tuple[int, Dims], Ref] = {}
 

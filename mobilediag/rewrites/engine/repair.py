@@ -150,9 +150,9 @@ class Repair:
                     revision.obstacles[finding.kind, place.node] = obstacle
                 elif node and choice and taken.isdisjoint(choice.draft.covers):
                     taken.update(choice.draft.covers)
-                    yield Applied(finding, place, choice, self._origin(revision, node), target)
+                    yield Applied(finding, place, choice, self.origin(revision, node), target)
 
-    def _origin(self, revision: Revision, node: Node) -> Node:
+    def origin(self, revision: Revision, node: Node) -> Node:
         return revision.origins.get(node.outputs[0].name) or self.start.model.nodes.get(node.name, node)
 
     def _round(self, revision: Revision, proposals: list[Applied]) -> Revision:
@@ -161,7 +161,7 @@ class Repair:
         while batches and self._setbacks < _MOST_SETBACKS:
             batch = batches.pop()
             self.progress(f"Scanning the model with {counted(len(revision.applied) + len(batch), 'rewrite')}")
-            after = self._applied(revision, batch)
+            after = self.applied(revision, batch)
             if after and (better := self._followed_up(revision, after, batch)):
                 return better
             self._setbacks += 1
@@ -182,20 +182,20 @@ class Repair:
             if after.improves_on(before, self._costed) or not origins:
                 break
             cures = [i for i in self._proposals(after) if i.origin in origins and not is_about_cost(i.finding.rule)]
-            if not cures or not (later := self._applied(after, cures)):
+            if not cures or not (later := self.applied(after, cures)):
                 return None
             after = later
         return after if after.improves_on(before, self._costed) else None
 
-    def _applied(self, revision: Revision, batch: list[Applied]) -> Revision | None:
+    def applied(self, revision: Revision, batch: list[Applied]) -> Revision | None:
         drafts = [item.choice.draft for item in batch]
         proto, owners = edited(revision.model, drafts)
         try:
             after = self.scanner.scan(proto)
         except MobilediagError:
             return None
-        after.origins = revision.origins | {name: self._origin(revision, node) for name, node in owners.items()}
+        after.origins = revision.origins | {name: self.origin(revision, node) for name, node in owners.items()}
         after.applied = revision.applied + batch
         owners_of_rounded = (op.owner for draft in drafts if not draft.exact for op in draft.ops)
-        after.rounded = revision.rounded | {self._origin(revision, node) for node in owners_of_rounded}
+        after.rounded = revision.rounded | {self.origin(revision, node) for node in owners_of_rounded}
         return after

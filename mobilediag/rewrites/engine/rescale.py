@@ -4,13 +4,13 @@ The scale enters through the weights that make them, and leaves through those th
 Each tensor of the result holds its old values times the scale to some power, which is 0 for most of them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from math import ceil, log2, prod
 
 import numpy as np
 
 from mobilediag.formats.onnx.fold import SHAPE_READERS
-from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX
+from mobilediag.ir.half import HALF_MAX
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, View
@@ -20,20 +20,23 @@ from mobilediag.rewrites.engine.tensors import constant, tensor
 
 NAME = "rescale"
 _HEADROOM = 4  # other inputs reach further than the measured ones
+_MASKED = 1e30  # a tensor that reaches this holds a mask, which may well turn infinite
 _LEAST_SHIFT, _MOST_SHIFT = 2, 12
 _MOST_COPIED = 16  # elements of a constant that is scaled here; the converter folds the others' Mul
 # The operands that must all have the result's scale.
-_FIRST, _ALL = slice(1), slice(None)
 _ALIKE = dict.fromkeys(
     (
         *MOVEMENT, "Cast", "Relu", "LeakyRelu", "PRelu", "Neg", "Abs", "Gather", "GatherElements", "GatherND", "CumSum",
         "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "Resize", "GridSample", "Trilu", "Dropout",
         "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2",
     ),
-    _FIRST,
-) | dict.fromkeys(("Add", "Sub", "Sum", "Mean", "Max", "Min", "Concat", "Clip", "Pad"), _ALL) | {"Where": slice(1, 3)}  # fmt: skip
+    slice(1),
+)  # fmt: skip
+_ALIKE |= dict.fromkeys(("Add", "Sub", "Sum", "Mean", "Max", "Min", "Concat", "Clip", "Pad"), slice(None))
+_ALIKE["Where"] = slice(1, 3)
 _PRODUCTS = frozenset({"MatMul", "Gemm", "Conv", "ConvTranspose", "Mul", "Einsum"})  # a third operand is a bias
 _NORMS = frozenset({"LayerNormalization", "InstanceNormalization", "GroupNormalization", "RMSNormalization"})
+_MEANS = frozenset({"ReduceMean", "GlobalAveragePool"})
 _BLIND = SHAPE_READERS | {"ArgMax", "ArgMin", "Sign", "IsNaN", "IsInf"}
 
 
@@ -95,19 +98,26 @@ def _has_weights(value: Value) -> bool:
 
 
 class _Scaling:
-    def __init__(self, draft: Draft, wanted: set[Value], largest: Mapping[str, float], scale: float) -> None:
-        self.draft, self.wanted, self.largest, self.scale = draft, wanted, largest, scale
+    def __init__(
+        self, samples: Samples, node: Node, seeds: list[Value], largest: Mapping[str, float], scale: float
+    ) -> None:
+        self.draft = Draft(samples, node, any_shape=True)
+        self.seeds, self.wanted, self.largest, self.scale = seeds, _joined(seeds), largest, scale
         self.powers: dict[Value, float] = {}
+        self.inner: dict[Value, float] = {}  # of the outputs, before they get their scale back
         self._copies: dict[tuple[Value, float], View] = {}
+        for each in samples.model.graph.nodes:
+            if each.live:
+                self._visit(each)
 
     def power(self, value: Value | None) -> float:
         return self.powers.get(value, 0) if value else 0
 
-    def visit(self, node: Node) -> None:
+    def _visit(self, node: Node) -> None:
         inside = (value for body in node.bodies for inner in body.walk() for value in inner.inputs)
         if any(map(self.power, inside)):
             raise DeclinedError(f"the body of {node.name} reads the values")
-        if not any(map(self.power, node.inputs)) and self.wanted.isdisjoint(node.outputs):
+        if not any(map(self.power, node.inputs)) and not any(v in self.wanted or v in self.seeds for v in node.outputs):
             return
         self.draft.node = node
         needed, attrs, power = self._plan(node)
@@ -116,9 +126,10 @@ class _Scaling:
         if needed or attrs or restores:
             if node.domain or node.bodies or any(map(self.draft.is_used, range(1, len(node.outputs)))):
                 raise DeclinedError(f"{node.name} can't take a scale")
-            inputs = [v and self._at(v, needed.get(i, self.power(v))) for i, v in enumerate(node.inputs)]
+            inputs = [self._at(v, needed.get(i, self.power(v))) if v else None for i, v in enumerate(node.inputs)]
             result = self.draft.add(node.op_type, inputs, fixed(*node.outputs[0].shape or ()), node.attrs | attrs)
             if restores:
+                self.inner[node.outputs[0]] = power
                 result, power = self._rescaled(result, node.outputs[0], power, 0), 0
             self.draft.set_output(result, here=True)
         self.powers |= {value: power for value in node.outputs if power and _is_float(value)}
@@ -127,9 +138,12 @@ class _Scaling:
         """The powers that its operands need, by position; its new attributes; and the power of its result."""
         powers, wanted = [self.power(value) for value in node.inputs], float(node.outputs[0] in self.wanted)
         op_type = "" if node.domain else node.op_type
+        is_seed = node.outputs[0] in self.seeds
+        if _is_square(node) and is_seed and not powers[0]:
+            return {0: 1, 1: 1} if op_type == "Mul" else {0: 1}, {}, _exponent(node) or 2
         if operands := _alike(node):
             power = max((self.power(value) for value in operands if self.power(value)), default=0)
-            if len(operands) > 1:  # a lone operand is left, since it may be an input or a table of embeddings
+            if len(operands) > 1 or is_seed:  # else a lone one is left: it may be a whole table of embeddings
                 power = power or wanted
             return {i: power for i, value in enumerate(node.inputs) if value in operands}, {}, power
         if factors := _factors(node):
@@ -141,7 +155,8 @@ class _Scaling:
         if op_type == "Div" and _is_float(node.outputs[0]):
             if (divisor := node.input(1)) and divisor.constant:
                 return {1: powers[0] - wanted}, {}, wanted
-            return {}, {}, powers[0] - powers[1]
+            numerator = powers[0] or powers[1]
+            return {0: numerator}, {}, numerator - powers[1]
         if (exponent := _exponent(node)) is not None:
             return {}, {}, powers[0] * exponent
         if op_type in _NORMS and not any(map(self.draft.is_used, range(1, len(node.outputs)))):
@@ -169,28 +184,38 @@ class _Scaling:
         return self.draft.apply("Mul", view, constant(self.draft, self.scale ** (wanted - power), value.dtype).view)
 
 
-def _shifts(seeds: list[Value], wanted: set[Value], largest: Mapping[str, float]) -> Iterator[float]:
-    for value in {*seeds, *wanted}:
-        if size := largest.get(value.name, 0):
-            yield log2(size * _HEADROOM / HALF_MAX) / (1 if value in wanted else 2)
+def _reach(value: Value, largest: Mapping[str, float]) -> tuple[float, int]:
+    """How large its op's running total gets, and to which power that holds the result's scale."""
+    size, node = largest.get(value.name, 0), value.producer
+    if node and node.op_type in _MEANS and (source := node.input(0)):
+        return size * prod(source.shape or ()) / max(prod(value.shape or ()), 1), 1
+    return (size**2, 2) if node and node.op_type == "ReduceL2" else (size, 1)
+
+
+def _shift(seeds: list[Value], powers: Mapping[Value, float], largest: Mapping[str, float]) -> int:
+    """Other squares don't count: the converter fuses them into a normalisation, which computes in floats."""
+    means = (node.outputs[0] for seed in seeds for node in seed.consumers if node.op_type in _MEANS)
+    sizes = {value: (largest.get(value.name, 0), 1) for value, power in powers.items() if power == 1}
+    sizes |= {value: _reach(value, largest) for value in (*seeds, *means) if value in powers}
+    needed = (log2(size * _HEADROOM / HALF_MAX) / (times * powers[v]) for v, (size, times) in sizes.items() if size)
+    return max(ceil(max(needed, default=0)), _LEAST_SHIFT)
 
 
 def rescaled(samples: Samples, node: Node, fused: Iterable[Node], largest: Mapping[str, float]) -> Draft:
     """`node` overflows, or one that is `fused` with it. `largest` has the tensors' magnitudes. Raises DeclinedError."""
-    largest = {name: size for name, size in largest.items() if size < HALF_MASK_FILL**3}  # the rest hold masks
+    largest = {name: size for name, size in largest.items() if size < _MASKED}
     around = [*node.outputs, *filter(None, node.inputs), *(value for each in fused for value in each.outputs)]
     seeds = [value for value in around if largest.get(value.name, 0) > HALF_MAX] or node.outputs[:1]
-    wanted = _joined(seeds)
-    shift = max(ceil(max(_shifts(seeds, wanted, largest), default=0)), _LEAST_SHIFT)
-    if shift > _MOST_SHIFT:
-        raise DeclinedError("a scale that small would lose the small values")
-    draft = Draft(samples, node, any_shape=True)
-    scaling = _Scaling(draft, wanted, largest, 2.0**-shift)
-    for each in samples.model.graph.nodes:
-        if each.live:
-            scaling.visit(each)
-    if not all(scaling.power(value) > 0 for value in seeds):
+    for value in (each for each in seeds if each in samples.outputs or not each.producer):
+        if (size := largest.get(value.name, 0)) > HALF_MAX:
+            raise DeclinedError(f"{value.name!r} reaches {size:.3g}, and an input or an output must keep its scale")
+    plan = _Scaling(samples, node, seeds, {}, 1)  # the powers are the same at any scale
+    powers = plan.powers | plan.inner
+    if not all(powers.get(value, 0) > 0 for value in seeds):
         raise DeclinedError("no weights or normalisation nearby can take a scale")
-    draft.node, draft.altered, draft.exact = node, set(scaling.powers), False
+    if (shift := _shift(seeds, powers, largest)) > _MOST_SHIFT:
+        raise DeclinedError("a scale that brought them into range would lose the small values")
+    draft = _Scaling(samples, node, seeds, largest, 2.0**-shift).draft
+    draft.node, draft.altered, draft.exact = node, set(plan.powers), False
     draft.summary = f"Divide the values by {2**shift:,} where they are made, and undo that where they are read."
     return draft

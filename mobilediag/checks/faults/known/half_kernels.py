@@ -3,7 +3,6 @@
 from mobilediag.checks.faults.record import BACKEND, ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
-from mobilediag.results import Suggestion
 
 
 def _is_unaligned(kernel: Kernel) -> Detail:
@@ -16,10 +15,7 @@ HALF_GRID_CORNERS = Fault(
     rule="cpu-kernel",
     message="In half precision, the CPU's GridSample aligns the corners even when told not to.",
     trigger=OnKernel("GridSample", _is_unaligned),
-    remedy=Suggestion(
-        "Set align_corners=1 and multiply each coordinate of the grid by size / (size - 1), which is the same unless "
-        "the padding reflects; or run at Precision_Normal."
-    ),
+    remedy="align-corners",
     backends=("cpu",),
     precisions=("low",),
     since="3.0.1",

@@ -1,0 +1,111 @@
+"""Write a result and prove it, in onnxruntime and then on MNN. What half precision loses there is repaired."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from mobilediag.base.files import data_path
+from mobilediag.errors import MobilediagError
+from mobilediag.fix_results import Check, ProofRun
+from mobilediag.formats.onnx.proto import inline_functions
+from mobilediag.formats.onnx.weights import data_files
+from mobilediag.formats.onnx.writer import write_model
+from mobilediag.ir.source import SourceModel
+from mobilediag.operations.fix.half_repair import half_problems, repaired
+from mobilediag.operations.fix.large_values import large_value_checks
+from mobilediag.operations.fix.on_mnn import MnnCheck
+from mobilediag.operations.fix.proof import Proof
+from mobilediag.rewrites.engine.dims import DeclinedError
+from mobilediag.rewrites.engine.repair import Repair, Revision
+from mobilediag.rewrites.engine.samples import other_sizes
+from mobilediag.run_results import VerifyResult
+
+INLINED = "The model's local functions were inlined."
+_MOST_REPAIRS, _MOST_AT_ONE_NODE = 16, 2
+_CLOSED_ROWS = (
+    "A row that two masks close together gets other weights with a finite mask. "
+    "If --inputs has left padding, or a sequence of nothing but padding, try without."
+)
+
+
+@dataclass
+class Proved:
+    revision: Revision
+    proof: list[ProofRun] = field(default_factory=list)
+    large_values: list[Check] = field(default_factory=list)
+    on_mnn: list[VerifyResult] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    obstacle: str = ""  # why what half precision loses was left
+
+    @property
+    def is_equal(self) -> bool:
+        groups = (self.large_values, *(run.checks for run in self.proof))
+        return all(check.passed for checks in groups for check in checks)
+
+
+def write_result(original: SourceModel, revision: Revision, staged: Path) -> None:
+    data_path(staged).unlink(missing_ok=True)
+    if revision.model.proto is not original.proto or data_files(original.proto, original.path):
+        write_model(revision.model.proto, original.path, staged)
+    else:
+        shutil.copyfile(original.path, staged)
+
+
+@dataclass
+class Prover:
+    original: SourceModel
+    repair: Repair
+    check: MnnCheck
+    staged: Path
+
+    def settled(self, end: Revision) -> Proved:
+        """Leaves the model that it returns in the staged file. Repairs that don't add up to a pass are dropped."""
+        first = self._proved(end)
+        if not half_problems(first.on_mnn):
+            return first
+        try:
+            return self._repaired(first)
+        except (DeclinedError, MobilediagError) as error:
+            write_result(self.original, end, self.staged)
+            return replace(first, obstacle=error.cause if isinstance(error, MobilediagError) else str(error))
+
+    def _proved(self, revision: Revision) -> Proved:
+        check, start, file = self.check, self.repair.start, str(self.staged)
+        check.progress("Writing the model")
+        write_result(self.original, revision, self.staged)
+        proved, reference = Proved(revision), None
+        if revision.applied or start.model is not self.original:
+            proof = Proof(check.engine, start, revision, file, check.seed, check.progress)
+            proved.proof = proof.runs(check.given, None if self.repair.static else other_sizes(start.analysis))
+            check.progress("Trying the new arithmetic on large values")
+            proved.large_values = list(large_value_checks(check.engine, revision.applied, check.seed, proved.notices))
+            proved.notices += proof.notices
+            reference = proof.reference
+        if proved.is_equal:
+            proved.on_mnn = list(check.runs(file, revision, reference))
+        elif check.given and any(item.choice.rewrite == "finite-mask" for item in revision.applied):
+            proved.notices.append(_CLOSED_ROWS)
+        return proved
+
+    def _repaired(self, first: Proved) -> Proved:
+        proved, revision, notices, tries = first, first.revision, [], Counter[str]()
+        if revision.model.proto.functions:
+            revision = self.repair.scanner.scan(inline_functions(revision.model.proto, self.original.path)[0])
+            self.repair.start, notices = revision, [INLINED]
+            write_result(self.original, revision, self.staged)
+        while found := half_problems(proved.on_mnn):
+            tries.update(found[0].problem.nodes[:1])
+            if tries.total() > _MOST_REPAIRS or max(tries.values(), default=0) > _MOST_AT_ONE_NODE:
+                raise DeclinedError("the values are lost after a rewrite too")
+            revision = repaired(self.repair, revision, found[0], partial(self.check.magnitudes, str(self.staged)))
+            if not (proved := self._proved(revision)).is_equal:
+                raise DeclinedError("its rewrite would change the results")
+        if _passes(proved) <= _passes(first):
+            raise DeclinedError("its rewrite fails on MNN in another way")
+        return replace(proved, notices=notices + proved.notices)
+
+
+def _passes(proved: Proved) -> int:
+    return sum(run.verdict == "pass" for run in proved.on_mnn)

@@ -1,0 +1,73 @@
+"""`fix` passes only what has run right on MNN, and then says how to convert it."""
+
+import json
+import os
+import shlex
+
+import pytest
+
+import mobilediag
+from mobilediag.runtime.engine import Engine
+from testkit.fix_trials import fixed
+from testkit.rewrite_cases import built
+from testkit.support import run_cli, save
+
+GUARDED = "g (float[n,8] x) => (float[n,8] y) { b = IsNaN (x) t = Tanh (x) y = Where (b, x, t) }"
+
+
+@pytest.fixture
+def model(tmp_path):
+    return save(tmp_path, GUARDED)
+
+
+def test_every_target_is_run_and_each_set_of_options_gets_a_command(tmp_path, model):
+    config = tmp_path / "mobilediag.toml"
+    config.write_text('targets = [{backend = "metal"}, {backend = "cpu"}, {backend = "vulkan", converter = "--fp16"}]')
+    result = mobilediag.fix(model, output := str(tmp_path / "my model.onnx"), config=config)
+    assert [(run.target.backend, run.verdict, run.path) for run in result.on_mnn] == [
+        (backend, "pass", output) for backend in ("metal", "cpu", "vulkan")
+    ]
+    start = ["MNNConvert", "-f", "ONNX", "--modelFile", output, "--MNNModel"]
+    assert list(map(shlex.split, result.commands)) == [
+        [*start, str(tmp_path / "my model.mnn")],
+        [*start, str(tmp_path / "my model-2.mnn"), "--fp16"],
+    ]
+
+
+def test_every_report_gives_the_command_and_no_scratch_path(tmp_path, model):
+    command = "MNNConvert -f ONNX --modelFile out.onnx --MNNModel out.mnn"
+    text = run_cli("fix", "model.onnx", "-o", "out.onnx", "--html", "r.html", cwd=tmp_path)
+    data = run_cli("fix", "model.onnx", "-o", "out.onnx", "--format", "json", cwd=tmp_path).stdout
+    assert (text.returncode, json.loads(data)["commands"]) == (0, [command])
+    assert command in text.stdout
+    assert "out.mnn" in (tmp_path / "r.html").read_text()
+    assert ".mobilediag-" not in data
+
+
+def test_a_result_that_fails_on_mnn_is_kept_and_is_no_pass(tmp_path):
+    model = built("float[8,64] x", "b = IsNaN (x) t = MatMul (x, w[64,64]) y = Where (b, x, t)", 17)
+    result, _, _ = fixed(model, tmp_path, proof=True, converter="--weightQuantBits 2")
+    assert (result.verdict, result.outcome, result.commands) == ("fail", "fixed", [])
+    assert (tmp_path / "fixed.onnx").exists()
+
+
+def test_without_mnn_the_proved_result_is_kept_and_is_no_pass(tmp_path, model):
+    (tmp_path / "hidden").mkdir()
+    (tmp_path / "hidden" / "MNN.py").write_text("raise ImportError('not installed')")
+    done = run_cli("fix", model, "-o", tmp_path / "out.onnx", env=os.environ | {"PYTHONPATH": str(tmp_path / "hidden")})
+    assert (done.returncode, "could not be checked on MNN" in " ".join(done.stdout.split())) == (2, True)
+    assert "MNNConvert" not in done.stdout
+    assert mobilediag.verify(tmp_path / "out.onnx").verdict == "pass"
+
+
+def test_mnn_is_held_to_the_run_that_proved_the_result(tmp_path, model, monkeypatch):
+    fed, run_onnx = [], Engine.run_onnx
+
+    def recorded(engine, path, feeds, *arguments, **options):
+        fed.append((str(path), [array.tobytes() for array in feeds.values()]))
+        return run_onnx(engine, path, feeds, *arguments, **options)
+
+    monkeypatch.setattr(Engine, "run_onnx", recorded)
+    assert mobilediag.fix(model, tmp_path / "out.onnx").verdict == "pass"
+    on_result = [feeds for path, feeds in fed if path.endswith("out.onnx")]
+    assert on_result.count(on_result[0]) == 1
