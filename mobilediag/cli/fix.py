@@ -32,9 +32,9 @@ def command(
     html: options.Html = None,
     timeout: options.Timeout = defaults.TIMEOUT,
 ) -> None:
-    """Rewrite what MNN runs slowly or wrongly, prove that the outputs stay the same, and run it on MNN.
+    """Rewrite what MNN runs slowly or wrongly, and prove that the outputs stay the same.
 
-    Exit status: 0 the result runs right on MNN, 1 errors remain or the proof failed, 2 the tool could not do its job.
+    Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
     from mobilediag.gate.config_search import load_config
 
@@ -48,4 +48,4 @@ def command(
             timeout=timeout, progress=progress,
         )  # fmt: skip
     running.report("fix", result, output_format, html)
-    raise typer.Exit(options.EXIT_STATUS[result.verdict])
+    raise typer.Exit(int(result.verdict == "fail"))

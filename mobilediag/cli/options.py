@@ -21,8 +21,6 @@ def _choices(names: Iterable[str]) -> str:
     return f"{default} (the default), {', '.join(others)}."
 
 
-EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}  # by verdict
-
 _BACKEND_NAMES = [" or ".join([name, *ALL_BACKENDS[name].aliases]) for name in BACKENDS]
 Backend = Annotated[str | None, typer.Option(metavar="NAME", help=_choices(_BACKEND_NAMES))]
 Release = Annotated[

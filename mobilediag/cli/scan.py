@@ -15,6 +15,7 @@ from mobilediag.cli import options
 from mobilediag.cli.report_files import report_path
 from mobilediag.results import ScanRun
 
+_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
 _MOST_JOBS = 8  # by default: each holds a whole model
 
 
@@ -95,7 +96,7 @@ def command(
         _show(run, output_format, matrix, quiet, verbose)
     if output_format is Format.text and not quiet:
         options.show("".join(f"Wrote {printable(path)}\n" for path in files.values()))
-    raise typer.Exit(options.EXIT_STATUS[run.verdict])
+    raise typer.Exit(_EXIT_STATUS[run.verdict])
 
 
 def _show(run: ScanRun, output_format: Format, matrix: bool, quiet: bool, verbose: bool) -> None:

@@ -12,6 +12,8 @@ from mobilediag.cli import options, running
 from mobilediag.cli.report_files import report_path
 from mobilediag.run_results import VerifyRun
 
+_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
+
 
 def command(
     models: Annotated[
@@ -86,7 +88,7 @@ def command(
                 write_text(html, as_html(run_sheet(run)))
         finally:
             options.show(_json(run, one_model) if output_format is running.Format.json else _text(run))
-    raise typer.Exit(options.EXIT_STATUS[run.verdict])
+    raise typer.Exit(_EXIT_STATUS[run.verdict])
 
 
 def _names_one_model(arguments: list[str], run: VerifyRun) -> bool:

@@ -205,7 +205,8 @@ def rescaled(samples: Samples, node: Node, fused: Iterable[Node], largest: Mappi
     """`node` overflows, or one that is `fused` with it. `largest` has the tensors' magnitudes. Raises DeclinedError."""
     largest = {name: size for name, size in largest.items() if size < _MASKED}
     around = [*node.outputs, *filter(None, node.inputs), *(value for each in fused for value in each.outputs)]
-    seeds = [value for value in around if largest.get(value.name, 0) > HALF_MAX] or node.outputs[:1]
+    seeds = [value for value in around if largest.get(value.name, 0) > HALF_MAX]
+    seeds = seeds or [value for value in around if _reach(value, largest)[0] > HALF_MAX] or node.outputs[:1]
     for value in (each for each in seeds if each in samples.outputs or not each.producer):
         if (size := largest.get(value.name, 0)) > HALF_MAX:
             raise DeclinedError(f"{value.name!r} reaches {size:.3g}, and an input or an output must keep its scale")
