@@ -9,7 +9,6 @@ from mobilediag.base.progress import Progress
 from mobilediag.checks import is_about_cost
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
-from mobilediag.operations.converter_options import split_options
 from mobilediag.operations.prepared import prepare
 from mobilediag.operations.verify.one_target import verify_target
 from mobilediag.operations.verify.ranges import measure_ranges
@@ -19,6 +18,7 @@ from mobilediag.run_results import VerifyResult
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds, Run
 from mobilediag.target import Target
+from mobilediag.target.converter import split_options
 
 
 @dataclass(frozen=True)
