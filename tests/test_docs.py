@@ -5,9 +5,8 @@ import shlex
 import shutil
 
 import pytest
-import typer
 
-from mobilediag.cli import COMMANDS, build_app
+from mobilediag.cli import COMMANDS, app
 from testkit.support import ROOT, SAMPLES, run_cli
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -65,6 +64,6 @@ def test_every_option_is_documented(name):
         "chain": ["verify", "profile", "chain"],
     }
     page = "".join((ROOT / "docs" / f"{each}.md").read_text(encoding="utf-8") for each in pages.get(name, [name]))
-    parameters = typer.main.get_command(build_app([name])).commands[name].params
+    parameters = app.get_command(None, name).params
     options = [parameter.opts for parameter in parameters if parameter.opts[0].startswith("-")]
     assert [spellings for spellings in options if not any(spelling in page for spelling in spellings)] == []

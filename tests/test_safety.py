@@ -54,7 +54,7 @@ def test_no_network_and_no_other_program(tmp_path, name):
 def test_help_imports_no_runtime(arguments):
     run = run_cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"\| +(\w+)", run.stderr))
-    assert (run.returncode, "typer" in imported) == (0, True)
+    assert (run.returncode, "click" in imported) == (0, True)
     assert imported.isdisjoint({"onnx", "onnxruntime", "MNN", "numpy"})
 
 

@@ -5,11 +5,11 @@ import gc
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import NoReturn
 
-import typer
+import click
 
-from mobilediag.cli.options import show, show_error
+from mobilediag.cli.options import discard, show_error
 from mobilediag.cli.report_files import stale_reports_removed
 from mobilediag.cli.signals import interrupt_on_signals
 from mobilediag.errors import MobilediagError, faults_reported
@@ -18,30 +18,27 @@ from mobilediag.formats.onnx.partial_import import allow_partial_onnx
 COMMANDS = ("scan", "fix", "verify", "profile", "chain", "diff", "rules", "explain")
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+class _Commands(click.Group):
+    """Imports only the command that runs."""
 
-        show(f"mobilediag {version('mobilediag')}\n")
-        raise typer.Exit
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        command.short_help = (command.help or "").splitlines()[0]
+        return command
 
 
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
+@click.group(cls=_Commands, context_settings={"max_content_width": 120})
+@click.version_option(package_name="mobilediag", message="mobilediag %(version)s", help="Show the version.")
+def app() -> None:
     """Predict how MNN lowers a model, name the node to blame, and rewrite it.
 
     Exit status: 0 passed, 1 an error was found, 2 the tool could not do its job.
     """
-
-
-def build_app(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_root)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        command = import_module(f"{__name__}.{name}").command
-        app.command(name, short_help=command.__doc__.splitlines()[0])(command)
-    return app
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -64,14 +61,18 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(130)
 
 
-def _run(arguments: list[str]) -> None:
+def _run(arguments: list[str]) -> NoReturn:
+    # Click's own `main` answers Ctrl-C, a broken pipe or an EOFError with status 1, which would read as a finding.
     try:
-        build_app(arguments)(arguments, prog_name="mobilediag")
-    except SystemExit as ending:
-        # Typer answers a broken pipe or an EOFError with status 1, which would read as a finding.
-        cause = ending.__context__
-        if isinstance(cause, BrokenPipeError) and "--help" in arguments:
-            sys.exit(0)
-        if isinstance(cause, BrokenPipeError | typer.Abort):
-            raise cause.__cause__ or cause from None
-        raise
+        with app.make_context("mobilediag", list(arguments)) as context:
+            app.invoke(context)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.exceptions.Exit as ending:
+        sys.exit(ending.exit_code)
+    except BrokenPipeError:
+        if not {"--help", "--version"} & set(arguments):  # which click writes itself
+            raise
+        discard(sys.stdout)
+    sys.exit(0)

@@ -1,16 +1,15 @@
 """`mobilediag explain`."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from mobilediag.cli.options import show
 
 
-def command(
-    name: Annotated[str, typer.Argument(metavar="RULE|KIND", help="A rule, or the kind of one of its faults.")],
-) -> None:
+@click.command()
+@click.argument("name", metavar="RULE|KIND")
+def command(name: str) -> None:
     """Show what a rule or a fault is about, why it matters, and the remedy."""
     from mobilediag.report.rule_text import explanation
 

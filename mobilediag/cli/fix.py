@@ -1,51 +1,43 @@
 """`mobilediag fix`."""
 
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import mobilediag
-from mobilediag.base import defaults
 from mobilediag.cli import options, running
+from mobilediag.cli.options import flag, option
 
 
+@click.command()
+@click.argument("model", metavar="MODEL.onnx")
+@option("--output", "-o", metavar="OUT.onnx", help="Where to write the result.")
+@options.backend()
+@options.modes
+@options.sizes
+@flag("--static", help="Fix the free axes at their sizes in this run.")
+@flag("--dry-run", help="Show the plan; prove and write nothing.")
+@flag("--no-proof", help="Write the result without running it.")
+@options.inputs
+@running.seed
+@options.config
+@options.output_format()
+@options.html
+@options.timeout
 def command(
-    model: Annotated[str, typer.Argument(metavar="MODEL.onnx")],
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="OUT.onnx", help="Where to write the result.")
-    ] = None,
-    backend: options.Backend = None,
-    mnn: options.Release = None,
-    precision: options.Precision = None,
-    memory: options.Memory = None,
-    converter: options.Converter = None,
-    shape: options.Shapes = None,
-    dim: options.Dims = None,
-    static: Annotated[bool, typer.Option("--static", help="Fix the free axes at their sizes in this run.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan; prove and write nothing.")] = False,
-    no_proof: Annotated[bool, typer.Option("--no-proof", help="Write the result without running it.")] = False,
-    inputs: options.Inputs = None,
-    seed: running.Seed = defaults.SEED,
-    config: options.Config = None,
-    no_config: options.NoConfig = False,
-    output_format: running.OutputFormat = running.Format.text,
-    html: options.Html = None,
-    timeout: options.Timeout = defaults.TIMEOUT,
+    model: str, output: str | None, no_proof: bool, output_format: str, html: str | None, **arguments: Any
 ) -> None:
-    """Rewrite what MNN runs slowly or wrongly, and prove that the outputs stay the same.
+    """Rewrite what MNN runs slowly or wrongly, prove that the outputs stay the same, and run it on MNN.
 
-    Exit status: 0 done or nothing to do, 1 errors remain or the proof failed, 2 the tool could not do its job.
+    Exit status: 0 the result runs right on MNN, 1 errors remain or the proof failed, 2 the tool could not do its job.
     """
     from mobilediag.gate.config_search import load_config
 
-    settings = not no_config if config is None else config
-    html = running.guarded_html(html, models=[model], reads=[inputs], config=load_config(settings), others=[output])
+    config = options.chosen_config(arguments.pop("config"), arguments.pop("no_config"))
+    html = running.guarded_html(
+        html, models=[model], reads=[arguments["inputs"]], config=load_config(config), others=[output]
+    )
     with options.progress_display() as progress:
-        result = mobilediag.fix(
-            model, output, backend=backend, mnn=mnn, precision=precision, memory=memory, converter=converter,
-            shapes=shape, dims=dim, static=static, dry_run=dry_run,
-            config=settings, proof=not no_proof, inputs=inputs, seed=seed,
-            timeout=timeout, progress=progress,
-        )  # fmt: skip
+        result = mobilediag.fix(model, output, config=config, proof=not no_proof, progress=progress, **arguments)
     running.report("fix", result, output_format, html)
-    raise typer.Exit(int(result.verdict == "fail"))
+    options.finish(result.verdict)

@@ -3,17 +3,21 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated, TextIO
+from functools import partial, reduce
+from typing import Any, Literal, NoReturn, TextIO, TypeVar
 
-import typer
+import click
 
+from mobilediag.base import defaults
 from mobilediag.base.phrases import printable
 from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.target import ALL_BACKENDS, BACKENDS, MEMORY_MODES, PRECISIONS
 from mobilediag.target.releases import known
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _choices(names: Iterable[str]) -> str:
@@ -21,39 +25,59 @@ def _choices(names: Iterable[str]) -> str:
     return f"{default} (the default), {', '.join(others)}."
 
 
-_BACKEND_NAMES = [" or ".join([name, *ALL_BACKENDS[name].aliases]) for name in BACKENDS]
-Backend = Annotated[str | None, typer.Option(metavar="NAME", help=_choices(_BACKEND_NAMES))]
-Release = Annotated[
-    str | None,
-    typer.Option(
-        "--mnn", metavar="RELEASE", help=f"The MNN release that the app links, from {known()[0]} on. Default: any."
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator, listed in this order."""
+    return lambda command: reduce(lambda decorated, add: add(decorated), reversed(decorators), command)
+
+
+def backend(**settings: Any) -> Callable[[Command], Command]:
+    names = [" or ".join([name, *ALL_BACKENDS[name].aliases]) for name in BACKENDS]
+    settings.setdefault("help", _choices(names))
+    return click.option("--backend", metavar="NAME", **settings)
+
+
+def output_format(*names: str) -> Callable[[Command], Command]:
+    choices = click.Choice(["text", "json", *names])
+    return option("--format", "output_format", type=choices, default="text", help="What to write to standard output.")
+
+
+# Each option is named as the argument of the library's function, to which the commands pass it on.
+option = partial(click.option, show_default=True)
+flag = partial(click.option, is_flag=True)
+modes = together(
+    option("--mnn", metavar="RELEASE", help=f"The MNN release that the app links, from {known()[0]} on. Default: any."),
+    option("--precision", metavar="MODE", help=f"MNN's precision mode: {_choices(PRECISIONS)}"),
+    option("--memory", metavar="MODE", help=f"MNN's memory mode: {_choices(MEMORY_MODES)}"),
+    option(
+        "--converter", metavar="OPTIONS", help='The options of MNN\'s converter, as in "--fp16 --weightQuantBits 8".'
     ),
-]
-Precision = Annotated[str | None, typer.Option(metavar="MODE", help=f"MNN's precision mode: {_choices(PRECISIONS)}")]
-Memory = Annotated[str | None, typer.Option(metavar="MODE", help=f"MNN's memory mode: {_choices(MEMORY_MODES)}")]
-Converter = Annotated[
-    str | None,
-    typer.Option(metavar="OPTIONS", help='The options of MNN\'s converter, as in "--fp16 --weightQuantBits 8".'),
-]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="INPUT:SHAPE", help="An input's shape, as in images:1x3x640x640. Repeatable."),
-]
-Dims = Annotated[
-    list[str] | None,
-    typer.Option("--dim", metavar="AXIS=SIZE", help="The size of a named axis, as in batch=1. Repeatable."),
-]
-Inputs = Annotated[
-    str | None, typer.Option(metavar="FILE.npz", help="Real inputs, by name; or a .npy file for the only input.")
-]
-Config = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Default: the nearest mobilediag.toml or pyproject.toml.")
-]
-NoConfig = Annotated[bool, typer.Option("--no-config", help="Look for no configuration.")]
-Html = Annotated[str | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
-Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", min=0.001, help="The time limit for each call of a runtime.")
-]
+)
+sizes = together(
+    option("--shape", "shapes", metavar="INPUT:SHAPE", multiple=True,
+           help="An input's shape, as in images:1x3x640x640. Repeatable."),
+    option("--dim", "dims", metavar="AXIS=SIZE", multiple=True,
+           help="The size of a named axis, as in batch=1. Repeatable."),
+)  # fmt: skip
+inputs = option("--inputs", metavar="FILE.npz", help="Real inputs, by name; or a .npy file for the only input.")
+config = together(
+    option("--config", metavar="FILE", help="Default: the nearest mobilediag.toml or pyproject.toml."),
+    flag("--no-config", help="Look for no configuration."),
+)
+html = option("--html", metavar="FILE", help="Also write an HTML report.")
+markdown = option("--markdown", metavar="FILE", help="Also write Markdown.")
+timeout = option(
+    "--timeout", metavar="SECONDS", type=click.FloatRange(0.001), default=defaults.TIMEOUT,
+    help="The time limit for each call of a runtime.",
+)  # fmt: skip
+
+
+def chosen_config(config: str | None, no_config: bool) -> str | bool:
+    """The two options as the library's one argument."""
+    return not no_config if config is None else config
+
+
+def finish(verdict: Literal["pass", "fail", "error"]) -> NoReturn:
+    sys.exit(("pass", "fail", "error").index(verdict))
 
 
 def show(report: str) -> None:
@@ -75,12 +99,16 @@ def _write(text: str, stream: TextIO | None) -> None:
         return
     encoding = stream.encoding or "utf-8"
     try:
-        typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False, err=stream is sys.stderr)
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False, err=stream is sys.stderr)
     except OSError:
-        # Or Python would try the write again as it exits, and change the exit status.
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())
+        discard(stream)
         raise
+
+
+def discard(stream: TextIO) -> None:
+    """After a failed write, or Python would try it again as it exits, and change the exit status."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextmanager

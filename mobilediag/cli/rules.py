@@ -1,10 +1,13 @@
 """`mobilediag rules`."""
 
+import click
+
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.cli.options import show
 from mobilediag.report.terminal import styled, wrapped
 
 
+@click.command()
 def command() -> None:
     """List the rules."""
     width = max(map(len, all_rules())) + 2

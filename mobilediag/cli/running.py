@@ -1,36 +1,35 @@
 """What the commands that run a model share on the command line."""
 
-from enum import StrEnum
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
+from mobilediag.base import defaults
 from mobilediag.base.files import write_text
-from mobilediag.cli.options import show
+from mobilediag.cli import options
+from mobilediag.cli.options import option, show, together
 from mobilediag.cli.report_files import report_path
 
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
-
-
-OutputFormat = Annotated[Format, typer.Option("--format", help="What to write to standard output.")]
-Backend = Annotated[
-    str, typer.Option(metavar="NAME", help="cpu, or a GPU backend that the engine has, named as for scan.")
-]
-Tools = Annotated[
-    str | None, typer.Option(metavar="DIR", help="Run through MNN's ModuleBasic.out in this folder, not its wheel.")
-]
-Device = Annotated[
-    str | None,
-    typer.Option(metavar="SERIAL", help="Run --tools on this Android phone, through adb; `any` for the only one."),
-]
-Seed = Annotated[int, typer.Option(metavar="N", help="The seed for inputs that are not given.")]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads. Default: the cores, up to 4.")]
-Warmup = Annotated[int, typer.Option(metavar="N", help="Runs to discard before timing.")]
-Runs = Annotated[int, typer.Option(metavar="N", help="Runs to time.")]
+engine = together(
+    option("--tools", metavar="DIR", help="Run through MNN's ModuleBasic.out in this folder, not its wheel."),
+    option(
+        "--device", metavar="SERIAL", help="Run --tools on this Android phone, through adb; `any` for the only one."
+    ),
+)
+seed = option("--seed", metavar="N", default=defaults.SEED, help="The seed for inputs that are not given.")
+timed = together(
+    options.backend(default=defaults.TIMED_BACKEND, help="cpu (the default), or a GPU backend that the engine has."),
+    options.modes,
+    engine,
+    options.sizes,
+    options.inputs,
+    seed,
+    option("--threads", metavar="N", type=int, help="CPU threads. Default: the cores, up to 4."),
+    option("--warmup", metavar="N", default=defaults.WARMUP, help="Runs to discard before timing."),
+    option("--runs", metavar="N", default=defaults.RUNS, help="Runs to time."),
+    options.output_format(),
+    options.html,
+    options.timeout,
+)
 
 
 def guarded_html(html: str | None, **files: Any) -> str | None:
@@ -44,7 +43,7 @@ def guarded_html(html: str | None, **files: Any) -> str | None:
     return path
 
 
-def report(command: str, result: object, output_format: Format, html: str | None) -> None:
+def report(command: str, result: object, output_format: str, html: str | None) -> None:
     from mobilediag.report.json_report import to_json
     from mobilediag.report.sheet import as_html, as_text
 
@@ -53,4 +52,4 @@ def report(command: str, result: object, output_format: Format, html: str | None
         if html is not None:  # first, since a pager may hold up standard output
             write_text(html, as_html(sheet))
     finally:
-        show(to_json(**vars(result)) if output_format is Format.json else as_text(sheet))
+        show(to_json(**vars(result)) if output_format == "json" else as_text(sheet))

@@ -1,94 +1,65 @@
 """`mobilediag verify`."""
 
 import os
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import mobilediag
 from mobilediag.base import defaults
 from mobilediag.base.files import write_text
 from mobilediag.cli import options, running
+from mobilediag.cli.options import flag, option
 from mobilediag.cli.report_files import report_path
 from mobilediag.run_results import VerifyRun
 
-_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
 
+@click.command()
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@options.backend(help="Run on this backend, named as for scan. Default: emulate the target.")
+@options.modes
+@flag("--emulate", help="Run on this CPU, with the backend's half-precision storage and sums.")
+@running.engine
+@options.sizes
+@options.inputs
+@running.seed
+@option("--tolerance", metavar="ERROR", default=defaults.TOLERANCE, help="The largest relative error that passes.")
+@option("--repro", metavar="DIR", help="Write the smallest failing graph here, with its inputs.")
+@flag("--fp16", help="Also list each tensor's range.")
+@option("--batch", metavar="N", type=int, help="Check each of N rows against its own run.")
+@option("--pad", metavar="INPUT:AXIS", multiple=True, help="Check that padding this axis changes nothing. Repeatable.")
+@option(
+    "--mask", metavar="INPUT", multiple=True,
+    help="A mask or lengths for --pad. 1 marks real data; write INPUT:0 if 0 does.",
+)  # fmt: skip
+@option("--pad-by", metavar="N", default=defaults.PAD_BY, help="How many positions --pad adds.")
+@option("--pad-value", metavar="VALUE", type=float, help="What the padding holds. Default: zeros, then noise.")
+@options.output_format()
+@options.html
+@options.config
+@options.timeout
+def command(models: tuple[str, ...], output_format: str, html: str | None, **arguments: Any) -> None:
+    """Check that MNN computes what onnxruntime does on the target, and name the node where it doesn't.
 
-def command(
-    models: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="MODEL",
-            help=".onnx files or folders, or one model and then its .mnn file. Default: those in the configuration.",
-        ),
-    ] = None,
-    backend: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Run on this backend, named as for scan. Default: emulate the target."),
-    ] = None,
-    mnn: options.Release = None,
-    precision: options.Precision = None,
-    memory: options.Memory = None,
-    converter: options.Converter = None,
-    emulate: Annotated[
-        bool, typer.Option("--emulate", help="Run on this CPU, with the backend's half-precision storage and sums.")
-    ] = False,
-    tools: running.Tools = None,
-    device: running.Device = None,
-    shape: options.Shapes = None,
-    dim: options.Dims = None,
-    inputs: options.Inputs = None,
-    seed: running.Seed = defaults.SEED,
-    tolerance: Annotated[
-        float, typer.Option(metavar="ERROR", help="The largest relative error that passes.")
-    ] = defaults.TOLERANCE,
-    repro: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Write the smallest failing graph here, with its inputs.")
-    ] = None,
-    fp16: Annotated[bool, typer.Option("--fp16", help="Also list each tensor's range.")] = False,
-    batch: Annotated[int | None, typer.Option(metavar="N", help="Check each of N rows against its own run.")] = None,
-    pad: Annotated[
-        list[str] | None,
-        typer.Option(metavar="INPUT:AXIS", help="Check that padding this axis changes nothing. Repeatable."),
-    ] = None,
-    mask: Annotated[
-        list[str] | None,
-        typer.Option(metavar="INPUT", help="A mask or lengths for --pad. 1 marks real data; write INPUT:0 if 0 does."),
-    ] = None,
-    pad_by: Annotated[int, typer.Option(metavar="N", help="How many positions --pad adds.")] = defaults.PAD_BY,
-    pad_value: Annotated[
-        float | None, typer.Option(metavar="VALUE", help="What the padding holds. Default: zeros, then noise.")
-    ] = None,
-    output_format: running.OutputFormat = running.Format.text,
-    html: options.Html = None,
-    config: options.Config = None,
-    no_config: options.NoConfig = False,
-    timeout: options.Timeout = defaults.TIMEOUT,
-) -> None:
-    """Check that MNN computes what onnxruntime does on the target, and name the node where it doesn't."""
+    Give .onnx files or folders, or one model and then its .mnn file. Default: those in the configuration.
+    """
     from mobilediag.report.sheet import as_html
     from mobilediag.report.verify_sheet import run_sheet
 
     html = report_path("html", html)
+    config = options.chosen_config(arguments.pop("config"), arguments.pop("no_config"))
     with options.progress_display() as progress:
-        run = mobilediag.verify_many(
-            models or (), backend=backend, mnn=mnn, precision=precision, memory=memory, converter=converter,
-            emulate=emulate, tools=tools, device=device, shapes=shape, dims=dim, inputs=inputs, seed=seed,
-            tolerance=tolerance, repro=repro, fp16=fp16, batch=batch, pad=pad or (), mask=mask or (), pad_by=pad_by,
-            pad_value=pad_value, config=not no_config if config is None else config, timeout=timeout, outputs=[html],
-            progress=progress,
-        )  # fmt: skip
+        run = mobilediag.verify_many(models, config=config, outputs=[html], progress=progress, **arguments)
     for line in dict.fromkeys(f"{model.path}: {model.error}" for model in run.models if model.error):
         options.show_error(line)
-    one_model = _names_one_model(models or [], run)
+    one_model = _names_one_model(list(models), run)
     if not one_model or not all(model.error for model in run.models):
         try:
             if html is not None:  # first, since a pager may hold up standard output
                 write_text(html, as_html(run_sheet(run)))
         finally:
-            options.show(_json(run, one_model) if output_format is running.Format.json else _text(run))
-    raise typer.Exit(_EXIT_STATUS[run.verdict])
+            options.show(_json(run, one_model) if output_format == "json" else _text(run))
+    options.finish(run.verdict)
 
 
 def _names_one_model(arguments: list[str], run: VerifyRun) -> bool:

@@ -1,11 +1,11 @@
-"""Lines for a terminal. Styles are plain escape codes, which `typer.echo` strips when the output is no terminal."""
+"""Lines for a terminal. Styles are plain escape codes, which `click.echo` strips when the output is no terminal."""
 
 import re
 import shutil
 import textwrap
 from collections.abc import Sequence
 
-from typer import style
+from click import style
 
 from mobilediag.base.phrases import printable
 
