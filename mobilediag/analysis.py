@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from mobilediag.backends import Cost, backend_traits, command_cost
 from mobilediag.backends.flops import command_flops
+from mobilediag.backends.memory import Footprint, footprint
 from mobilediag.base.checkout import Checkout
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
@@ -151,6 +152,12 @@ class Analysis:
     @cached_property
     def flops(self) -> dict[Command, int]:
         return self.shared_by(self.plan, "flops", lambda: {each: command_flops(each) for each in self.plan.commands})
+
+    @cached_property
+    def memory(self) -> Footprint:
+        target = self.target
+        settings = "memory", backend_traits(target), target.stores_half, target.memory
+        return self.shared_by(self.plan, settings, lambda: footprint(self.graph, self.costs, target, self.largest_image))
 
     @cached_property
     def totals(self) -> Totals:

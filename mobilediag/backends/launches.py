@@ -1,14 +1,11 @@
 """How many kernels a GPU backend launches for a command that it accepts."""
 
-from math import prod
-
 from mobilediag.backends.packing import PACK, extent, is_packed
 from mobilediag.backends.runs import count_runs
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.backends.weights import kept_bits
-from mobilediag.backends.winograd import metal_winograd_parts
+from mobilediag.backends.winograd import is_large_pointwise, is_pointwise, metal_winograd_parts, winograd_tile
 from mobilediag.ir.plan import Kernel, Loop, Raster
-from mobilediag.ir.window import Convolution
 
 _THREE_STAGES = 3  # rearrange the input, compute, rearrange the result
 
@@ -69,7 +66,7 @@ def kernel_launches(kernel: Kernel, traits: BackendTraits, half: bool) -> int:
     if f"staged-{kernel.type}" in traits.extra_launches:
         return len(kernel.inputs) + 2 if kernel.type == "MatMul" else _THREE_STAGES
     if kernel.type == "Convolution":
-        return 1 if kept_bits(kernel, traits) else _convolution_launches(kernel, traits.extra_launches)
+        return 1 if kept_bits(kernel, traits) else _convolution_launches(kernel, traits, half)
     if kernel.type == "Eltwise":
         return max(len(kernel.inputs) - 1, 1)
     if kernel.type == "Softmax" and "unpacked-softmax" in traits.extra_launches:
@@ -77,30 +74,12 @@ def kernel_launches(kernel: Kernel, traits: BackendTraits, half: bool) -> int:
     return 1
 
 
-def _convolution_launches(kernel: Kernel, methods: frozenset[str]) -> int:
+def _convolution_launches(kernel: Kernel, traits: BackendTraits, half: bool) -> int:
     source, result = kernel.inputs[0].shape or (), kernel.outputs[0].shape or ()
-    if not methods or len(source) < 3 or len(result) < 3 or len(kernel.inputs) > 1:
+    if not traits.extra_launches or len(source) < 3 or len(result) < 3 or len(kernel.inputs) > 1:
         return 1
-    convolution = Convolution.of(kernel.params.get("common", {}))
-    dense = all(window.stride == window.dilation == 1 for window in convolution.windows)
-    batch, inputs, height, width = (*source, 1)[:4]
-    outputs, pixels = result[1], prod(result[2:])
-    window = convolution.kernel
-    if "unfolded-windows" in methods:
-        return 1 if dense and window == (1, 1) and source[2:] == result[2:] else _THREE_STAGES
-    if not dense:
-        return 1
-    if window == (1, 1):
-        rows = batch * pixels
-        large = inputs > 32 and outputs > 64 and rows >= 128 and rows * inputs * outputs >= 2**26
-        return _THREE_STAGES if large and source[2:] == result[2:] and "large-pointwise" in methods else 1
-    fewest = min(inputs, outputs)
-    winograd = {
-        "winograd-images": fewest >= 32 or outputs * pixels // max(inputs * window[0], 1) <= 5,
-        "winograd-small-planes": outputs <= 512 and 32 <= inputs <= (1024 if outputs <= 64 else 512)
-        and max(height, width) <= 32,
-        "winograd-narrow-planes": fewest >= 32 and width < outputs,
-        "winograd-many-channels": fewest >= 64,
-    }  # fmt: skip
-    windows = ((3, 3), (5, 5)) if "winograd-images" in methods else ((3, 3),)
-    return _THREE_STAGES * batch if window in windows and any(winograd.get(method) for method in methods) else 1
+    if "unfolded-windows" in traits.extra_launches:
+        return 1 if is_pointwise(kernel) else _THREE_STAGES
+    if is_large_pointwise(kernel, traits):
+        return _THREE_STAGES
+    return _THREE_STAGES * source[0] if winograd_tile(kernel, traits, half) else 1

@@ -27,6 +27,7 @@ class BackendTraits:
     # These two hold under the memory mode Low alone.
     keeps_quantised: Literal["none", "pointwise", "dense"] = "none"
     refuses_half_weights: bool = False
+    allocator: str = "cpu"  # a name from `memory._DEVICES`
 
 
 @cache

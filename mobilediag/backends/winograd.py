@@ -1,12 +1,16 @@
-"""When Metal computes a convolution by Winograd's method, and in how many parts."""
+"""By which method a backend computes a convolution: Winograd's, a tiled matrix product, or directly."""
 
-from mobilediag.backends.packing import PACK
+from math import isqrt, prod
+
+from mobilediag.backends.images import USUAL_IMAGE_LIMIT, image_axes
+from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.window import Convolution
 
 _TILE = 2  # output pixels a side
 _MIB = 1 << 20
+CPU_THREADS = 4  # MNN's default
 
 
 def metal_winograd_parts(kernel: Kernel, traits: BackendTraits, half: bool) -> int:
@@ -29,3 +33,63 @@ def metal_winograd_parts(kernel: Kernel, traits: BackendTraits, half: bool) -> i
     values = (_TILE + convolution.kernel[0] - 1) ** 2 * (tiles + -tiles % PACK) * (channels + -channels % PACK)
     scratch = values * (2 if half else 4)
     return 1 if scratch <= 32 * _MIB else 4 if scratch < 64 * _MIB else 8 if scratch <= 512 * _MIB else 16
+
+
+def _dense_window(kernel: Kernel) -> tuple[int, ...]:
+    """Of a convolution with its own weights and neither stride nor dilation. Empty for any other command."""
+    if kernel.type != "Convolution" or len(kernel.inputs) != 1:
+        return ()
+    convolution = Convolution.of(kernel.params.get("common", {}))
+    return convolution.kernel if all(each.stride == each.dilation == 1 for each in convolution.windows) else ()
+
+
+def is_pointwise(kernel: Kernel) -> bool:
+    """Whether a convolution is a plain matrix product."""
+    return _dense_window(kernel) == (1, 1) and extent(kernel.inputs[0]).pixel == extent(kernel.outputs[0]).pixel
+
+
+def is_large_pointwise(kernel: Kernel, traits: BackendTraits) -> bool:
+    """Whether OpenCL's buffer mode copies the input and the output for a tiled matrix product."""
+    if "large-pointwise" not in traits.extra_launches or not is_pointwise(kernel):
+        return False
+    inputs, (batch, outputs, pixels) = extent(kernel.inputs[0]).channel, extent(kernel.outputs[0])
+    return inputs > 32 and outputs > 64 and batch * pixels >= 128 and batch * pixels * inputs * outputs >= 2**26
+
+
+def winograd_tile(kernel: Kernel, traits: BackendTraits, half: bool, image_limit: int = USUAL_IMAGE_LIMIT) -> int:
+    """The output pixels a side that Winograd's method computes at once. 0 for another method or op."""
+    window = _dense_window(kernel)
+    if len(window) != 2 or window[0] != window[1] or window[0] == 1:
+        return 0
+    side, source, result = window[0], image_axes(kernel.inputs[0]), image_axes(kernel.outputs[0])
+    if not traits.is_gpu:
+        return _cheapest_tile(side, source.channels, result.channels, (result.height, result.width), half)
+    methods, fewest = traits.extra_launches, min(source.channels, result.channels)
+    if "winograd-images" in methods:
+        rows, columns, area = -(-result.height // _TILE), -(-result.width // _TILE), (_TILE + side - 1) ** 2
+        packs = -(-source.channels // PACK)
+        fits = max(max(packs, area) * columns * PACK, max(packs, area) * rows) <= image_limit
+        tiny = prod(result[1:]) // max(source.channels * side, 1) <= 5
+        return _TILE if side in (3, 5) and fits and (fewest >= 32 or tiny) else 0
+    if traits.images == "packed-tensors":
+        return _TILE if side == 3 and result.batch == 1 and min(result.height, result.width) >= 4 else 0
+    few = result.channels <= 512 and 32 <= source.channels <= (1024 if result.channels <= 64 else 512)
+    chosen = {
+        "winograd-small-planes": few and max(source.height, source.width) <= 32,
+        "winograd-narrow-planes": fewest >= 32 and source.width < result.channels,
+        "winograd-many-channels": fewest >= 64,
+    }
+    if side == 3 and any(chosen.get(method) for method in methods):
+        return _TILE
+    return _TILE if metal_winograd_parts(kernel, traits, half) else 0
+
+
+def _cheapest_tile(side: int, inputs: int, outputs: int, plane: tuple[int, int], half: bool) -> int:
+    """The CPU takes the tile with the least arithmetic, if that is less than a direct convolution's."""
+    largest = max(isqrt(-(-prod(plane) // CPU_THREADS)), _TILE)
+    arithmetic = {0: prod(plane) * inputs * outputs * side**2}
+    for span in (4, 6) if half else (4, 6, 8):  # the input pixels a side that it has transforms for
+        if _TILE <= (tile := span - side + 1) <= largest:
+            transforms = span**3 * inputs + (span + tile) * tile * span * outputs
+            arithmetic[tile] = (transforms + span**2 * inputs * outputs) * prod(-(-length // tile) for length in plane)
+    return min(arithmetic, key=arithmetic.__getitem__)

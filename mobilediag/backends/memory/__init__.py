@@ -1,0 +1,228 @@
+"""The memory of a session, from following each backend's allocator over the commands as MNN does when it resizes."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mobilediag.backends import Cost
+from mobilediag.backends.memory.cpu import ALIGNMENT, Cpu, runs_in_half
+from mobilediag.backends.memory.device import FLOAT, STAGING, Device
+from mobilediag.backends.memory.metal import Metal
+from mobilediag.backends.memory.opencl import OpenClBuffers, OpenClImages
+from mobilediag.backends.memory.pools import Release, Request, Splitting
+from mobilediag.backends.memory.vulkan import VulkanBuffers, VulkanImages
+from mobilediag.backends.traits import backend_traits
+from mobilediag.ir.graph import Graph, Tensor
+from mobilediag.ir.plan import Command, Raster
+from mobilediag.target import Target
+
+_DEVICES: dict[str, type[Device]] = {
+    "cpu": Cpu,
+    "metal": Metal,
+    "opencl-buffers": OpenClBuffers,
+    "opencl-images": OpenClImages,
+    "vulkan-buffers": VulkanBuffers,
+    "vulkan-images": VulkanImages,
+}
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """One tensor, or the scratch of one command, for as long as it is held."""
+
+    size: int
+    command: Command  # that asked for it
+    first: int  # the indices of the commands during which it is live
+    last: int
+    tensor: Tensor | None = None
+    purpose: str = ""  # of scratch
+    largest: int = 0  # the largest number of bytes that MNN works out in one piece for it
+    on_gpu: bool = False
+
+
+class Moment(NamedTuple):
+    command: Command
+    live: int  # bytes of tensors and scratch in use while it runs
+    held: int  # what the pools have taken up to here, in use or not
+
+
+@dataclass
+class Footprint:
+    """In bytes. `weights`, `activations` and `scratch` add up to `session_bytes`."""
+
+    session_bytes: int = 0
+    gpu_bytes: int = 0
+    weights: int = 0  # with the constants
+    scratch: int = 0  # at the peak
+    repacked: int = 0  # the weights that are rewritten in the backend's own layout when the session is created
+    peak: int = 0  # the index of the moment with the most live bytes
+    moments: list[Moment] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    weights_of: Counter[Command] = field(default_factory=Counter)  # a constant counts for its first reader
+    shares: Counter[Command] = field(default_factory=Counter)  # its weights, and what it made the pools grow by
+
+    @property
+    def activations(self) -> int:
+        """With what the pools hold and can't reuse."""
+        return self.session_bytes - self.weights - self.scratch
+
+    @property
+    def at_peak(self) -> list[Block]:
+        """The largest first."""
+        return sorted((each for each in self.blocks if each.first <= self.peak <= each.last), key=lambda b: -b.size)
+
+
+def footprint(graph: Graph, costs: dict[Command, Cost], target: Target, image_limit: int) -> Footprint:
+    """`costs` has the plan's commands in their order, and says which of them fall back."""
+    traits, on_cpu = backend_traits(target), Target("cpu", target.mnn, memory=target.memory)
+    own = _DEVICES[traits.allocator](target, traits, target.stores_half, image_limit)
+    if traits.is_gpu:
+        backup = Cpu(on_cpu, backend_traits(on_cpu), False, image_limit)
+        placed = {command: backup if cost.refusal else own for command, cost in costs.items()}
+    elif target.stores_half:
+        backup = Cpu(target, traits, False, image_limit)
+        backup.pool = own.pool
+        placed = {command: own if runs_in_half(command) else backup for command in costs}
+    else:
+        placed = dict.fromkeys(costs, own)
+    return _Session(graph, placed, own).result
+
+
+Held = tuple[Tensor, Device]
+
+
+class _Session:
+    def __init__(self, graph: Graph, placed: dict[Command, Device], own: Device) -> None:
+        self.result = result = Footprint()
+        self._placed, self._outputs = placed, set(graph.outputs)
+        self._pools = list(dict.fromkeys(pool for device in {own, *placed.values()} for pool in device.pools))
+        self._homes: dict[Tensor, Device] = {}  # where each is written
+        self._readers: Counter[Held] = Counter()
+        self._live: dict[Held, tuple[Block, Release]] = {}
+        self._unpacked: dict[Held, tuple[Block, Release]] = {}
+        self._unpacked_readers: Counter[Held] = Counter()
+        self._now = self._live_bytes = 0
+
+        gpu_weights, gpu_while_loading = self._load()
+        self._count_readers()
+        for self._now, (command, device) in enumerate(placed.items()):
+            self._resize(command, device)
+
+        held = sum(pool.held for pool in self._pools)
+        if own.traits.is_gpu:
+            on_gpu = gpu_weights + sum(pool.held for pool in own.pools)
+            result.gpu_bytes = max(on_gpu, gpu_while_loading)
+            held += result.gpu_bytes - on_gpu
+        result.session_bytes = result.weights + held
+        result.peak = max(range(len(placed)), key=lambda index: result.moments[index].live, default=0)
+        result.scratch = sum(each.size for each in result.blocks if each.purpose and each.first <= result.peak <= each.last)
+
+    def _load(self) -> tuple[int, int]:
+        """Build every command's weights. Returns what they take on the GPU, and the most that they took meanwhile."""
+        result, constants = self.result, set[Held]()
+        on_cpu, on_gpu, most, staging = Splitting(ALIGNMENT), 0, 0, 0
+        for command, device in self._placed.items():
+            size, passing = device.weights(command)
+            if device.layer(command):
+                result.repacked += size
+            if device.traits.is_gpu:
+                most = max(most, on_gpu + size + sum(passing))
+            elif size:  # later weights are cut from the passing copies, and the rest of those stays
+                on_cpu.take(Request(size))
+                for release in [on_cpu.take(Request(each)) for each in passing]:
+                    release()
+            fixed = 0
+            for tensor in command.inputs:
+                if tensor.constant and (tensor, device) not in constants:
+                    constants.add((tensor, device))
+                    fixed += (request := device.tensor(tensor)).size
+                    result.blocks.append(Block(request.size, command, -1, -1, tensor, largest=request.size))
+                    if isinstance(device, OpenClBuffers | OpenClImages):  # uploads go through one buffer, which stays
+                        staging = max(staging, tensor.size * FLOAT)
+            on_gpu += size + fixed if device.traits.is_gpu else 0
+            result.weights += 0 if device.traits.is_gpu else fixed
+            if size + fixed:
+                result.weights_of[command] = result.shares[command] = size + fixed
+        on_cpu.trim()
+        result.weights += on_cpu.held + on_gpu + staging
+        return on_gpu + staging, most
+
+    def _count_readers(self) -> None:
+        for command, device in self._placed.items():
+            for tensor in command.inputs:
+                if not tensor.constant:
+                    home = self._homes.setdefault(tensor, device)
+                    if home is not device and not self._readers[tensor, device]:
+                        self._readers[tensor, home] += 1  # one copy serves all the readers on the other device
+                    self._readers[tensor, device] += 1
+            for tensor in command.outputs:
+                self._homes[tensor] = device
+
+    def _resize(self, command: Command, device: Device) -> None:
+        before = self.result.moments[-1].held if self._now else 0
+        read = [tensor for tensor in command.inputs if not tensor.constant]
+        for tensor in read:
+            if (tensor, device) not in self._live:
+                home = self._homes[tensor]
+                if (tensor, home) not in self._live:  # an input of the model
+                    self._place(tensor, home, command, fresh=True)
+                if home is not device:
+                    self._place(tensor, device, command)
+                    self._done_reading(tensor, home)
+        for tensor in command.outputs:
+            if (tensor, device) not in self._live:
+                self._place(tensor, device, command)
+
+        passing = self._scratch(command, device)
+        held = sum(pool.held for pool in self._pools)
+        self.result.moments.append(Moment(command, self._live_bytes, held))
+        if held > before:
+            self.result.shares[command] += held - before
+        for block, release in passing:
+            self._free(block, release)
+        for tensor in read:
+            self._done_reading(tensor, device)
+
+    def _scratch(self, command: Command, device: Device) -> list[tuple[Block, Release]]:
+        """Take it, and return what is given back as soon as the command is resized."""
+        passing = []
+        if scratch := device.scratch(command):
+            taken = [self._take(each, device, command, None, scratch.purpose) for each in scratch.requests if each.size]
+            for block, _ in taken:
+                block.largest = max(block.largest, scratch.unsplit)
+            passing = [] if scratch.kept else taken
+        if isinstance(command, Raster) and isinstance(device, Cpu):
+            # The CPU keeps a plain copy for the tensor's other readers, and frees it only if they all use it.
+            for tensor in device.unpacked_sources(command):
+                key = tensor, device
+                if key not in self._unpacked:
+                    self._unpacked[key] = self._take(device.unpacked(tensor), device, command, None, STAGING)
+                    self._unpacked_readers[key] = self._readers[key]
+                self._unpacked_readers[key] -= 1
+                if not self._unpacked_readers[key]:
+                    passing.insert(0, self._unpacked.pop(key))
+        return passing
+
+    def _place(self, tensor: Tensor, device: Device, command: Command, fresh: bool = False) -> None:
+        request = device.tensor(tensor) if tensor.shape is not None else Request(0)
+        self._live[tensor, device] = self._take(request, device, command, tensor, fresh=fresh)
+
+    def _take(
+        self, request: Request, device: Device, by: Command, tensor: Tensor | None, purpose: str = "", fresh: bool = False
+    ) -> tuple[Block, Release]:
+        size = request.size
+        block = Block(size, by, self._now, len(self._placed), tensor, purpose, size, device.traits.is_gpu)
+        self.result.blocks.append(block)
+        self._live_bytes += size
+        return block, device.pool_for(request).take(request, fresh) if size else lambda: None
+
+    def _free(self, block: Block, release: Release) -> None:
+        # The source of a copy between devices is gone before the command itself starts.
+        block.last = len(self.result.moments) - 1
+        self._live_bytes -= block.size
+        release()
+
+    def _done_reading(self, tensor: Tensor, device: Device) -> None:
+        self._readers[tensor, device] -= 1
+        if not self._readers[tensor, device] and not (tensor in self._outputs and self._homes[tensor] is device):
+            self._free(*self._live.pop((tensor, device)))
