@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mobilediag.backends import Cost
-from mobilediag.backends.memory.cpu import ALIGNMENT, Cpu, runs_in_half
+from mobilediag.backends.memory.cpu import Cpu, runs_in_half
 from mobilediag.backends.memory.device import FLOAT, STAGING, Device
 from mobilediag.backends.memory.metal import Metal
 from mobilediag.backends.memory.opencl import OpenClBuffers, OpenClImages
-from mobilediag.backends.memory.pools import Release, Request, Splitting
+from mobilediag.backends.memory.pools import Release, Request
 from mobilediag.backends.memory.vulkan import VulkanBuffers, VulkanImages
 from mobilediag.backends.traits import backend_traits
 from mobilediag.ir.graph import Graph, Tensor
@@ -120,31 +120,26 @@ class _Session:
     def _load(self) -> tuple[int, int]:
         """Build every command's weights. Returns what they take on the GPU, and the most that they took meanwhile."""
         result, constants = self.result, set[Held]()
-        on_cpu, on_gpu, most, staging = Splitting(ALIGNMENT), 0, 0, 0
+        on_gpu = most = staging = 0
         for command, device in self._placed.items():
             size, passing = device.weights(command)
             if device.layer(command):
                 result.repacked += size
             if device.traits.is_gpu:
                 most = max(most, on_gpu + size + sum(passing))
-            elif size:  # later weights are cut from the passing copies, and the rest of those stays
-                on_cpu.take(Request(size))
-                for release in [on_cpu.take(Request(each)) for each in passing]:
-                    release()
             fixed = 0
             for tensor in command.inputs:
                 if tensor.constant and (tensor, device) not in constants:
                     constants.add((tensor, device))
                     fixed += (request := device.tensor(tensor)).size
                     result.blocks.append(Block(request.size, command, -1, -1, tensor, largest=request.size))
-                    if isinstance(device, OpenClBuffers | OpenClImages):  # uploads go through one buffer, which stays
+                    if isinstance(device, OpenClImages):  # uploads go through one buffer, which stays
                         staging = max(staging, tensor.size * FLOAT)
             on_gpu += size + fixed if device.traits.is_gpu else 0
-            result.weights += 0 if device.traits.is_gpu else fixed
+            result.weights += size + fixed
             if size + fixed:
                 result.weights_of[command] = result.shares[command] = size + fixed
-        on_cpu.trim()
-        result.weights += on_cpu.held + on_gpu + staging
+        result.weights += staging
         return on_gpu + staging, most
 
     def _count_readers(self) -> None:

@@ -3,14 +3,14 @@
 from functools import cached_property
 from math import prod
 
-from mobilediag.backends.memory.device import FLOAT, STAGING, WINOGRAD, WORKING, Device, Layer, Scratch, Weights
+from mobilediag.backends.memory.device import STAGING, WINOGRAD, WORKING, Device, Layer, Scratch, Weights
 from mobilediag.backends.memory.pools import OneBlock, Pool, Request, round_up
 from mobilediag.backends.packing import extent, is_packed
 from mobilediag.backends.winograd import CPU_THREADS, is_pointwise
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import REGION_AXES, Command, Family, Kernel, Loop, Raster
 
-ALIGNMENT = 64
+_ALIGNMENT = 64
 _ROWS = 12  # of one block of a matrix product
 _STRASSEN_LEVELS = 5
 _HALF_KERNELS = frozenset({
@@ -30,7 +30,7 @@ def runs_in_half(command: Command) -> bool:
 class Cpu(Device):
     @cached_property
     def pool(self) -> Pool:
-        return OneBlock(ALIGNMENT)
+        return OneBlock(_ALIGNMENT)
 
     @property
     def pack(self) -> int:
@@ -42,9 +42,7 @@ class Cpu(Device):
         return 2 * self.pack
 
     def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        size = self.padded(layer, self._columns, 1) * self.float
-        reordered = not layer.tile and (self.half or layer.window > 1)
-        return Weights(size, (layer.values * FLOAT,) if reordered else ())
+        return Weights(self.padded(layer, self._columns, 1) * self.float)
 
     def scratch(self, command: Command) -> Scratch | None:
         if isinstance(command, Raster):
@@ -82,7 +80,7 @@ class Cpu(Device):
 
     def _needs_no_copies(self, raster: Raster) -> bool:
         """True if it moves whole packs, or does nothing but pack or unpack one tensor."""
-        if raster.regions != 1 or (raster.output.layout == "NC4HW4") == (raster.inputs[0].layout == "NC4HW4"):
+        if len(raster.families) != 1 or raster.regions != 1 or (raster.output.layout == "NC4HW4") == (raster.inputs[0].layout == "NC4HW4"):
             return is_packed(raster, "channels-first")
         packed = raster.output if raster.output.layout == "NC4HW4" else raster.inputs[0]
         region = raster.families[0].first

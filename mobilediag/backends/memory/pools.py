@@ -92,12 +92,6 @@ class Splitting(_BestFit):
             block = block.whole
         self._list(block)
 
-    def trim(self) -> None:
-        """Return the allocations that are wholly free to the system."""
-        for _, _, block in list(self._free):
-            if block.whole is None:
-                self.held -= self._unlist(block).size
-
 
 class OneBlock(_BestFit):
     """MNN's deferred allocator. It lays everything out in one block afterwards, so it can stretch a gap to fit."""
