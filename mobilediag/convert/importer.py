@@ -2,6 +2,8 @@
 
 from math import prod
 
+from math import prod
+
 from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, NetTensor, UnknownShapeError
@@ -123,6 +125,9 @@ class _Importer:
                 self.measured[value] = measured
         if measured or not self.unfolded.isdisjoint(node.inputs) or _is_never_folded(node):
             self.unfolded.update(node.outputs)
+            for value in (*node.inputs, *node.outputs):
+                if value and value.constant and value.shape is not None:
+                    self.net.omitted_constants[value.name] = prod(value.shape)
 
     def translate(self, node: Node, results: set[Value]) -> None:
         net = self.net

@@ -111,6 +111,7 @@ class Net:
         self.inputs: list[NetTensor] = []
         self.outputs: list[NetTensor] = []
         self.dangling: list[NetTensor] = []  # computed like outputs, but left in whatever layout they have
+        self.omitted_constants: dict[str, int] = {}  # as in `Graph`
         self.by_kind: defaultdict[str, list[NetOp]] = defaultdict(list)  # dead ops too, until the next walk
         # What new ops are named after and blamed on.
         self.name = ""

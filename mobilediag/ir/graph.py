@@ -56,6 +56,8 @@ class Graph:
     outputs: list[Tensor]
     ops: list[Op]  # in execution order; Input ops are left out, and ops with only constant outputs may be
     static: bool = False  # saved after lowering (`--saveStaticModel`), so each op is a command as it stands
+    # By name, the sizes of the constants that the left-out ops read and write while the session is resized.
+    omitted_constants: Mapping[str, int] = field(default_factory=dict)
 
     def walk(self) -> Iterator[Op]:
         """Every op, those in bodies included."""

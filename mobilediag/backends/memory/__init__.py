@@ -12,7 +12,7 @@ from mobilediag.backends.memory.opencl import OpenClBuffers, OpenClImages
 from mobilediag.backends.memory.pools import Release, Request
 from mobilediag.backends.memory.vulkan import VulkanBuffers, VulkanImages
 from mobilediag.backends.traits import backend_traits
-from mobilediag.ir.graph import Graph, Tensor
+from mobilediag.ir.graph import Graph, Op, Tensor
 from mobilediag.ir.plan import Command, Raster
 from mobilediag.target import Target
 
@@ -88,6 +88,10 @@ def footprint(graph: Graph, costs: dict[Command, Cost], target: Target, image_li
     return _Session(graph, placed, own).result
 
 
+def _is_constant(op: Op) -> bool:
+    return bool(op.outputs) and op.outputs[0].constant and op.type != "Const"
+
+
 Held = tuple[Tensor, Device]
 
 
@@ -103,7 +107,7 @@ class _Session:
         self._unpacked_readers: Counter[Held] = Counter()
         self._now = self._live_bytes = 0
 
-        gpu_weights, gpu_while_loading = self._load()
+        gpu_weights, gpu_while_loading = self._load(graph)
         self._count_readers()
         for self._now, (command, device) in enumerate(placed.items()):
             self._resize(command, device)
@@ -117,7 +121,7 @@ class _Session:
         result.peak = max(range(len(placed)), key=lambda index: result.moments[index].live, default=0)
         result.scratch = sum(each.size for each in result.blocks if each.purpose and each.first <= result.peak <= each.last)
 
-    def _load(self) -> tuple[int, int]:
+    def _load(self, graph: Graph) -> tuple[int, int]:
         """Build every command's weights. Returns what they take on the GPU, and the most that they took meanwhile."""
         result, constants = self.result, set[Held]()
         on_gpu = most = staging = 0
@@ -139,7 +143,11 @@ class _Session:
             result.weights += size + fixed
             if size + fixed:
                 result.weights_of[command] = result.shares[command] = size + fixed
-        result.weights += staging
+        # MNN computes constants on the CPU, and keeps every step. Only the CPU in floats reads them where they lie.
+        steps = {each.name: each.size for op in graph.ops if _is_constant(op) for each in (*op.inputs, *op.outputs) if each.constant}
+        steps |= graph.omitted_constants
+        in_place = {tensor.name for tensor, device in constants if not (device.traits.is_gpu or device.half)}
+        result.weights += staging + FLOAT * sum(size for name, size in steps.items() if name not in in_place)
         return on_gpu + staging, most
 
     def _count_readers(self) -> None:

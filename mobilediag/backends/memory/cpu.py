@@ -3,7 +3,7 @@
 from functools import cached_property
 from math import prod
 
-from mobilediag.backends.memory.device import STAGING, WINOGRAD, WORKING, Device, Layer, Scratch, Weights
+from mobilediag.backends.memory.device import FLOAT, STAGING, WINOGRAD, WORKING, Device, Layer, Scratch, Weights
 from mobilediag.backends.memory.pools import OneBlock, Pool, Request, round_up
 from mobilediag.backends.packing import extent, is_packed
 from mobilediag.backends.winograd import CPU_THREADS, is_pointwise
@@ -64,9 +64,15 @@ class Cpu(Device):
             return Scratch(WORKING, self._product(command.inputs[1].size // columns, columns, CPU_THREADS))
         if command.type == "GridSample":
             return Scratch(WORKING, self.floats(extent(result).pixel * max(len(result.shape or ()) - 2, 2)))
-        if command.type == "Softmax" and source.layout == "NC4HW4":
-            return Scratch(STAGING, [self.unpacked(source)])
-        return None
+        return Scratch(WORKING, self._softmax(source, command.params.get("axis", 0))) if command.type == "Softmax" else None
+
+    def _softmax(self, source: Tensor, axis: int) -> list[Request]:
+        """Each thread works on a copy in floats of one slice, from the axis inwards."""
+        shape = source.shape or ()
+        slices, inner = prod(shape[:axis]), prod(shape[axis:][1:])
+        copy = Request(min(slices, CPU_THREADS) * prod(shape[axis:]) * FLOAT)
+        copies = [copy, copy] if self.half else [copy] if inner > 1 else []
+        return [self.unpacked(source), *copies] if source.layout == "NC4HW4" else copies
 
     def unpacked(self, tensor: Tensor) -> Request:
         return Request(tensor.size * self.element(tensor))
@@ -91,14 +97,15 @@ class Cpu(Device):
         return transposed or all(axis.src == axis.dst for axis in axes)
 
     def _reads_in_place(self, family: Family) -> bool:
-        """Whether a region still has three axes once those that cross a plane or a pack are cut there."""
+        """Whether a region fuses with the unpacking, whose three axes are the pixels, one pack, and the packs."""
         batch, channels, plane = extent(family.source)
         if batch > 1 or channels % self.pack:
             return False
-        edges = (plane, plane * self.pack) if plane > 1 else ()
         moving = [axis for axis in family.first.axes if axis.size > 1]
-        cuts = sum(abs(axis.src) < edge < abs(axis.src) * axis.size for axis in moving for edge in edges)
-        return len(moving) + cuts <= REGION_AXES
+        runs_on = {(axis.src * axis.size, axis.dst * axis.size) for axis in moving}  # two such axes are one
+        strides = {axis.src for axis in moving if (axis.src, axis.dst) not in runs_on}
+        unpacking = {1, plane, plane * self.pack} if channels > self.pack else {1, plane}
+        return plane == 1 or len(strides | unpacking) <= REGION_AXES
 
     def _product(self, depth: int, columns: int, threads: int) -> list[Request]:
         """The right operand is repacked whole, and the left one and the result a block at a time."""
