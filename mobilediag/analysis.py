@@ -157,7 +157,9 @@ class Analysis:
     def memory(self) -> Footprint:
         target = self.target
         settings = "memory", backend_traits(target), target.stores_half, target.memory
-        return self.shared_by(self.plan, settings, lambda: footprint(self.graph, self.costs, target, self.largest_image))
+        return self.shared_by(
+            self.plan, settings, lambda: footprint(self.graph, self.costs, target, self.largest_image)
+        )
 
     @cached_property
     def totals(self) -> Totals:

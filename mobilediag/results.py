@@ -164,6 +164,45 @@ class Totals:
 
 
 @dataclass
+class LiveBlock:
+    """A tensor, or one command's scratch, that is in use at the peak."""
+
+    name: str  # the tensor's, or what the scratch is for
+    kind: Literal["tensor", "scratch"]
+    bytes: int
+    node: str  # that asked for it
+    op_type: str
+    shape: Shape | None = None
+    module: str = ""
+
+
+@dataclass
+class MemoryPoint:
+    """The fullest moment of one stretch of the run. The weights come on top of both figures."""
+
+    node: str
+    live: int  # bytes of tensors and scratch in use
+    held: int  # bytes that the backend's pools have taken by then, in use or not
+
+
+@dataclass
+class Memory:
+    """In bytes, and without the model's file. `weights`, `activations` and `scratch` add up to `session_bytes`."""
+
+    session_bytes: int = 0
+    gpu_bytes: int = 0
+    weights: int = 0
+    activations: int = 0  # with what the pools hold and can't reuse
+    scratch: int = 0
+    largest: list[LiveBlock] = field(default_factory=list)
+    peak_node: str = ""
+    timeline: list[MemoryPoint] = field(default_factory=list)
+    growth: list[str] = field(default_factory=list)  # with the matrix, or where the rule `memory` has a finding
+    evidence: Evidence = "source"  # whether this backend's model has been compared with runs of MNN
+    complete: bool = True  # False where some ops were not analysed, so that the figures are lower bounds
+
+
+@dataclass
 class MatrixCell:
     """The cost on one backend, over a run of releases that all cost the same."""
 
@@ -185,6 +224,7 @@ class BackendVerdict:
     wholly_on_gpu: tuple[str, ...]  # those of them on which nothing falls back
     errors: tuple[str, ...]  # the kinds on the target's release, as the rest
     on_cpu: int
+    session_bytes: int = 0
 
 
 @dataclass
@@ -211,6 +251,9 @@ class Measurement:
     predicted_regions: int
     measured_regions: int | None  # None when MNN failed; a finding says how
     rasters: list[MeasuredRaster] = field(default_factory=list)
+    memory_backend: str = ""  # the target's if the installed MNN has it and counts all its memory, and else "cpu"
+    predicted_bytes: int | None = None
+    measured_bytes: int | None = None
 
 
 @dataclass
@@ -222,6 +265,7 @@ class Share:
     launches: int = 0
     op_type: str = ""
     flops: int = 0
+    session_bytes: int = 0  # its weights, and what it makes the pools grow by
 
 
 @dataclass
@@ -258,6 +302,7 @@ class Comparison:
     launches: int | None
     changes: list[Change] = field(default_factory=list)
     flops: int | None = None
+    session_bytes: int | None = None
 
 
 @dataclass
@@ -288,6 +333,7 @@ class ModelResult:
     conclusions: list[Conclusion] = field(default_factory=list)  # with the matrix
     upgrade: str = ""  # a release on which the unchanged model has no error, if upgrading cures all that it has
     stretches: list[Stretch] = field(default_factory=list, repr=False, metadata={"json": False})  # if any falls back
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def quantities(self) -> dict[str, int]:

@@ -28,6 +28,7 @@ class BackendTraits:
     keeps_quantised: Literal["none", "pointwise", "dense"] = "none"
     refuses_half_weights: bool = False
     allocator: str = "cpu"  # a name from `memory._DEVICES`
+    winograd_hint: bool = False
 
 
 @cache

@@ -36,8 +36,8 @@ def convert(model: SourceModel, traits: ConverterTraits) -> ConvertedGraph:
 def _graph(net: Net) -> ConvertedGraph:
     ops = [_finished(op, net.traits) for op in optimise(net) if op.type != SHAPE or op.nodes]
     inner = [fault for op in ops for body in op.bodies if isinstance(body, ConvertedGraph) for fault in body.faults]
-    outputs, faults = [*net.outputs, *net.dangling], [*net.faults.values(), *inner]
-    return ConvertedGraph(list(net.inputs), outputs, ops, omitted_constants=net.omitted_constants, faults=faults)
+    omitted, faults = net.omitted_constants, [*net.faults.values(), *inner]
+    return ConvertedGraph([*net.inputs], [*net.outputs, *net.dangling], ops, omitted_constants=omitted, faults=faults)
 
 
 def _finished(op: NetOp, traits: ConverterTraits) -> Op:

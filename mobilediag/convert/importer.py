@@ -2,8 +2,6 @@
 
 from math import prod
 
-from math import prod
-
 from mobilediag.base.phrases import shape_text
 from mobilediag.convert.build import NotModelledError
 from mobilediag.convert.net import Net, NetTensor, UnknownShapeError

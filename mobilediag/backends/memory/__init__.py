@@ -56,9 +56,11 @@ class Footprint:
     scratch: int = 0  # at the peak
     repacked: int = 0  # the weights that are rewritten in the backend's own layout when the session is created
     peak: int = 0  # the index of the moment with the most live bytes
+    checked: bool = False  # whether the backend's model has been compared with runs of MNN
     moments: list[Moment] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     weights_of: Counter[Command] = field(default_factory=Counter)  # a constant counts for its first reader
+    needs: Counter[Command] = field(default_factory=Counter)  # its operands and its scratch together
     shares: Counter[Command] = field(default_factory=Counter)  # its weights, and what it made the pools grow by
 
     @property
@@ -72,12 +74,14 @@ class Footprint:
         return sorted((each for each in self.blocks if each.first <= self.peak <= each.last), key=lambda b: -b.size)
 
 
-def footprint(graph: Graph, costs: dict[Command, Cost], target: Target, image_limit: int) -> Footprint:
+def footprint(
+    graph: Graph, costs: dict[Command, Cost], target: Target, image_limit: int, winograd: bool = True
+) -> Footprint:
     """`costs` has the plan's commands in their order, and says which of them fall back."""
     traits, on_cpu = backend_traits(target), Target("cpu", target.mnn, memory=target.memory)
-    own = _DEVICES[traits.allocator](target, traits, target.stores_half, image_limit)
+    own = _DEVICES[traits.allocator](target, traits, target.stores_half, image_limit, winograd)
     if traits.is_gpu:
-        backup = Cpu(on_cpu, backend_traits(on_cpu), False, image_limit)
+        backup = Cpu(on_cpu, backend_traits(on_cpu), False, image_limit, winograd)
         placed = {command: backup if cost.refusal else own for command, cost in costs.items()}
     elif target.stores_half:
         backup = Cpu(target, traits, False, image_limit)
@@ -97,7 +101,7 @@ Held = tuple[Tensor, Device]
 
 class _Session:
     def __init__(self, graph: Graph, placed: dict[Command, Device], own: Device) -> None:
-        self.result = result = Footprint()
+        self.result = result = Footprint(checked=own.checked)
         self._placed, self._outputs = placed, set(graph.outputs)
         self._pools = list(dict.fromkeys(pool for device in {own, *placed.values()} for pool in device.pools))
         self._homes: dict[Tensor, Device] = {}  # where each is written
@@ -119,7 +123,9 @@ class _Session:
             held += result.gpu_bytes - on_gpu
         result.session_bytes = result.weights + held
         result.peak = max(range(len(placed)), key=lambda index: result.moments[index].live, default=0)
-        result.scratch = sum(each.size for each in result.blocks if each.purpose and each.first <= result.peak <= each.last)
+        result.scratch = sum(
+            each.size for each in result.blocks if each.purpose and each.first <= result.peak <= each.last
+        )
 
     def _load(self, graph: Graph) -> tuple[int, int]:
         """Build every command's weights. Returns what they take on the GPU, and the most that they took meanwhile."""
@@ -144,7 +150,13 @@ class _Session:
             if size + fixed:
                 result.weights_of[command] = result.shares[command] = size + fixed
         # MNN computes constants on the CPU, and keeps every step. Only the CPU in floats reads them where they lie.
-        steps = {each.name: each.size for op in graph.ops if _is_constant(op) for each in (*op.inputs, *op.outputs) if each.constant}
+        steps = {
+            each.name: each.size
+            for op in graph.ops
+            if _is_constant(op)
+            for each in (*op.inputs, *op.outputs)
+            if each.constant
+        }
         steps |= graph.omitted_constants
         in_place = {tensor.name for tensor, device in constants if not (device.traits.is_gpu or device.half)}
         result.weights += staging + FLOAT * sum(size for name, size in steps.items() if name not in in_place)
@@ -176,7 +188,10 @@ class _Session:
             if (tensor, device) not in self._live:
                 self._place(tensor, device, command)
 
+        operands = sum(self._live[tensor, device][0].size for tensor in {*read, *command.outputs})
+        without_scratch = self._live_bytes
         passing = self._scratch(command, device)
+        self.result.needs[command] = operands + self._live_bytes - without_scratch
         held = sum(pool.held for pool in self._pools)
         self.result.moments.append(Moment(command, self._live_bytes, held))
         if held > before:
@@ -211,7 +226,13 @@ class _Session:
         self._live[tensor, device] = self._take(request, device, command, tensor, fresh=fresh)
 
     def _take(
-        self, request: Request, device: Device, by: Command, tensor: Tensor | None, purpose: str = "", fresh: bool = False
+        self,
+        request: Request,
+        device: Device,
+        by: Command,
+        tensor: Tensor | None,
+        purpose: str = "",
+        fresh: bool = False,
     ) -> tuple[Block, Release]:
         size = request.size
         block = Block(size, by, self._now, len(self._placed), tensor, purpose, size, device.traits.is_gpu)

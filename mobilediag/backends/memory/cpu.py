@@ -64,7 +64,11 @@ class Cpu(Device):
             return Scratch(WORKING, self._product(command.inputs[1].size // columns, columns, CPU_THREADS))
         if command.type == "GridSample":
             return Scratch(WORKING, self.floats(extent(result).pixel * max(len(result.shape or ()) - 2, 2)))
-        return Scratch(WORKING, self._softmax(source, command.params.get("axis", 0))) if command.type == "Softmax" else None
+        return (
+            Scratch(WORKING, self._softmax(source, command.params.get("axis", 0)))
+            if command.type == "Softmax"
+            else None
+        )
 
     def _softmax(self, source: Tensor, axis: int) -> list[Request]:
         """Each thread works on a copy in floats of one slice, from the axis inwards."""
@@ -86,7 +90,11 @@ class Cpu(Device):
 
     def _needs_no_copies(self, raster: Raster) -> bool:
         """True if it moves whole packs, or does nothing but pack or unpack one tensor."""
-        if len(raster.families) != 1 or raster.regions != 1 or (raster.output.layout == "NC4HW4") == (raster.inputs[0].layout == "NC4HW4"):
+        if (
+            len(raster.families) != 1
+            or raster.regions != 1
+            or (raster.output.layout == "NC4HW4") == (raster.inputs[0].layout == "NC4HW4")
+        ):
             return is_packed(raster, "channels-first")
         packed = raster.output if raster.output.layout == "NC4HW4" else raster.inputs[0]
         region = raster.families[0].first

@@ -1,6 +1,7 @@
 """What one backend asks its pools for: for a tensor, for a command's weights, and for its scratch."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -64,13 +65,23 @@ class Layer(NamedTuple):
 
 
 class Device:
-    pool: Pool
-    pack = PACK
+    checked = True  # against runs of MNN
 
-    def __init__(self, target: Target, traits: BackendTraits, half: bool, image_limit: int) -> None:
+    def __init__(
+        self, target: Target, traits: BackendTraits, half: bool, image_limit: int, winograd: bool = True
+    ) -> None:
         self.target, self.traits, self.half, self.image_limit = target, traits, half, image_limit
         self.float = FLOAT // 2 if half else FLOAT
+        self._winograd = winograd
         self._layers: dict[Command, Layer | None] = {}
+
+    @property
+    def pack(self) -> int:
+        return PACK
+
+    @cached_property
+    def pool(self) -> Pool:
+        raise NotImplementedError
 
     @property
     def pools(self) -> list[Pool]:
@@ -111,7 +122,7 @@ class Device:
         channels, (batch, outputs, *plane) = image_axes(kernel.inputs[0]).channels, image_axes(kernel.outputs[0])
         inputs = 1 if kernel.type in _DEPTHWISE else channels // max(convolution.groups, 1)
         bits = 8 if kernel.type in ("ConvInt8", "DepthwiseConvInt8") else kept_bits(kernel, self.traits)
-        tile = 0 if bits else winograd_tile(kernel, self.traits, self.half, self.image_limit)
+        tile = 0 if bits or not self._winograd else winograd_tile(kernel, self.traits, self.half, self.image_limit)
         area = (tile + convolution.kernel[0] - 1) ** 2 if tile else 0
         return Layer(batch, inputs, outputs, prod(convolution.kernel), plane[0], plane[1], tile, area, bits)
 

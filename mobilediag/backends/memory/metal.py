@@ -16,6 +16,8 @@ _REGION = 48  # bytes in a Raster's table
 
 
 class Metal(Device):
+    checked = False
+
     @cached_property
     def pool(self) -> Pool:
         return Splitting(_ALIGNMENT)

@@ -24,7 +24,9 @@ def up_to(counts: Sequence[int]) -> str:
     return f"{'up to ' if len(set(counts)) > 1 else ''}{max(counts):,}"
 
 
-def growth(analysis: Analysis, count_in: Callable[[Analysis], int]) -> list[str]:
+def growth(
+    analysis: Analysis, count_in: Callable[[Analysis], int], text: Callable[[int], str] = "{:,}".format
+) -> list[str]:
     """What becomes of a count when each free axis doubles."""
     lines = []
     now = count_in(analysis)
@@ -35,6 +37,7 @@ def growth(analysis: Analysis, count_in: Callable[[Analysis], int]) -> list[str]
             lines.append(f"unknown for {axis.name}: the model doesn't take {axis.name}={size} with the other sizes")
             continue
         then = count_in(larger)
-        trend = {now: "doesn't grow", 2 * now: "grows in step", 4 * now: "grows quadratically"}.get(then, "changes")
-        lines.append(f"{trend} with {axis.name}" + ("" if then == now else f": {then:,} at {axis.name}={size}"))
+        trend = {now: "doesn't grow", 2 * now: "grows in step", 4 * now: "grows quadratically"}.get(then)
+        trend = trend or ("grows" if then > now else "shrinks")
+        lines.append(f"{trend} with {axis.name}" + ("" if then == now else f": {text(then)} at {axis.name}={size}"))
     return lines

@@ -13,6 +13,7 @@ from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.operations.loading import analyse, collector_paused
 from mobilediag.operations.options import ModelOptions, parse_options
 from mobilediag.operations.scan.matrix import conclusions, cost_matrix
+from mobilediag.operations.scan.memory import memory_summary
 from mobilediag.operations.scan.summary import summarise
 from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
@@ -94,7 +95,9 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
         result = summarise(analysis, findings)
         result.notices, result.measurement = notices, measurement
         result.upgrade = _curing_release(analysis, findings)
-        if matrix and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES):
+        in_depth = bool(matrix) and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES)
+        result.memory = memory_summary(analysis, findings, in_depth)
+        if in_depth:
             result.matrix = cost_matrix(analysis)
             result.conclusions = conclusions(analysis, result.matrix)
     return result
