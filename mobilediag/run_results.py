@@ -69,6 +69,7 @@ class Problem:
     nodes: tuple[str, ...] = ()  # the smallest graph that shows it, the node to blame first
     repro: str = ""  # the file that holds that graph
     cause: str = ""  # if a second run has told: "backend", "all backends", "half precision", or a converter's option
+    rule: str = ""  # under which a scan reports this node too
 
 
 @dataclass

@@ -7,8 +7,8 @@ function button(label, onClick) {
   return element;
 }
 
-for (const command of document.querySelectorAll(".command")) {
-  const code = command.querySelector("code");
+for (const block of document.querySelectorAll(".copyable")) {
+  const code = block.querySelector("code, pre");
   const copy = button("Copy", async () => {
     getSelection().selectAllChildren(code);
     try {
@@ -19,7 +19,7 @@ for (const command of document.querySelectorAll(".command")) {
     }
     setTimeout(() => (copy.textContent = "Copy"), 1500);
   });
-  command.append(copy);
+  block.append(copy);
 }
 
 function revealTarget() {
@@ -44,8 +44,11 @@ function enhance(listing) {
   let limit = body.rows.length;
 
   const more = button("Show more", () => {
+    const firstNew = body.rows.length;
     limit += 200;
     show();
+    // The button may be gone now, so the keyboard goes on from the first new row.
+    Object.assign(body.rows[firstNew], { tabIndex: -1 }).focus();
   });
   function show() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);

@@ -1,6 +1,7 @@
 """What the report of `chain` says."""
 
 from mobilediag.base.phrases import bytes_text, counted, shape_text
+from mobilediag.report.answers.timing import chain_answers
 from mobilediag.report.ran import ran_facts
 from mobilediag.report.sheet import (
     Card,
@@ -25,9 +26,9 @@ def sheet(result: ChainResult) -> Sheet:
         exact = not any(output.max_abs_error for output in result.merged_outputs)
         facts.append(("merged", f"{result.merged}, {'identical' if exact else 'equal within rounding'} on onnxruntime"))
     facts += input_facts([], result.free_axes, result.notices)
-    page = Sheet("chain", result.verdict, f"{result.first} -> {result.second}", _headline(result), facts)
+    page = Sheet("chain", chain_answers(result), f"{result.first} -> {result.second}", _headline(result), facts)
     page.cards = [
-        Card("error", f"{mismatch.kind}-mismatch", f"{mismatch.message}.", [])
+        Card("error", f"{mismatch.kind}-mismatch", f"{mismatch.message}.", [], f"The {mismatch.kind}s differ")
         for link in result.links
         for mismatch in link.mismatches
     ]
@@ -44,6 +45,7 @@ def sheet(result: ChainResult) -> Sheet:
         page.tables += [_times(result), comparison_table("Host copy against shared runtime", result.outputs)]
     if result.cpp:
         page.code = [("The copy-free hand-over in C++", result.cpp), ("The same in Python", result.python)]
+        page.code_is_a_step = True
     if result.merged_outputs and not result.merged:
         page.tables.append(comparison_table("The two models against the merged one", result.merged_outputs))
     return page

@@ -6,6 +6,7 @@ from mobilediag.base.phrases import counted, listed
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.diff_results import DiffResult, FindingChange, TargetDiff, TotalChange
 from mobilediag.report import wording
+from mobilediag.report.answers.diff import diff_answers
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, input_facts, name
 
 _WORSE = ("new", "grew")
@@ -19,12 +20,12 @@ def sheet(result: DiffResult) -> Sheet:
     facts += input_facts(first.after.inputs, first.after.free_axes, list(notices))
     if [tensor.shape for tensor in first.before.inputs] != [tensor.shape for tensor in first.after.inputs]:
         facts += [("before", text) for _, text in input_facts(first.before.inputs, [], [])]
-    page = Sheet("diff", result.verdict, subject, _headline(result), facts)
+    page = Sheet("diff", diff_answers(result), subject, _headline(result), facts)
     for compared in result.targets:
         target: Facts = [("target", _targets_text(compared))] if several else []
         page.cards += [_card(change, target) for change in compared.findings]
         page.cards += [
-            Card("error", finding.rule, finding.message, target)
+            Card("error", finding.rule, finding.message, target, wording.title(finding))
             for finding in compared.after.findings
             if not all_rules()[finding.rule].acceptable
         ]
@@ -54,7 +55,8 @@ def _card(change: FindingChange, target: Facts) -> Card:
     level = change.severity if change.change in _WORSE else "pass"
     facts = [("change", "new" if change.change == "new" else f"{change.change}: {change.detail}")]
     facts += [("at", listed(change.nodes))] if change.nodes else []
-    return Card(level, change.kind, change.message, facts + target)
+    label = "" if change.change in _WORSE else change.change
+    return Card(level, change.kind, change.message, facts + target, all_rules()[change.rule].title, label)
 
 
 def _tables(compared: TargetDiff, where: str) -> Iterator[Table]:

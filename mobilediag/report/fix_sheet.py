@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
+from mobilediag.base.rule_pages import all_rules
 from mobilediag.fix_results import Check, FixResult, OtherTarget, ProofRun, Rewritten
 from mobilediag.report import wording
+from mobilediag.report.answers.fix import fix_answers
 from mobilediag.report.half_sheet import half_claim
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, name, number
 from mobilediag.report.verify_sheet import problem_card
@@ -16,14 +18,16 @@ _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
 
 
 def sheet(result: FixResult) -> Sheet:
-    page = Sheet("fix", result.verdict, result.path, _headline(result), list(_facts(result)))
+    subject = result.output if result.output and result.outcome == "fixed" else result.path
+    page = Sheet("fix", fix_answers(result), subject, _headline(result), list(_facts(result)))
     for left in result.left:
         facts: Facts = [("at", listed(left.nodes, 4))] if left.nodes else []
         if result.other_targets:
             facts.append(("on", listed([f"{on.label} {on.mnn}{modes_text(on.changed_modes)}" for on in left.targets])))
-        page.cards.append(Card(left.severity, left.rule, left.message, [*facts, ("left", f"because {left.reason}")]))
+        facts.append(("left", f"because {left.reason}"))
+        page.cards.append(Card(left.severity, left.rule, left.message, facts, all_rules()[left.rule].title))
     if result.rewrites:
-        page.tables += [_rewrites(result.rewrites), _costs(result)]
+        page.tables += [_rewrites(result), _costs(result)]
         page.code += _steps(result.rewrites)
     page.cards += _mnn_cards(result)
     if result.commands:
@@ -114,12 +118,16 @@ def _proof_text(run: ProofRun) -> str:
     return f"equal to within {worst.error:.1e} of the largest value (the limit is {worst.tolerance:.0e}) {where}"
 
 
-def _rewrites(rewrites: list[Rewritten]) -> Table:
+def _rewrites(result: FixResult) -> Table:
+    before = result.before
+    release = {
+        (each.rule, node): wording.other_release(each, before) for each in before.findings for node in each.nodes
+    }
     rows = [
         [name(item.node), Cell(item.rule), Cell(item.rewrite)]
         + [number(count if item.unit else None) for count in (item.before, item.after)]
-        + [Cell(item.unit)]
-        for item in rewrites
+        + [Cell(item.unit and item.unit + release.get((item.rule, item.node), ""))]
+        for item in result.rewrites
     ]
     return Table("Rewrites", ("node", "rule", "rewrite", "before", "after", "of"), rows)
 

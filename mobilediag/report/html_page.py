@@ -2,6 +2,8 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Collection
+from datetime import date
 from functools import cache
 from hashlib import sha256
 
@@ -11,9 +13,9 @@ from markupsafe import Markup, escape
 from mobilediag.base.files import TEMPLATES
 from mobilediag.base.phrases import counted, printable, shape_text
 from mobilediag.base.rule_pages import all_rules
-from mobilediag.report import wording
+from mobilediag.report import answers, wording
 from mobilediag.report.drawing import draw
-from mobilediag.report.rule_text import rule_page
+from mobilediag.report.rule_text import page_for
 from mobilediag.target import releases
 
 
@@ -23,7 +25,13 @@ def render_page(template: str, **context: object) -> str:
     Every value is escaped and its control characters are spelled out, line breaks included: show several lines with
     the `code` macro of `parts.html.j2`.
     """
-    return _environment().get_template(template).render(context)
+    return _environment().get_template(template).render(context, today=date.today())
+
+
+def anchor_of(name: str, *rest: str) -> str:
+    """An id that depends on nothing but these words."""
+    digest = sha256(ascii((name, *rest)).encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^a-z0-9]+', '-', name.lower())[-40:].strip('-')}-{digest}"
 
 
 def _shown(value: object) -> object:
@@ -46,8 +54,8 @@ def _path(text: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[/\\.])(?!onnx$|mnn$)", printable(text)))
 
 
-def _rule_page(name: str) -> Markup:
-    markdown = rule_page(name)
+def _rule_page(name: str, kinds: Collection[str]) -> Markup:
+    markdown = page_for(name, kinds)
     from markdown_it import MarkdownIt
 
     html = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)
@@ -84,5 +92,8 @@ def _environment() -> Environment:
         "rules": all_rules(),
         "wording": wording,
         "draw": draw,
+        "anchor_of": anchor_of,
+        "owners": answers.OWNERS,
+        "most_shown": answers.MOST_SHOWN,
     }
     return environment

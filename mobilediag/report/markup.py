@@ -30,3 +30,8 @@ def code_block(text: str, language: str) -> str:
 
 def table(header: Sequence[str], rule: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> str:
+    """A list of labelled lines. The label `run` marks a command."""
+    return "\n".join(f"- **{label}:** {code(text) if label == 'run' else prose(text)}" for label, text in pairs)

@@ -1,6 +1,7 @@
 """What the report of `profile` says."""
 
 from mobilediag.base.phrases import counted
+from mobilediag.report.answers.timing import profile_answers
 from mobilediag.report.ran import ran_facts
 from mobilediag.report.sheet import (
     Cell,
@@ -19,7 +20,8 @@ from mobilediag.run_results import ProfileResult, Timing, ToolTiming
 
 def sheet(result: ProfileResult) -> Sheet:
     total = result.steady["total"]
-    headline = f"A run takes {ms_text(total.mean if isinstance(total, ToolTiming) else total.median)} ms on MNN"
+    run_time = f"{ms_text(total.mean if isinstance(total, ToolTiming) else total.median)} ms"
+    headline = f"A run takes {run_time} on MNN"
     if result.onnxruntime:
         headline += f", and {ms_text(result.onnxruntime.median)} ms on onnxruntime's CPU backend"
     facts = [
@@ -28,7 +30,12 @@ def sheet(result: ProfileResult) -> Sheet:
     ]
     tables = [_startup(result), *_steady(result), *(_shares(result) if result.commands else [])]
     return Sheet(
-        "profile", "note", result.path, f"{headline}.", facts, tables=[table for table in tables if table.rows]
+        "profile",
+        profile_answers(result, run_time),
+        result.path,
+        f"{headline}.",
+        facts,
+        tables=[table for table in tables if table.rows],
     )
 
 

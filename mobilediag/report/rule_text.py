@@ -1,6 +1,6 @@
 """The pages of the rules and of their faults, and the table of all faults, as Markdown."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from inspect import cleandoc
 
 from mobilediag.base.grouping import grouped_by
@@ -44,6 +44,16 @@ def rule_page(name: str) -> str:
         for remedy, cured in grouped_by(_remedy, faults).items()
     ]
     return f"{listing}\n\n## Example\n\n{_example(faults[0])}\n\n## Remedy\n\n" + "\n".join(remedies)
+
+
+def page_for(name: str, kinds: Collection[str]) -> str:
+    """A rule's page with just these of its faults, for a report that found them."""
+    faults = [fault for kind, fault in all_faults().items() if kind in kinds]
+    return all_rules()[name].page + "".join(
+        f"\n\n## {fault.kind}\n\n{_message(fault)} {fault.effect}\n\n"
+        f"- Where: {_where(fault)}\n- Remedy: {_remedy(fault)}"
+        for fault in faults
+    )
 
 
 def fault_table() -> str:

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from mobilediag.base.phrases import listed, printable, shape_text
 from mobilediag.ir.sizes import FreeAxis
 from mobilediag.report import markup, terminal
+from mobilediag.report.answers import Answers
+from mobilediag.report.plots import Plot
 from mobilediag.results import TensorInfo
 from mobilediag.run_results import Comparison, Timing
 
 Facts = list[tuple[str, str]]
 _BAR_COLUMNS = 20
+_PHONE_COLUMNS = 31
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,20 @@ class Table:
     note: str = ""
     most: int = 12  # rows that show without asking
 
+    @property
+    def is_wide(self) -> bool:
+        """Too wide for the narrowest phone. Only words can wrap."""
+        columns = zip(map(Cell, self.header), *self.rows, strict=True)
+        widths = [
+            max(len(word) for cell in column for word in (cell.text.split(" ") if cell.kind == "text" else [cell.text]))
+            for column in columns
+        ]
+        return sum(widths) + len(widths) > _PHONE_COLUMNS or any(cell.kind == "bar" for cell in self.rows[0])
+
+    @property
+    def fails(self) -> bool:
+        return any(cell.kind == "fail" for row in self.rows for cell in row)
+
 
 @dataclass
 class Card:
@@ -35,12 +52,14 @@ class Card:
     kind: str
     message: str
     facts: Facts
+    title: str = ""  # the problem in plain words
+    label: str = ""  # in place of the level
 
 
 @dataclass
 class Sheet:
     command: str
-    level: str  # a verdict, or "note" where there is none
+    answers: Answers
     subject: str
     headline: str
     facts: Facts
@@ -48,6 +67,8 @@ class Sheet:
     tables: list[Table] = field(default_factory=list)
     code: list[tuple[str, str]] = field(default_factory=list)  # with its title
     code_in_text: int = 1  # how many of those the text report shows
+    code_is_a_step: bool = False  # the reader is sent to it, so a page shows it unfolded
+    plots: list[Plot] = field(default_factory=list)  # only in HTML
 
 
 def name(text: str) -> Cell:
@@ -107,20 +128,24 @@ def _counts(pair: tuple[int, int]) -> Cell:
 
 
 def as_html(sheet: Sheet) -> str:
-    from mobilediag.report.html_page import render_page
+    from mobilediag.report.html_page import anchor_of, render_page
 
-    return render_page("sheet.html.j2", sheet=sheet)
+    # A link to a card holds while other cards come and go.
+    cards = {
+        anchor_of(card.kind, card.title, card.message, *(text for _, text in card.facts)): card for card in sheet.cards
+    }
+    return render_page("sheet.html.j2", sheet=sheet, cards=cards)
 
 
 def as_markdown(sheet: Sheet) -> str:
     blocks = [
-        f"## mobilediag: {sheet.command} {sheet.level}",
+        f"## mobilediag: {sheet.command} {sheet.answers.label}",
         f"{markup.code(sheet.subject)}: {markup.prose(sheet.headline)}",
-        _markdown_facts(sheet.facts),
+        markup.facts([*sheet.answers.facts(), *sheet.facts]),
     ]
     for card in sheet.cards:
-        heading = f"#### {card.level.capitalize()}: {markup.code(card.kind)}"
-        blocks += [heading, markup.prose(card.message), _markdown_facts(card.facts)]
+        heading = f"#### {(card.label or card.level).capitalize()}: {markup.code(card.kind)}"
+        blocks += [heading, markup.prose(card.message), markup.facts(card.facts)]
     for table in sheet.tables:
         rule = ["---:" if cell.kind == "number" else "---" for cell in table.rows[0]]
         rows = ([_markdown_cell(cell) for cell in row] for row in table.rows)
@@ -128,20 +153,16 @@ def as_markdown(sheet: Sheet) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_facts(facts: Facts) -> str:
-    return "\n".join(f"- **{label}:** {markup.prose(text)}" for label, text in facts)
-
-
 def _markdown_cell(cell: Cell) -> str:
     return markup.code(cell.text).replace("|", "\\|") if cell.kind == "name" and cell.text else markup.prose(cell.text)
 
 
 def as_text(sheet: Sheet) -> str:
-    label = sheet.command if sheet.level == "note" else sheet.level
-    lines = [f"{terminal.styled(label.upper(), sheet.level)} {terminal.styled(sheet.subject)}"]
-    lines += [f"  {terminal.wrapped(sheet.headline, 2)}", *(terminal.labelled(*fact) for fact in sheet.facts)]
+    answers = sheet.answers
+    lines = [f"{terminal.styled(answers.label.upper(), answers.level)} {terminal.styled(sheet.subject)}"]
+    lines += [f"  {terminal.wrapped(sheet.headline, 2)}", *terminal.facts([*answers.facts(), *sheet.facts])]
     for card in sheet.cards:
-        lines += ["", f"{terminal.styled(card.level, card.level)} {terminal.styled(card.kind)}"]
+        lines += ["", f"{terminal.styled(card.label or card.level, card.level)} {terminal.styled(card.kind)}"]
         lines += [f"  {terminal.wrapped(card.message, 2)}", *(terminal.labelled(*fact) for fact in card.facts)]
     for table in sheet.tables:
         lines += ["", terminal.styled(table.title), *_table_lines(table)]

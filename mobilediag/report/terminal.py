@@ -38,6 +38,11 @@ def labelled(label: str, text: str) -> str:
     return f"  {dim(label.ljust(_LABEL))}{wrapped(text, _LABEL + 2)}"
 
 
+def facts(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    """The label `run` marks a command, which gets a line to itself and must not wrap."""
+    return [labelled_lines("", [text])[0] if label == "run" else labelled(label, text) for label, text in pairs]
+
+
 def labelled_lines(label: str, lines: Sequence[str]) -> list[str]:
     """Lines that must not wrap, such as code and names."""
     return [f"  {dim((label if row == 0 else '').ljust(_LABEL))}{printable(line)}" for row, line in enumerate(lines)]

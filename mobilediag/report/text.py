@@ -6,7 +6,8 @@ from dataclasses import replace
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import listed, printable, shape_text
 from mobilediag.report import wording
-from mobilediag.report.terminal import inert, labelled, labelled_lines, styled, table, wrapped
+from mobilediag.report.answers.scan import blocking_answers
+from mobilediag.report.terminal import facts, inert, labelled, labelled_lines, styled, table, wrapped
 from mobilediag.report.text_findings import finding_lines
 from mobilediag.results import SEVERITIES, Comparison, Measurement, ModelResult, ScanRun, TensorInfo
 from mobilediag.target import BACKENDS, releases
@@ -27,7 +28,7 @@ def render(run: ScanRun, with_matrix: bool = True, quiet: bool = False, verbose:
     blocks.append(list(map(_one_line, brief)))
     notices = dict.fromkeys([*_shared_notices(brief), *([] if quiet else run.notices)])
     blocks.append([f"{styled('notice', 'warning')} {wrapped(notice, 7)}" for notice in notices])
-    blocks.append([styled(wording.run_tally(run), run.verdict)] if several and results else [])
+    blocks.append([styled(wording.run_tally(run), wording.run_standing(run)[0])] if several and results else [])
     return inert("\n".join("\n".join(block) + "\n" for block in blocks if block))
 
 
@@ -61,14 +62,15 @@ def _shared_notices(results: Sequence[ModelResult]) -> Iterator[str]:
 
 
 def _model(result: ModelResult, with_matrix: bool, verbose: bool) -> Iterator[str]:
-    heading = f"{styled(result.verdict.upper(), result.verdict)} {styled(result.path)}:"
+    level, label = wording.standing(result)
+    heading = f"{styled(label.upper(), level)} {styled(result.path)}:"
     if result.verdict == "error":
         yield f"{heading} {wrapped(result.error, 2)}"
         return
-    head = [f"{heading} {wording.tally(result)}", *_facts(result)]
+    head = [f"{heading} {wording.tally(result)}", *facts(blocking_answers(result).facts()), *_facts(result)]
     room = _MOST_LINES - sum(line.count("\n") + 1 for line in head)
     yield from head
-    yield from finding_lines(result.findings, result.fix_command, None if verbose else room)
+    yield from finding_lines(result, None if verbose else room)
     if result.matrix and with_matrix:
         yield from _matrix(result)
 
@@ -84,7 +86,7 @@ def _facts(result: ModelResult) -> Iterator[str]:
         yield labelled("outputs", _tensors(result.outputs))
     if assumed := wording.assumed(result):
         yield labelled("assumed", f"{assumed}; set with --dim or --shape")
-    yield labelled("totals", wording.totals_text(result.totals))
+    yield labelled("totals", wording.totals_text(result.totals) + wording.totals_release(result))
     yield from (labelled("notice", notice) for notice in result.notices)
     if result.comparison:
         yield from _comparison(result.comparison, result)

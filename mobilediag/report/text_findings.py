@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mobilediag.report import wording
 from mobilediag.report.terminal import dim, labelled, labelled_lines, styled, wrapped
-from mobilediag.results import SEVERITIES, Finding, Place, Severity
+from mobilediag.results import SEVERITIES, Finding, ModelResult, Place, Severity
 
 
 class _Detail(NamedTuple):
@@ -30,17 +30,18 @@ _LESS_AND_LESS = (
 )
 
 
-def finding_lines(findings: Sequence[Finding], fix_command: str, room: int | None) -> list[str]:
+def finding_lines(result: ModelResult, room: int | None) -> list[str]:
     """The fullest form that fits `room` lines, or else the shortest."""
     lines: list[str] = []
     for detail in (_EVERYTHING,) if room is None else _LESS_AND_LESS:
-        lines = list(_findings(findings, fix_command, detail))
+        lines = list(_findings(result, detail))
         if room is None or sum(line.count("\n") + 1 for line in lines) <= room:
             break
     return lines
 
 
-def _findings(findings: Sequence[Finding], fix_command: str, detail: _Detail) -> Iterator[str]:
+def _findings(result: ModelResult, detail: _Detail) -> Iterator[str]:
+    findings, fix_command = result.findings, result.fix_command
     shortened, after_a_full_one = not detail.code_of_fix, True
     for finding in findings:
         in_full = finding.severity in detail.in_full
@@ -49,7 +50,7 @@ def _findings(findings: Sequence[Finding], fix_command: str, detail: _Detail) ->
             yield ""
         if in_full:
             yield heading
-            yield from _body(finding, fix_command, detail)
+            yield from _body(finding, result, detail)
         else:
             label = f"{finding.severity} {finding.rule}"
             yield heading + wrapped(f"{label}: {finding.message}", 2).removeprefix(label)
@@ -61,7 +62,7 @@ def _findings(findings: Sequence[Finding], fix_command: str, detail: _Detail) ->
         yield dim("Shortened; --verbose or --html shows every place and the code of each change.")
 
 
-def _body(finding: Finding, fix_command: str, detail: _Detail) -> Iterator[str]:
+def _body(finding: Finding, result: ModelResult, detail: _Detail) -> Iterator[str]:
     yield f"  {wrapped(finding.message, 2)}"
     # A note needs no action, so it stays short.
     shown = finding.places[: 1 if finding.severity == "note" and detail.places else detail.places]
@@ -74,15 +75,15 @@ def _body(finding: Finding, fix_command: str, detail: _Detail) -> Iterator[str]:
     if finding.growth and detail.cost:
         yield labelled("size", "; ".join(finding.growth))
     if finding.upgrade:
-        yield labelled("upgrade", wording.upgrade_text(finding))
-    fixable = finding.fixable and fix_command
+        yield labelled("upgrade", wording.upgrade_text(finding, result))
+    fixable = finding.fixable and result.fix_command
     if suggestion := finding.suggestion:
         yield labelled("change", suggestion.summary)
         if detail.code_of_fix if fixable else detail.code:
             yield from labelled_lines("onnx", suggestion.onnx.splitlines())
             yield from labelled_lines("pytorch", suggestion.pytorch.splitlines())
     if fixable and detail.code_of_fix:
-        yield from labelled_lines("fix", [f"{wording.after_fix(finding)}, with:", fix_command])
+        yield from labelled_lines("fix", [f"{wording.after_fix(finding)}, with:", result.fix_command])
     elif fixable:
         yield labelled("fix", f"{wording.after_fix(finding)}, with the command below")
 

@@ -3,7 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from mobilediag.base.phrases import counted, listed, shape_text
+from mobilediag.base.phrases import counted, listed
+from mobilediag.report import plots, wording
+from mobilediag.report.answers.verify import run_answers, verify_answers
 from mobilediag.report.half_sheet import half_claim, half_facts, half_table
 from mobilediag.report.ran import ran_facts
 from mobilediag.report.sheet import (
@@ -49,8 +51,9 @@ def run_sheet(run: VerifyRun) -> Sheet:
     page = summary_sheet(run)
     for result in run.models:
         own, subject = sheet(result), f"{_files(result)} on {_target(result)}"
-        page.cards.append(Card(own.level, subject, own.headline, own.facts))
+        page.cards.append(Card(own.answers.level, _target(result), own.headline, own.facts, _files(result)))
         page.cards += [replace(card, facts=[("model", subject), *card.facts]) for card in own.cards]
+        page.plots += [replace(plot, title=f"{subject}: {plot.title}") for plot in own.plots]
         page.tables += [replace(table, title=f"{subject}: {table.title}") for table in own.tables]
     return page
 
@@ -68,12 +71,12 @@ def summary_sheet(run: VerifyRun) -> Sheet:
     table = Table("Every model and target", ("model", "result", "target", "how"), rows, most=len(rows))
     subject = counted(len({result.path for result in run.models}), "model")
     facts = [("notice", notice) for notice in run.notices]
-    return Sheet("verify", run.verdict, subject, f"{listed(counts)}.", facts, tables=[table])
+    return Sheet("verify", run_answers(run), subject, f"{listed(counts)}.", facts, tables=[table])
 
 
 def sheet(result: VerifyResult) -> Sheet:
     if result.ran is None:
-        return Sheet("verify", result.verdict, result.path, f"Not verified: {result.error}.", [])
+        return Sheet("verify", verify_answers(result), result.path, f"Not verified: {result.error}.", [])
     facts = [("target", _target(result)), *_where(result, result.ran)]
     if result.unchecked:
         facts.append(("caveat", f"Not checked: {'; '.join(result.unchecked)}."))
@@ -88,8 +91,16 @@ def sheet(result: VerifyResult) -> Sheet:
         facts.append(("time", f"{times}, one run each; `mobilediag profile` measures properly"))
     facts += input_facts(result.inputs, result.free_axes, result.notices)
     page = Sheet(
-        "verify", result.verdict, result.path, _headline(result), facts, list(map(problem_card, result.problems))
+        "verify",
+        verify_answers(result),
+        result.path,
+        _headline(result),
+        facts,
+        list(map(problem_card, result.problems)),
     )
+    growth = result.growth or (result.emulation.growth if result.emulation else [])
+    if result.problems and len(growth) > 1:
+        page.plots.append(plots.error_growth(growth, [each.place.node for each in result.problems if each.place]))
     if result.outputs:
         note = (
             "The largest errors. The relative one is on the scale of each part of an output, less what rounding "
@@ -146,15 +157,14 @@ def _headline(result: VerifyResult) -> str:
 def problem_card(problem: Problem) -> Card:
     facts = []
     if place := problem.place:
-        operands = ", ".join(map(shape_text, place.inputs[:3]))
-        facts += [("at", place.node), ("op", f"{place.op_type} {operands} -> {shape_text(place.output)}")]
+        facts += [("at", place.node), ("op", f"{place.op_type} {wording.signature(place)}")]
         if place.source:
             facts.append(("source", f"{place.source.file}:{place.source.line}  {place.source.code}"))
     if problem.advice:
         facts.append(("advice", problem.advice))
     if problem.repro:
         facts.append(("repro", f"{problem.repro}, with its inputs beside it if it has any"))
-    return Card(problem.severity, problem.kind, f"{problem.message}.", facts)
+    return Card(problem.severity, problem.kind, f"{problem.message}.", facts, _HEADLINES[problem.kind])
 
 
 def _consistency(result: VerifyResult) -> Table:

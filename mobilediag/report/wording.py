@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, flops_text, listed, shape_text
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.results import (
@@ -21,6 +22,8 @@ from mobilediag.results import (
 )
 from mobilediag.target import BACKENDS, Target, modes_text, releases
 
+_MOST_OPERANDS = 3  # all of a Where's, whose last is the one that MNN gets wrong
+
 
 class Quantity(NamedTuple):
     label: str
@@ -34,6 +37,23 @@ QUANTITIES = {
     "on_cpu": Quantity("commands on the CPU"),
     "flops": Quantity("arithmetic", flops_text),
 }
+
+
+LEVELS = "error", "fail", "warning", "pass"  # of a standing, the worst first
+_NOT_READY = "warning", "not ready"
+
+
+def standing(result: ModelResult) -> tuple[str, str]:
+    """The level and the label of the verdict. Where no finding may fail the scan, an error is still no pass."""
+    if result.verdict == "pass" and any(finding.severity == "error" for finding in result.findings):
+        return _NOT_READY
+    return result.verdict, result.verdict
+
+
+def run_standing(run: ScanRun) -> tuple[str, str]:
+    if run.verdict == "pass" and _NOT_READY in map(standing, run.models):
+        return _NOT_READY
+    return run.verdict, run.verdict
 
 
 def title(finding: Finding) -> str:
@@ -62,8 +82,8 @@ def tally(result: ModelResult) -> str:
 
 def run_tally(run: ScanRun) -> str:
     """`3 models: 1 passed, 1 failed, 1 could not be scanned`."""
-    words = {"pass": "passed", "fail": "failed", "error": "could not be scanned"}
-    counts = {word: sum(model.verdict == verdict for model in run.models) for verdict, word in words.items()}
+    words = {"pass": "passed", "warning": "not ready", "fail": "failed", "error": "could not be scanned"}
+    counts = {word: sum(standing(model)[0] == level for model in run.models) for level, word in words.items()}
     files = len({model.path for model in run.models})
     subject = counted(files, "model") + ("" if files == len(run.models) else f", {len(run.models):,} scans")
     return f"{subject}: {', '.join(f'{count:,} {word}' for word, count in counts.items() if count)}"
@@ -80,24 +100,37 @@ def totals_text(totals: Totals) -> str:
     return f"{rasters}, {counted(totals.loops, 'Loop')}, {launches}, {flops_text(totals.flops)}"
 
 
-def conclusion_lines(conclusion: Conclusion, release: str) -> list[str]:
-    """A sentence for each backend, the best first. The CPU is named only where no GPU runs the model wholly."""
+def _ranked_backends(conclusion: Conclusion, release: str) -> list[BackendVerdict]:
+    """The best first. The CPU is named only where no GPU runs the model wholly."""
     verdicts = sorted(conclusion.backends, key=lambda v: (release not in v.wholly_on_gpu, bool(v.errors), v.on_cpu))
     has_gpu = release in verdicts[0].wholly_on_gpu
-    return [_verdict_text(verdict, release) for verdict in verdicts if not (has_gpu and verdict.backend == "cpu")]
+    return [verdict for verdict in verdicts if not (has_gpu and verdict.backend == "cpu")]
 
 
-def _verdict_text(verdict: BackendVerdict, release: str) -> str:
-    label = BACKENDS[verdict.backend]
+def conclusion_rows(conclusion: Conclusion, release: str) -> list[tuple[str, str, str]]:
+    """The level, the backends and their outcome. Backends that fare alike share a row."""
+    alike = grouped_by(lambda verdict: _outcome(verdict, release), _ranked_backends(conclusion, release))
+    return [
+        (level, listed([BACKENDS[verdict.backend] for verdict in verdicts]), text)
+        for (level, text), verdicts in alike.items()
+    ]
+
+
+def conclusion_lines(conclusion: Conclusion, release: str) -> list[str]:
+    return [f"{BACKENDS[each.backend]} {_outcome(each, release)[1]}" for each in _ranked_backends(conclusion, release)]
+
+
+def _outcome(verdict: BackendVerdict, release: str) -> tuple[str, str]:
     if verdict.errors:
         elsewhere = f" It runs right {_on_releases(verdict.right_on)}." if verdict.right_on else ""
-        return f"{label} fails on MNN {release}: {listed(verdict.errors, 3)}.{elsewhere}"
+        return "error", f"fails on MNN {release}: {listed(verdict.errors, 3)}.{elsewhere}"
     if release in verdict.wholly_on_gpu:
-        return f"{label} runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}."
-    text = f"{label} runs it right {_on_releases(verdict.right_on)}"
+        return "pass", f"runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}."
+    text = f"runs it right {_on_releases(verdict.right_on)}"
     if verdict.on_cpu:
         text += f", but on {release} leaves {counted(verdict.on_cpu, 'command')} to the CPU"
-    return text + (f"; wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}." if verdict.wholly_on_gpu else ".")
+    text += f"; wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}." if verdict.wholly_on_gpu else "."
+    return "warning" if verdict.on_cpu else "pass", text
 
 
 def _on_releases(chosen: tuple[str, ...]) -> str:
@@ -176,8 +209,20 @@ def accepted_text(finding: Finding) -> str:
     return f"{finding.rule} ({finding.severity}{size}){where}; {why}"
 
 
-def upgrade_text(finding: Finding) -> str:
+def upgrade_text(finding: Finding, result: ModelResult) -> str:
+    if not result.upgrade and any(each.severity == "error" for each in result.findings):
+        return f"MNN {finding.upgrade} or later cures this finding, but the model would still fail there."
     return f"MNN {finding.upgrade} or later cures this with no change to the model."
+
+
+def other_release(finding: Finding, result: ModelResult) -> str:
+    """` on MNN 2.8.2`, where the finding's figures are for another release than the totals."""
+    return f" on MNN {finding.releases[0]}" if finding.releases and result.target.mnn not in finding.releases else ""
+
+
+def totals_release(result: ModelResult) -> str:
+    """` on MNN 3.6.1`, where a finding gives figures for another release."""
+    return f" on MNN {result.target.mnn}" if any(other_release(each, result) for each in result.findings) else ""
 
 
 def growth_sentences(finding: Finding) -> list[str]:
@@ -186,6 +231,11 @@ def growth_sentences(finding: Finding) -> list[str]:
 
 def source_text(source: SourceLine) -> str:
     return f"{source.file}:{source.line}  {source.code}".rstrip()
+
+
+def callers(finding: Finding) -> list[SourceLine]:
+    """The user's own lines that lead to the places in a library."""
+    return list(dict.fromkeys(each.source.caller for each in finding.places if each.source and each.source.caller))
 
 
 def after_fix(finding: Finding) -> str:
@@ -205,7 +255,8 @@ def signature(place: Place) -> str:
     """`[1,64,1,1], [4] -> [1,64,8,8]`."""
     if place.output is None:
         return ""
-    return f"{', '.join(map(shape_text, place.inputs[:2]))} -> {shape_text(place.output)}".strip()
+    operands = [*map(shape_text, place.inputs[:_MOST_OPERANDS]), *(["..."] if place.inputs[_MOST_OPERANDS:] else [])]
+    return f"{', '.join(operands)} -> {shape_text(place.output)}".strip()
 
 
 def place_size(place: Place, finding: Finding) -> str:
@@ -227,7 +278,7 @@ def annotation(result: ModelResult, finding: Finding, places: Sequence[Place]) -
         lines.append(f"From {source_text(source)}")
     lines += [finding.cost, *growth_sentences(finding)]
     if finding.upgrade:
-        lines.append(upgrade_text(finding))
+        lines.append(upgrade_text(finding, result))
     if finding.suggestion:
         lines.append(finding.suggestion.summary)
     if finding.fixable and result.fix_command:

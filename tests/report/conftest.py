@@ -5,6 +5,8 @@ import pytest
 
 import mobilediag
 from mobilediag.report import html
+from mobilediag.report.sheet import Sheet, as_html
+from mobilediag.results import ScanRun
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -22,13 +24,15 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Open the report of a run or a model. No page may make a request, log an error or open a dialog."""
+    """Open a sheet, or the report of a scan or a model. No page may make a request, log an error or open a dialog."""
     mishaps, contexts = [], []
 
-    def open_report(subject, width=1200, **options):
-        run = subject if hasattr(subject, "models") else mobilediag.scan_many(subject, matrix=True, config=False)
+    def open_report(subject, width=1200, unfolded=False, **options):
+        if not isinstance(subject, Sheet | ScanRun):
+            subject = mobilediag.scan_many(subject, matrix=True, config=False)
+        source = as_html(subject) if isinstance(subject, Sheet) else html.render(subject)
         path = tmp_path / "report.html"
-        path.write_text(html.render(run), encoding="utf-8")
+        path.write_text(source.replace("<details", "<details open") if unfolded else source, encoding="utf-8")
         contexts.append(browser.new_context(viewport={"width": width, "height": 844}, **options))
         page = contexts[-1].new_page()
         page.on("request", lambda request: request.url == path.as_uri() or mishaps.append(request.url))

@@ -1,15 +1,17 @@
 """The HTML report, in Chromium."""
 
 import random
-import re
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
 
 import mobilediag
+from mobilediag.checks.faults import all_faults
 from mobilediag.report import html
 from mobilediag.report.drawing import draw
-from mobilediag.results import Neighbour, Neighbourhood, Place
+from mobilediag.results import Finding, Neighbour, Neighbourhood, Place, ScanRun
+from mobilediag.target import BACKENDS
 from testkit.hostile_names import MORE_NAMES, NAMES, named_model, spelled
 from testkit.projects import tiles
 from testkit.support import MODELS, SAMPLES, save
@@ -32,19 +34,17 @@ def swin():
 
 
 @pytest.mark.parametrize("name", ["affine_warp", "repeat_upsample", "video_patches", "window_gate", "healthy"])
-def test_the_first_screen_of_a_phone_holds_the_verdict_and_the_steps(show, name):
-    page = show(SAMPLES / f"{name}.onnx", width=390)
-    assert not overflows(page)
-    steps = page.locator(".first").bounding_box()
-    assert steps["y"] + steps["height"] <= 844
-    verdict = page.locator(".verdict").inner_text()
-    assert ("PASS" if name in ("window_gate", "healthy") else "FAIL") in verdict and "Metal, MNN 3.6.1" in verdict
-    assert ("batch=1" in verdict) == (name in ("video_patches", "healthy"))
+def test_the_first_screen_names_the_target_and_what_was_assumed(show, name):
+    text = show(SAMPLES / f"{name}.onnx", width=390).locator(".answers").inner_text()
+    assert ("PASS" if name in ("window_gate", "healthy") else "FAIL") in text and "Metal on iOS, with MNN 3.6.1" in text
+    assert ("batch=1" in text) == (name in ("video_patches", "healthy"))
 
 
 def test_a_finding_reads_in_full_without_javascript(show):
     page = show(WARP, java_script_enabled=False)
     card = page.locator("#region-explosion-1")
+    for fold in page.locator("details:not([open]) > summary:visible").element_handles():
+        fold.click()
     assert card.locator(".culprit .op").text_content() == "Tile"
     assert "[1,64,104,80,2,2]" in card.locator("svg .shape").all_text_contents()
     assert "Give --mnn to judge" in card.locator("header").inner_text()
@@ -62,16 +62,18 @@ def test_a_finding_reads_in_full_without_javascript(show):
         "532,480",
         "532,480",
     ]
-    assert page.locator(".matrix td.error").count() == 4 and page.locator(".matrix .target").count() == 1
+    assert page.locator(".matrix").count() == len(BACKENDS) and page.locator(".matrix .target").count() == 1
+    assert "region-explosion" in page.locator(".matrix .error").first.inner_text()
+    assert "Metal on MNN 2.8.2 allocates" in text and "Loops on MNN 3.6.1" in page.locator("#commands").inner_text()
     assert not page.locator(".controls").is_visible()
     page.locator(".listing summary").click()
     assert page.locator(ROWS).count() == 16 + 2
 
 
 def test_the_table_sorts_and_filters_all_its_rows_by_keyboard(show, swin):
-    page, [result] = show(swin), swin.models
+    page, [result] = show(swin, unfolded=True), swin.models
     page.get_by_role("searchbox").focus()
-    for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):  # past the kind, the frame and the first heading
+    for key in ("Tab", "Tab", "Tab", "Enter"):  # past the kind and the first heading
         page.keyboard.press(key)
     counts = sorted([row.regions for row in result.rasters] + [row.iterations for row in result.loops])
     assert column(page, 2) == [f"{count:,}" for count in counts[::-1][:15]]
@@ -79,6 +81,7 @@ def test_the_table_sorts_and_filters_all_its_rows_by_keyboard(show, swin):
     assert column(page, 2) == [f"{count:,}" for count in counts[:15]]
     page.get_by_role("combobox").select_option("Loop")
     page.get_by_role("button", name="Show more").press("Enter")
+    assert page.locator(ROWS).nth(15).evaluate("row => row === document.activeElement")
     assert column(page, 4) == ["Loop"] * len(result.loops)
     page.get_by_role("searchbox").fill(result.loops[-1].nodes[0].upper())
     assert result.loops[-1].nodes[0] in column(page, 1) and len(column(page, 1)) < 4
@@ -90,7 +93,7 @@ def test_swin_t_takes_under_a_megabyte(swin):
 
 def test_names_stay_text(show, scan):
     names = [*NAMES, *MORE_NAMES, "x" * 300]
-    page = show(named_model(names, "<b>&amp;.onnx"), width=390)
+    page = show(named_model(names, "<b>&amp;.onnx"), width=390, unfolded=True)
     assert page.locator(".places .node").all_text_contents() == list(map(spelled, names))
     assert set(column(page, 1)) >= set(map(spelled, names))
     assert page.locator(".culprit title").text_content() == names[0]
@@ -104,8 +107,37 @@ def test_several_models_have_an_index_and_every_link_leads_somewhere(show, scan)
     ids = page.eval_on_selector_all("[id]", "all => all.map(e => '#' + e.id)")
     links = page.eval_on_selector_all("[href]:not(link)", "all => all.map(e => e.getAttribute('href'))")
     assert len(ids) == len(set(ids)) and set(links) <= set(ids) and not overflows(page)
-    page.locator("#m2-region-explosion-1 .tags a").first.click()
+    assert "can hang" in page.locator("#index li").nth(1).inner_text()
+    page.locator("#index a", has_text="region-explosion").first.click()
+    assert str(WARP) in page.locator(".finding:target header").text_content()
+    page.locator(".finding:target .tags a").first.click()
     page.locator("details[open] #rule-region-explosion").wait_for()
+
+
+def test_a_findings_link_holds_when_a_file_is_added(show):
+    def cards(*models):
+        page = show(list(models))
+        return page.eval_on_selector_all(".finding", "all => all.map(e => [e.id, e.textContent])")
+
+    earlier = cards(SAMPLES / "healthy.onnx", WARP)
+    later = cards(SAMPLES / "affine_warp.onnx", SAMPLES / "healthy.onnx", WARP)
+    assert earlier and all(card in later for card in earlier)
+
+
+def test_a_rules_page_holds_only_the_fault_that_was_found(show):
+    found, *others = (kind for kind, fault in all_faults().items() if fault.rule == "gpu-kernel")
+    finding = Finding("gpu-kernel", "error", "It is wrong.", kind=found)
+    page = show(ScanRun([replace(mobilediag.scan(WARP), findings=[finding])]))
+    headings = page.locator("#rule-gpu-kernel ~ div h4").all_text_contents()
+    assert found in headings and others and not set(others) & set(headings)
+
+
+def test_suggested_code_is_copied_whole(show):
+    page = show(WARP, unfolded=True, permissions=["clipboard-read", "clipboard-write"])
+    snippet = page.locator(".after .snippet").first
+    snippet.get_by_role("button", name="Copy").click()
+    snippet.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == mobilediag.scan(WARP).findings[0].suggestion.onnx
 
 
 def test_the_baseline_the_measurement_and_the_unanalysed_have_their_sections(show, scan):
@@ -115,32 +147,10 @@ def test_the_baseline_the_measurement_and_the_unanalysed_have_their_sections(sho
     changes = page.locator("#baseline ~ .card").first.text_content()
     assert "from 6,400 to 7,040 regions" in changes and "from 3,200 to 2,560 regions" in changes
     assert "In the baseline" in page.locator("#accepted ~ details").first.inner_text()
-    assert page.locator("#measured ~ .card").first.locator("td.num").all_inner_texts() == ["1"] * 4
+    assert page.locator("#measured ~ .measured").locator("td.num").all_inner_texts() == ["1"] * 4
     page = show(save(".", "g (float[8,8] x) => (int64[?,2] y) { found = NonZero (x) y = Transpose (found) }"))
-    assert "NonZero" in page.locator("#unanalysed ~ .card").first.inner_text()
-    assert "could not be analysed" in page.locator(".verdict").inner_text()
-
-
-def luminance(colour):
-    red, green, blue = (((int(part) / 255 + 0.055) / 1.055) ** 2.4 for part in re.findall(r"\d+", colour)[:3])
-    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
-
-
-@pytest.mark.parametrize(
-    ("scheme", "media", "dark"), [("light", "screen", 0), ("dark", "screen", 1), ("dark", "print", 0)]
-)
-def test_all_text_has_enough_contrast(show, scheme, media, dark):
-    page = show([WARP, SAMPLES / "healthy.onnx"], color_scheme=scheme)
-    page.emulate_media(media=media)
-    pairs = page.evaluate("""[...document.querySelectorAll("body :not(svg, svg *, script, option)")].map(element => {
-        const ground = e => !e ? "rgb(255, 255, 255)" : getComputedStyle(e).backgroundColor.startsWith("rgba")
-            ? ground(e.parentElement) : getComputedStyle(e).backgroundColor;
-        return element.textContent.trim() ? [getComputedStyle(element).color, ground(element)] : null;
-    }).filter(Boolean)""")
-    assert (luminance(pairs[0][1]) < 0.5) == dark
-    for pair in set(map(tuple, pairs)):
-        darker, lighter = sorted(map(luminance, pair))
-        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, pair
+    assert "NonZero" in page.locator("#unanalysed ~ div").text_content()
+    assert "could not be checked" in page.locator(".answers").inner_text()
 
 
 def test_printing_shows_every_row_and_no_control(show, swin):

@@ -15,7 +15,7 @@ from mobilediag.ir.plan import Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.scan.surroundings import attach_surroundings
 from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, Stretch, TensorInfo
-from mobilediag.target import Target
+from mobilediag.target.words import option_words
 
 _MOST_SHARES = 8
 _LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
@@ -75,10 +75,7 @@ def _info(tensor: Value | Tensor) -> TensorInfo:
 
 def _fix_command(analysis: Analysis, model: SourceModel) -> str:
     path, target = f"./{model.path}" if model.path.startswith("-") else model.path, analysis.target
-    words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx"]
-    words += ["--backend", target.backend] if target.backend != Target.backend else []
-    words += ["--mnn", target.mnn] if target.pinned else []
-    words += [word for name, text in target.changed_modes.items() for word in (f"--{name}", text)]
+    words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx", *option_words(target)]
     given = {name for axis in model.free_axes if not axis.assumed for name, _ in axis.places}
     given |= {text(info.name) for info in model.proto.graph.input if not info.type.tensor_type.HasField("shape")}
     for name, shape in analysis.input_shapes.items():

@@ -92,6 +92,7 @@ class Blamer:
                 nodes, message = tuple(finding.nodes), finding.message.rstrip(".")
                 message += f", which {counted(len(nodes), 'node')} use" if len(nodes) > 1 else ""
                 problem = Problem("does-not-convert", message, finding.places[0], scan_advice(finding), nodes=nodes)
+                problem.rule = finding.rule
                 if (node := cutter.prepared.source.nodes.get(nodes[0])) and node in cutter.position:
                     self._write_repro(cutter, problem, [node], fold_constants=True)
                 yield problem
@@ -162,6 +163,7 @@ class Blamer:
             advice = f"This node is right on its own, and fails only after {listed(others)}."
         place, failure = cutter.prepared.analysis.place(culprit.node), culprit.attempt
         problem = Problem(failure.kind, failure.message, place, advice.rstrip(), nodes=(culprit.node.name, *others))
+        problem.rule = finding.rule if finding else ""
         self._write_repro(cutter, problem, culprit.nodes, culprit.fold_constants)
         return problem
 

@@ -74,7 +74,7 @@ def unshown_faults(
         has_the_kernel = not fault or not fault.backends or on_target
         has_the_precision = not fault or not fault.precisions or ran.half == target.stores_half
         nodes, message = tuple(dict.fromkeys(place.node for place in places)), finding.message.rstrip(".")
-        problem = Problem("known-fault", "", places[0], scan_advice(finding), nodes=nodes)
+        problem = Problem("known-fault", "", places[0], scan_advice(finding), nodes=nodes, rule=finding.rule)
         if not (has_the_code and has_the_kernel and has_the_precision) or first in replaced:
             problem.message = (
                 f"{message}. That holds for {target.label} on MNN {target.mnn}, and this run can't show it"

@@ -1,0 +1,79 @@
+"""What every report starts with: may the model ship, what goes wrong in the app, and who does what."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mobilediag.base.grouping import grouped_by
+from mobilediag.base.phrases import command_line, counted, listed
+from mobilediag.ir.sizes import FreeAxis
+from mobilediag.results import Owner, TensorInfo
+from mobilediag.target import ALL_BACKENDS, Target, modes_text
+from mobilediag.target.words import option_words
+
+OWNERS: dict[Owner, str] = {"app": "App developer", "model": "Model author"}
+MOST_SHOWN = 3  # effects, and steps; a page folds the rest
+DONT_SHIP = "Don't ship it yet."
+WRONG_RESULTS = "The app gets wrong results, with no error."
+
+
+class Effect(NamedTuple):
+    """Something that happens in the app."""
+
+    text: str
+    level: str
+    anchor: str = ""  # of the finding behind it
+
+
+class Step(NamedTuple):
+    owner: Owner
+    text: str
+    command: str = ""
+    anchor: str = ""
+
+
+@dataclass
+class Answers:
+    level: str  # the colour: a verdict, "warning" or "note"
+    label: str  # it stands beside a file's name, and so must be true of that file
+    ship: str
+    scope: str = ""  # what that answer holds for
+    effects: list[Effect] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The effects and the steps as labelled lines, for text and Markdown. The label of a command is `run`."""
+        lines = [("in app", " ".join(effect.text for effect in self.effects[:MOST_SHOWN]))] if self.effects else []
+        for step in self.steps[:MOST_SHOWN]:
+            lines.append(("next", f"{OWNERS[step.owner]}: {step.text}"))
+            lines += [("run", step.command)] if step.command else []
+        if rest := self.steps[MOST_SHOWN:]:
+            lines.append(("next", f"{counted(len(rest), 'more step')}, for the problems below."))
+        return lines
+
+
+def distinct(effects: Iterable[Effect]) -> list[Effect]:
+    """Several problems often come to the same in the app. The first of them stands for all."""
+    return [first for first, *_ in grouped_by(lambda effect: effect.text, effects).values()]
+
+
+def sometimes(effect: str) -> str:
+    return f"In some cases {effect[0].lower()}{effect[1:]}"
+
+
+def scope_text(target: Target) -> str:
+    """`For Metal on iOS, with MNN 2.8.2.`"""
+    platforms = ALL_BACKENDS[target.backend].platforms
+    where = target.label + (f" on {listed(platforms)}" if platforms else "")
+    return f"For {where}, with MNN {target.mnn}{modes_text(target.changed_modes)}."
+
+
+def command_for(verb: str, path: str, target: Target, inputs: Sequence[TensorInfo], axes: Sequence[FreeAxis]) -> str:
+    """`scan` or `verify`, at the target and the sizes of an earlier run."""
+    words = ["mobilediag", verb, f"./{path}" if path.startswith("-") else path, *option_words(target)]
+    words += ["--emulate"] if verb == "verify" and "--backend" in words else []
+    given = {name for axis in axes if not axis.assumed for name, _ in axis.places}
+    for tensor in inputs:
+        if tensor.name in given and tensor.shape:
+            words += ["--shape", f"{tensor.name}:{'x'.join(map(str, tensor.shape))}"]
+    return command_line(words)

@@ -1,0 +1,163 @@
+"""The three answers for a scan."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from mobilediag.base.phrases import counted, listed
+from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks.faults import all_faults, record
+from mobilediag.report import wording
+from mobilediag.report.answers import (
+    DONT_SHIP,
+    WRONG_RESULTS,
+    Answers,
+    Effect,
+    Step,
+    command_for,
+    distinct,
+    scope_text,
+    sometimes,
+)
+from mobilediag.results import SEVERITIES, Finding, ModelResult
+from mobilediag.target import releases
+
+Anchored = tuple[str, Finding]
+_FAULT_EFFECTS = {
+    record.WRONG: WRONG_RESULTS,
+    record.WRONG_SHAPE: "The app gets a result in another shape than it expects.",
+    record.WRONG_OR_FAILS: "The app gets wrong results, or can't load the model.",
+    record.CORRUPTS: "The app gets wrong results, or crashes some time later.",
+    record.STRAY: "The results can be right on one run and wrong on the next.",
+    record.MAY_CRASH: "The app or the converter can crash.",
+    record.FAILS: "The model doesn't convert, or the app can't load it.",
+    record.NO_FILE: "The model doesn't convert, so the app has no file to load.",
+    record.NO_SESSION: "The app can't load the model.",
+    record.NO_OUTPUT: "The app finds one of the model's outputs missing.",
+}
+
+
+def anchored(result: ModelResult, prefix: str = "") -> list[Anchored]:
+    """Each finding with its anchor on a page."""
+    numbers, found = Counter[str](), []
+    for finding in result.findings:
+        numbers[finding.rule] += 1
+        found.append((f"{prefix}{finding.rule}-{numbers[finding.rule]}", finding))
+    return found
+
+
+def scan_answers(result: ModelResult, prefix: str = "") -> Answers:
+    level, label = wording.standing(result)
+    if result.verdict == "error":
+        return Answers(level, label, "This file could not be scanned.", f"The cause: {result.error}.")
+    problems = [pair for pair in anchored(result, prefix) if pair[1].severity != "note" or result.fail_on == "note"]
+    answers = _about(result, problems)
+    if result.totals.unanalysed:
+        answers.effects.append(Effect(all_rules()["unanalysed-ops"].effect, "warning", f"{prefix}unanalysed"))
+    answers.effects += [
+        Effect(f"Known and accepted: {effect_text(finding, result)}", "note", f"{prefix}accepted")
+        for finding in result.accepted
+        if finding.severity == "error"
+    ]
+    answers.effects = distinct(answers.effects)
+    if sizes := wording.assumed(result):
+        answers.steps.append(
+            Step("app", f"The scan assumed {sizes}. If the app uses other sizes, give them with --dim.")
+        )
+    if level == "pass" and result.format == "onnx":
+        answers.steps.append(verify_step(result))
+    return answers
+
+
+def blocking_answers(result: ModelResult) -> Answers:
+    """Only for what stands in the way of shipping, where a report must stay short."""
+    mildest = 0 if result.fail_on == "never" else SEVERITIES.index(result.fail_on)
+    return _about(result, [("", each) for each in result.findings if SEVERITIES.index(each.severity) <= mildest])
+
+
+def _about(result: ModelResult, problems: Sequence[Anchored]) -> Answers:
+    effects = distinct(Effect(effect_text(each, result), each.severity, anchor) for anchor, each in problems)
+    return Answers(*wording.standing(result), _ship(result), _scope(result), effects, list(_steps(result, problems)))
+
+
+def verify_step(result: ModelResult) -> Step:
+    command = command_for("verify", result.path, result.target, result.inputs, result.free_axes)
+    return Step("model", "Before a release, check its results in a real run of MNN.", command)
+
+
+def effect_text(finding: Finding, result: ModelResult) -> str:
+    """What the finding comes to in the app, with the releases if the target's own is spared."""
+    rule, is_error = all_rules()[finding.rule], finding.severity == "error"
+    if finding.kind not in all_faults():
+        text = (is_error and rule.effect_of_error) or rule.effect or f"{rule.title}."
+    elif plain := _FAULT_EFFECTS.get(finding.cost):
+        text = plain if is_error else sometimes(plain)
+    else:
+        text = f"A step of the model goes wrong. {finding.cost}"
+    if finding.releases and result.target.mnn not in finding.releases:
+        text += f" Only with MNN {releases.describe(finding.releases)}."
+    return text
+
+
+def _ship(result: ModelResult) -> str:
+    counts = Counter(finding.severity for finding in result.findings)
+    noun = "new or larger problem" if result.comparison else "problem"
+    if counts["error"]:
+        return f"{DONT_SHIP[:-1]}: {counted(counts['error'], noun)} to fix."
+    if result.verdict == "fail":
+        return f"{DONT_SHIP[:-1]}: this project allows no {result.fail_on}s."
+    if any(finding.severity == "error" for finding in result.accepted):
+        return "Nothing new stands in the way. Known problems remain."
+    if result.totals.unanalysed:
+        return "Nothing found stands in the way, but not all was checked."
+    if counts["warning"]:
+        return f"It can ship, with {counted(counts['warning'], noun)} worth a look."
+    return "It can ship: no known problem was found."
+
+
+def _scope(result: ModelResult) -> str:
+    older = any(finding.releases and result.target.mnn not in finding.releases for finding in result.findings)
+    text = scope_text(result.target)
+    return text.replace(f"MNN {result.target.mnn}", f"MNN {result.target.mnn} or older", 1) if older else text
+
+
+def _steps(result: ModelResult, problems: Sequence[Anchored]) -> Iterator[Step]:
+    """No problem goes without a step, and those for errors come first."""
+    errors = [finding for _, finding in problems if finding.severity == "error"]
+    upgrades = bool(errors and result.upgrade)
+    if upgrades:
+        yield Step("app", _upgrade_text(result, errors))
+    repaired = [finding for _, finding in problems if result.fix_command and _wholly_fixable(finding)]
+    for anchor, finding in problems:
+        instead = upgrades and finding.severity == "error"
+        if repaired and finding is repaired[0]:
+            text = f"{'Or run' if instead else 'Run'} this, and hand over the repaired copy."
+            yield Step("model", text + _share_text(len(repaired), len(problems)), result.fix_command)
+        elif not (result.fix_command and _wholly_fixable(finding)):
+            step = step_for(finding)
+            yield step._replace(text=f"Without that upgrade: {step.text}" if instead else step.text, anchor=anchor)
+
+
+def step_for(finding: Finding) -> Step:
+    """What to do by hand."""
+    owner = finding.suggestion.owner if finding.suggestion else "model"
+    text = finding.suggestion.summary if finding.suggestion else finding.message
+    where = f" (at {listed(finding.nodes, 1)})" if finding.places and owner == "model" else ""
+    return Step(owner, f"{text.rstrip('.')}{where}.")
+
+
+def _wholly_fixable(finding: Finding) -> bool:
+    return finding.fixable and all(place.count_after_fix is not None for place in finding.places)
+
+
+def _share_text(repaired: int, problems: int) -> str:
+    if repaired < problems:
+        return f" That mends {repaired:,} of the {problems:,} problems."
+    return {1: "", 2: " That mends both problems."}.get(problems, f" That mends all {problems:,} problems.")
+
+
+def _upgrade_text(result: ModelResult, errors: Sequence[Finding]) -> str:
+    cure = f"MNN {result.upgrade}, where this model has no error."
+    if result.target.pinned:
+        return f"Upgrade to {cure}"
+    hit = releases.describe(release for finding in errors for release in finding.releases).replace(" and ", " or ")
+    return f"If the app links MNN {hit}, upgrade to {cure}"

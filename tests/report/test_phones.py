@@ -1,0 +1,149 @@
+"""Every command's report on a phone, in Chromium."""
+
+import re
+import shutil
+from datetime import date
+from functools import cache
+
+import pytest
+
+import mobilediag
+from mobilediag.report import chain_sheet, diff_sheet, fix_sheet, profile_sheet, verify_sheet
+from testkit.runtime_models import RUNTIME_SAMPLES
+from testkit.support import SAMPLES, save
+
+WARP, HEALTHY, WHERE = "affine_warp.onnx", "healthy.onnx", "wrong_where.onnx"
+FALLS_BACK = "g (float[1,8,64,64] x) => (y) { a = Relu (x) b = Erf (a) y = Tanh (b) }"
+
+
+def scan(models, **options):
+    return mobilediag.scan_many(models, matrix=True, config=False, **options)
+
+
+def verify(*models):
+    return verify_sheet.run_sheet(mobilediag.verify_many(models, config=False))
+
+
+def chain(second):
+    return chain_sheet.sheet(mobilediag.chain("encoder.onnx", second, runs=2))
+
+
+# How to make each report, its label, and words that its first screen must hold.
+REPORTS = {
+    "scan-pass": (lambda: scan(HEALTHY), "pass", "It can ship"),
+    "scan-fail": (
+        lambda: scan(WARP),
+        "fail",
+        "can hang when it loads or runs the model. Only with MNN 2.8.2 and 2.8.3",
+    ),
+    "scan-never": (lambda: scan(WHERE, fail_on="never"), "not ready", "wrong results"),
+    "scan-cpu": (lambda: scan(save(".", FALLS_BACK), backend="vulkan"), "pass", "the GPU waits"),
+    "folder": (lambda: scan([HEALTHY, WARP, WHERE]), "fail", "Don't ship 2 of the 3 models"),
+    "fix": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, "fixed.onnx")), "pass", f"fixed.onnx in place of {WARP}"),
+    "fix-dry": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, dry_run=True)), "dry run", "can hang"),
+    "verify-pass": (lambda: verify(HEALTHY), "pass", "not on a phone"),
+    "verify-fail": (lambda: verify(WHERE), "fail", "wrong results"),
+    "verify-half": (lambda: verify("fp16_overflow.onnx"), "fail", "App developer Set Precision_High"),
+    "verify-many": (lambda: verify(HEALTHY, WHERE), "fail", f"{WHERE}: The app gets wrong results"),
+    "profile": (lambda: profile_sheet.sheet(mobilediag.profile(HEALTHY, runs=2)), "profile", "Timed on the computer"),
+    "chain-pass": (lambda: chain("decoder.onnx"), "pass", "work together"),
+    "chain-fail": (lambda: chain("decoder_packed.mnn"), "fail", "scrambled values"),
+    "diff-pass": (lambda: diff_sheet.sheet(mobilediag.diff(WARP, mnn="2.8.2", to_mnn="3.6.1")), "pass", "can ship"),
+    "diff-fail": (lambda: diff_sheet.sheet(mobilediag.diff(WARP, mnn="3.6.1", to_mnn="2.8.2")), "fail", "can hang"),
+}
+each_report = pytest.mark.parametrize("name", REPORTS)
+
+# Text that leaves the screen or its card, or a figure that is broken over two lines.
+CUT_OFF = """() => {
+    const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), cut = [];
+    for (let node; (node = walker.nextNode()); ) {
+        const range = document.createRange(), parent = node.parentElement;
+        const frame = (parent.closest("svg, td, .card, .answers") ?? document.body).getBoundingClientRect();
+        const right = Math.min(frame.right, innerWidth);
+        const outside = box => box.width && (box.left < frame.left - 1 || box.right > right + 1);
+        for (const word of node.data.matchAll(/\\S+/g)) {
+            range.setStart(node, word.index);
+            range.setEnd(node, word.index + word[0].length);
+            const boxes = [...range.getClientRects()];
+            if (boxes.some(outside) || (boxes.length > 1 && /^[-+\\d][\\d.,e+%-]*$/.test(word[0]))) cut.push(word[0]);
+        }
+    }
+    return cut;
+}"""
+COLOURS = """[...document.querySelectorAll("body :not(svg, svg *, script, option)")].map(element => {
+    const ground = e => !e ? "rgb(255, 255, 255)" : getComputedStyle(e).backgroundColor.startsWith("rgba")
+        ? ground(e.parentElement) : getComputedStyle(e).backgroundColor;
+    return element.textContent.trim() ? [getComputedStyle(element).color, ground(element)] : null;
+}).filter(Boolean)"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for samples in (SAMPLES, RUNTIME_SAMPLES):
+        shutil.copytree(samples, folder, dirs_exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        yield cache(lambda name: REPORTS[name][0]())
+
+
+def luminance(colour):
+    red, green, blue = (((int(part) / 255 + 0.055) / 1.055) ** 2.4 for part in re.findall(r"\d+", colour)[:3])
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def check_colours(page, dark):
+    pairs = page.evaluate(COLOURS)
+    assert (luminance(pairs[0][1]) < 0.5) == dark
+    for pair in set(map(tuple, pairs)):
+        darker, lighter = sorted(map(luminance, pair))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, pair
+
+
+@each_report
+def test_the_first_screen_answers_the_three_questions_without_javascript(show, report, name):
+    _, label, words = REPORTS[name]
+    page = show(report(name), width=390, java_script_enabled=False)
+    answers = page.locator(".answers").first
+    assert answers.locator(".badge").text_content() == label and words in " ".join(answers.inner_text().split())
+    assert page.locator("time").get_attribute("datetime") <= date.today().isoformat()
+    if name != "folder":  # whose index comes in their place
+        assert answers.locator(".owner").count() and (label == "pass" or answers.locator(".effects li").count())
+    for width, height in ((390, 700), (320, 780)):  # what a browser's bars leave of the first
+        page.set_viewport_size({"width": width, "height": height})
+        box = answers.bounding_box()
+        assert box["y"] + box["height"] <= height
+
+
+@each_report
+def test_nothing_is_cut_off_or_faint_at_either_width_in_either_scheme(show, report, name):
+    page = show(report(name), unfolded=True)
+    for width in (320, 390):
+        page.set_viewport_size({"width": width, "height": 844})
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.evaluate(CUT_OFF) == []
+            check_colours(page, dark=scheme == "dark")
+
+
+def test_a_page_prints_in_light_colours(show, report):
+    page = show(report("folder"), color_scheme="dark")
+    page.emulate_media(media="print")
+    check_colours(page, dark=False)
+
+
+def test_the_cpus_part_lies_between_the_gpus_in_a_lane_of_its_own(show, report):
+    plot = show(report("scan-cpu"), width=390).locator(".plot", has_text="Where it runs")
+    gpu, cpu = (plot.locator(part).bounding_box() for part in (".area", ".alarm"))
+    assert gpu["x"] < cpu["x"] < cpu["x"] + cpu["width"] < gpu["x"] + gpu["width"]
+    assert gpu["y"] + gpu["height"] < cpu["y"]
+    assert "changes sides 2 times" in plot.inner_text() and "Erf" in plot.inner_text()
+
+
+@pytest.mark.parametrize(("name", "node"), [("verify-fail", "/gate/Where"), ("verify-half", "/norm/Mul_1")])
+def test_the_error_rises_at_the_node_to_blame(show, report, name, node):
+    plot = show(report(name), width=390).locator(".plot")
+    frame, dot = plot.locator(".frame").bounding_box(), plot.locator(".dot").bounding_box()
+    assert f"At the dot, {node} is" in plot.inner_text() and dot["y"] < frame["y"] + frame["height"] / 6
+    assert float(re.match(r"M0 ([\d.]+)", plot.locator(".line").get_attribute("d"))[1]) > 50
