@@ -30,9 +30,6 @@ def sheet(result: FixResult) -> Sheet:
         page.tables += [_rewrites(result), _costs(result)]
         page.code += _steps(result.rewrites)
     page.cards += _mnn_cards(result)
-    if result.commands:
-        page.code.insert(shown := min(len(page.code), 1), ("Convert it with", "\n".join(result.commands)))
-        page.code_in_text = shown + 1
     if result.outcome == "disproved":
         page.tables.insert(0, _checks(_decisive(result)))
     return page

@@ -65,8 +65,7 @@ class Sheet:
     facts: Facts
     cards: list[Card] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
-    code: list[tuple[str, str]] = field(default_factory=list)  # with its title
-    code_in_text: int = 1  # how many of those the text report shows
+    code: list[tuple[str, str]] = field(default_factory=list)  # with its title; the text report shows the first
     code_is_a_step: bool = False  # the reader is sent to it, so a page shows it unfolded
     plots: list[Plot] = field(default_factory=list)  # only in HTML
 
@@ -166,7 +165,7 @@ def as_text(sheet: Sheet) -> str:
         lines += [f"  {terminal.wrapped(card.message, 2)}", *(terminal.labelled(*fact) for fact in card.facts)]
     for table in sheet.tables:
         lines += ["", terminal.styled(table.title), *_table_lines(table)]
-    for title, code in sheet.code[: sheet.code_in_text]:
+    for title, code in sheet.code[:1]:
         lines += ["", terminal.styled(title), *(f"  {printable(line)}" for line in code.splitlines())]
     return terminal.inert("\n".join(lines) + "\n")
 

@@ -1,38 +1,49 @@
 """The three answers for `fix`. They are about the file that the reader now has: the result, or else the original."""
 
-from dataclasses import replace
-
 from mobilediag.fix_results import FixResult
 from mobilediag.report.answers import DONT_SHIP, Answers, Effect, Step, distinct, scope_text
 from mobilediag.report.answers.scan import effect_text, step_for, verify_step
+from mobilediag.report.answers.verify import HIGH_PRECISION, verify_answers
 from mobilediag.results import ModelResult
 
 
 def fix_answers(result: FixResult) -> Answers:
-    before = [result.before, *(other.before for other in result.other_targets)]
-    after = [result.after, *(other.after for other in result.other_targets)]
+    before = _effects([result.before, *(other.before for other in result.other_targets)])
+    scans = [result.after, *(other.after for other in result.other_targets)]
     scope = "For every configured target." if result.other_targets else scope_text(result.before.target)
+    errors = [finding for scan in scans for finding in scan.findings if finding.severity == "error"]
+    by_hand = [HIGH_PRECISION] if any(finding.rule == "fp16-range" for finding in errors) else []
+    by_hand += dict.fromkeys(map(step_for, errors))
     if result.outcome == "disproved":
-        step = Step("model", "Change the model's code by hand, as shown below, and export it again.")
-        return Answers("fail", "fail", "The repair failed.", scope, _effects(before), [step])
-    by_hand = _by_hand(result)
+        step = Step("model", "Change the model's code by hand, and export it again. A scan names the places.")
+        return Answers("fail", "fail", "The repair failed. Don't ship it yet.", scope, before, [step])
     if result.outcome == "planned":
         step = Step("model", "Run the same command with -o and without --dry-run, to write the repaired copy.")
         level = "warning" if result.verdict == "pass" else "fail"
-        return Answers(level, "dry run", "Nothing is repaired yet.", scope, _effects(before), [step, *by_hand])
+        return Answers(level, "dry run", "Nothing is repaired yet.", scope, before, [step, *by_hand])
+    after = _effects(scans)
     if result.verdict == "fail":
-        return Answers("fail", "fail", DONT_SHIP, scope, _effects(after), by_hand)
-    answers = Answers("pass", "pass", "It can ship as it is.", scope, _effects(after), by_hand)
-    if result.outcome == "fixed":
-        answers.ship = "Ship this repaired copy."
-        answers.steps = [Step("app", f"Convert and ship {result.output} in place of {result.path}."), *by_hand]
-        if result.rewrites and not result.proof:
-            step = Step("model", "Run the same command without --no-proof, to check that the results stay the same.")
-            return replace(answers, level="warning", label="unproved", ship=DONT_SHIP, steps=[step, *by_hand])
-        remaining = {effect.text for effect in answers.effects}
-        answers.effects += [Effect(f"Cured: {e.text}", "pass") for e in _effects(before) if e.text not in remaining]
-    answers.steps.append(verify_step(result.after))
-    return answers
+        runs = [verify_answers(run) for run in result.on_mnn if run.verdict == "fail"]
+        effects = distinct([*(effect for run in runs for effect in run.effects), *after])
+        steps = dict.fromkeys([*by_hand, *(step for run in runs for step in run.steps)])
+        return Answers("fail", "fail", DONT_SHIP, scope, effects, list(steps))
+    if result.verdict == "error" or (result.output and not result.on_mnn):
+        unknown = Effect("Unknown: this file has not run on MNN.", "warning")
+        return Answers("warning", "unproved", DONT_SHIP, scope, [unknown, *after], [verify_step(result.after)])
+    if result.outcome == "unchanged":
+        steps_to_ship = _converting(result, "Convert it, and ship the result.") or [verify_step(result.after)]
+        return Answers("pass", "pass", "It can ship as it is.", scope, after, steps_to_ship)
+    remaining = {effect.text for effect in after}
+    cured = [Effect(f"Cured: {effect.text}", "pass") for effect in before if effect.text not in remaining]
+    converting = _converting(result, f"Convert and ship {result.output} in place of {result.path}.")
+    return Answers("pass", "pass", "Ship this repaired copy.", scope, [*after, *cured], converting)
+
+
+def _converting(result: FixResult, text: str) -> list[Step]:
+    return [
+        Step("app", "And for the targets with other converter options:" if number else text, command)
+        for number, command in enumerate(result.commands)
+    ]
 
 
 def _effects(scans: list[ModelResult]) -> list[Effect]:
@@ -42,10 +53,3 @@ def _effects(scans: list[ModelResult]) -> list[Effect]:
         for finding in scan.findings
         if finding.severity != "note"
     )
-
-
-def _by_hand(result: FixResult) -> list[Step]:
-    """A step for each error that no rewrite cures."""
-    scans = (result.after, *(other.after for other in result.other_targets))
-    errors = [finding for scan in scans for finding in scan.findings if finding.severity == "error"]
-    return list(dict.fromkeys(map(step_for, errors)))

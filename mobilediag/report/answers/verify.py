@@ -12,8 +12,9 @@ from mobilediag.report.answers import (
     scope_text,
     sometimes,
 )
-from mobilediag.run_results import Problem, ProblemKind, VerifyResult, VerifyRun
+from mobilediag.run_results import HALF_PROBLEMS, Problem, ProblemKind, VerifyResult, VerifyRun
 
+HIGH_PRECISION = Step("app", "Set Precision_High in the app's BackendConfig. That is slower, and takes more memory.")
 _TOO_FEW_DIGITS = "The app gets wrong results, since a phone keeps few digits of each number."
 _EFFECTS: dict[ProblemKind, str] = {
     "wrong-values": WRONG_RESULTS,
@@ -71,11 +72,8 @@ def _scan_command(result: VerifyResult) -> str:
 
 def _steps(result: VerifyResult, problem: Problem) -> list[Step]:
     where = f" at {problem.place.node}" if problem.place else ""
-    if problem.kind.startswith("fp16-"):
-        return [
-            Step("app", "Set Precision_High in the app's BackendConfig. That is slower, and takes more memory."),
-            Step("model", f"Or change the model{where}, as the advice below says."),
-        ]
+    if problem.kind in HALF_PROBLEMS:
+        return [HIGH_PRECISION, Step("model", f"Or keep the numbers{where} in a range that a phone can hold.")]
     if problem.rule:
         return [Step("model", "MNN is known to get this wrong. Run this to see the repair.", _scan_command(result))]
     if problem.advice:
