@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
@@ -74,6 +75,13 @@ class Engine:
         finally:
             other.restart()
 
+    @contextmanager
+    def meanwhile(self, work: Callable[["Engine"], T]) -> Iterator[Future[T]]:
+        """Do `work`, one call, in another process during the block. Leaving the block ends it, done or not."""
+        with ThreadPoolExecutor(1) as pool, self.another_process() as other:
+            other._running_child()
+            yield pool.submit(work, other)
+
     def scratch(self, suffix: str, standing_for: PathArg | None = None) -> str:
         """A new path that is removed with the engine. Errors about it name `standing_for`, the user's file."""
         path = str(self.folder / f"{next(self._serials)}{suffix}")
@@ -108,9 +116,16 @@ class Engine:
 
     def restart(self) -> None:
         """Have a fresh process take the next call: a graph that MNN gets wrong may have damaged its heap."""
-        if self._child:
-            self._child.kill()
-            self._child = None
+        child, self._child = self._child, None
+        if child:
+            child.kill()
+
+    def _running_child(self) -> ChildProcess:
+        if not self._child or not self._child.alive:
+            self.restart()
+            self.require_room()
+            self._child = ChildProcess(Path(self.scratch(".log")), self._mnn_path, self._python)
+        return self._child
 
     @cached_property
     def version(self) -> str:
@@ -161,11 +176,7 @@ class Engine:
 
     def call(self, error: type[EngineError], path: PathArg | None, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function of this package in the child. Whatever goes wrong is raised as `error`, naming `path`."""
-        if not self._child or not self._child.alive:
-            self.restart()
-            self.require_room()
-            self._child = ChildProcess(Path(self.scratch(".log")), self._mnn_path, self._python)
-        child = self._child
+        child = self._running_child()
         failure: Failure
         try:
             raised, result = child.call(function, arguments, self.timeout)

@@ -159,7 +159,8 @@ def _reference(prepared: PreparedModel, feeds: Feeds, known: tuple[Feeds, Run] |
 def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, result: VerifyResult) -> None:
     trial, target = blamer.trial, result.target
     trial.progress("Running onnxruntime")
-    expected = _reference(prepared, prepared.feeds, request.reference)
+    with trial.converting(prepared.file):
+        expected = _reference(prepared, prepared.feeds, request.reference)
     response = check_agreement(prepared, trial, expected.outputs, request.seed)
     prepared, attempt = response.prepared, response.attempt
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs

@@ -1,7 +1,10 @@
 """One .mnn file on one engine, tried against onnxruntime."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,6 +25,7 @@ from mobilediag.runtime.mnn_weights import weight_storage
 from mobilediag.runtime.protocol import TargetEngine
 from mobilediag.runtime.runs import Array, Feeds
 
+_WORTH_A_PROCESS = 20_000_000  # bytes of a model; a smaller one converts as quickly as a process starts
 _LEAST_IN_HALF = 1e-4  # smaller values are judged as if they were this large
 
 
@@ -36,6 +40,7 @@ class Trial:
     emulates: bool = False  # the engine only stands in for the target
     file: str | None = None  # the .mnn file under test, once there is one
     rounded_weights: bool = False
+    _conversion: Future[str] | None = field(default=None, init=False)
 
     @property
     def rough(self) -> bool:
@@ -53,11 +58,28 @@ class Trial:
         self.engine.restart()
         self.engine.host.restart()
 
+    @contextmanager
+    def converting(self, onnx_file: str) -> Iterator[None]:
+        """Convert a large model during the block, for the next attempt. The converter uses one core."""
+        if self.given_file or os.path.getsize(onnx_file) < _WORTH_A_PROCESS:
+            yield
+            return
+        source = self._with_forms(onnx_file)
+        with self.engine.host.meanwhile(lambda host: host.convert(source, options=self.options)) as conversion:
+            yield
+            self.progress("Converting")
+            wait([conversion])
+        self._conversion = conversion
+
     def convert(self, onnx_file: str) -> str:
-        host = self.engine.host
-        copy = host.scratch(".onnx", standing_for=onnx_file)
-        written = self.forms and write_with_forms(onnx_file, self.forms, copy)
-        return host.convert(copy if written else onnx_file, options=self.options)
+        if early := self._conversion:
+            self._conversion = None
+            return early.result()
+        return self.engine.host.convert(self._with_forms(onnx_file), options=self.options)
+
+    def _with_forms(self, onnx_file: str) -> str:
+        copy = self.engine.host.scratch(".onnx", standing_for=onnx_file)
+        return copy if self.forms and write_with_forms(onnx_file, self.forms, copy) else onnx_file
 
     def attempt(self, prepared: PreparedModel, expected: Feeds) -> Attempt:
         attempt = self._attempt(prepared, expected)

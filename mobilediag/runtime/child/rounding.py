@@ -55,6 +55,12 @@ def compare_with_leeway(
     enter_stage("running the model with noise")
     ranges = {name: _Range(array) for name, array in expected.items()}
     before = sum(array.size for array in expected.values()) * 2
+
+    def compared() -> list[Comparison]:
+        return [
+            compare(name, expected[name], actual[name], tolerance, span.leeway(rough)) for name, span in ranges.items()
+        ]
+
     for _ in range(rounds):
         hopeless = False
         for number, form in enumerate(_FORMS):
@@ -64,7 +70,10 @@ def compare_with_leeway(
             # It takes two runs to see any noise. Rough weights may move a value much further than it does.
             if hopeless := number > 0 and not rough and all(span.is_far_from(actual[n]) for n, span in ranges.items()):
                 break
-        outputs = [compare(n, expected[n], actual[n], tolerance, span.leeway(rough)) for n, span in ranges.items()]
+            # More runs only widen the leeway, so a model that is merely rounded otherwise can stop at the second.
+            if number == 1 and all(output.passed for output in compared()):
+                break
+        outputs = compared()
         left = sum(output.differing for output in outputs)
         if not left or hopeless or left > max(_MANY, before * 0.9):
             break
