@@ -1,60 +1,59 @@
-"""A GridSample over a volume as one over planes: sample every depth plane, and blend them by the depth coordinate."""
+"""A GridSample over a volume as one over each depth plane, added up with weights from the depth coordinate.
 
-from math import prod
+One plane at a time needs little more memory than the result. Stacking the planes into one tall image would take
+only two samples, but a half-precision grid can't address its rows.
+"""
 
-import numpy as np
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, settled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
+from mobilediag.rewrites.engine.tensors import Tensor, given
 
-from mobilediag.rewrites.engine.dims import ONE, DeclinedError, current, fixed, settled
-from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, check_size, literal
-from mobilediag.rewrites.engine.slices import Cut, sliced
-
-_MOST_SAMPLES = 1 << 26  # of all the planes together
+_OUTSIDE = 3  # a coordinate from which every sample is padding
 
 
-def _plane_weights(draft: Draft, z: View, depth: int) -> View:
-    """Stacking the planes into one tall image would be cheaper, but half precision can't address its rows."""
-    attrs, dtype = draft.node.attrs, draft.node.outputs[0].dtype
-
-    def each(op_type: str, x: View, *numbers: float) -> View:
-        return draft.add(op_type, [x, *(literal(number, dtype) for number in numbers)], x.shape)
-
-    z = each("Add", each("Mul", z, (depth - attrs.get("align_corners", 0)) / 2), (depth - 1) / 2)
-    z = each("Clip", z, 0, depth - 1) if attrs.get("padding_mode") == "border" else z
-    z = each("Round", z) if attrs.get("mode") == "nearest" else z
-    check_size(0, depth)
-    planes = literal(np.arange(depth).reshape(depth, 1), dtype)
-    distance = draft.add("Sub", [z, planes], (*z.shape[:2], *fixed(depth), z.shape[3]))
-    return each("Relu", each("Add", each("Neg", each("Abs", distance)), 1))
+def _within(points: Tensor, x: Tensor) -> Tensor:
+    """Points that give the same samples under zero padding, and that no shift of 4 * _OUTSIDE brings inside."""
+    attrs = x.draft.node.attrs
+    if attrs.get("padding_mode") != "border":
+        return points.clip(-_OUTSIDE, _OUTSIDE)
+    if attrs.get("align_corners"):
+        return points.clip(-1, 1)
+    centres = [1 - 1 / length for length in settled(x.shape[:2:-1])]
+    return points.apply("Min", centres).apply("Max", [-centre for centre in centres])
 
 
 def _write(draft: Draft) -> None:
-    x, grid = draft.operands()
-    (batch, channels, depth, height, width), (_, planes, rows, columns, three) = x.shape, grid.shape
-    points, attrs = planes * rows * columns, draft.node.attrs
+    x, grid, attrs = given(draft), given(draft, 1), draft.node.attrs
+    (batch, channels, _, height, width), (_, planes, rows, columns, _) = x.shape, grid.shape
     if attrs.get("padding_mode") == "reflection" or "cubic" in attrs.get("mode", ""):
         raise DeclinedError("its planes can't be blended linearly")
-    if prod(current((batch, channels, depth, points))) > _MOST_SAMPLES:
-        raise DeclinedError("sampling every depth plane would take too much memory")
-    zero, two = fixed(0, 2)
-    flat = sliced(draft, grid, [Cut(4, zero, two, 1, two)]).reshaped((batch, planes * rows, columns, two))
-    z = sliced(draft, grid, [Cut(4, two, three, 1, ONE)]).reshaped((batch, ONE, ONE, points))
-    images = x.reshaped((batch, channels * depth, height, width))
-    samples = draft.same_op([images, flat], (batch, channels * depth, planes * rows, columns))
-    samples = samples.reshaped((batch, channels, depth, points))
-    weights, nothing = _plane_weights(draft, z, *settled([depth])), literal(0, draft.node.outputs[0].dtype)
-    # A weight of 0 doesn't remove an infinity in a far plane.
-    near = draft.add(
-        "Where", [draft.add("Greater", [weights, nothing], weights.shape), samples, nothing], samples.shape
-    )
-    terms = draft.add("Mul", [near, weights], samples.shape)
-    blended = draft.add("ReduceSum", [terms], (batch, channels, ONE, points), {"keepdims": 1}, axes=fixed(2))
-    draft.set_output(blended.reshaped((batch, channels, planes, rows, columns)))
+    if attrs.get("align_corners") and height == width == ONE:
+        raise DeclinedError("its planes are single pixels")
+    (depth,), nearest = settled([x.shape[2]]), attrs.get("mode") == "nearest"
+    check_size(depth)
+    grid = grid.reshape(batch, planes * rows, columns, 3)
+    points, z = _within(grid.narrow(3, 0, 2), x), grid.narrow(3, 2, 1)
+    z = z * ((depth - attrs.get("align_corners", 0)) / 2) + (depth - 1) / 2
+    z = z.clip(0, depth - 1) if attrs.get("padding_mode") == "border" else z.clip(-1, depth)
+    z = z.apply("Round") if nearest else z
+    total, shape = None, (batch, channels, planes * rows, columns)
+    for index in range(depth):
+        distance = (z - index).apply("Abs")
+        # Points that are a plane or more away sample the padding, since a weight of 0 wouldn't remove an infinity.
+        near = points + distance.apply("Floor") * (4 * _OUTSIDE)
+        plane = x.narrow(2, index, 1).reshape(batch, channels, height, width)
+        term = plane.op("GridSample", [near], shape, attrs | {"padding_mode": "zeros"})
+        if not nearest:
+            term *= (z.like(1) - distance).reshape(batch, 1, planes * rows, columns)
+        total = total + term if total else term
+    assert total
+    draft.set_output(total.reshape(batch, channels, planes, rows, columns).view)
     draft.exact = False
 
 
 REWRITE = Rewrite(
     "sample-planes",
-    "Sample every depth plane with a 2-D GridSample, and blend the planes by the depth coordinate.",
+    "Sample one depth plane at a time with a 2-D GridSample, and add them up weighted by the depth coordinate.",
     frozenset({"GridSample"}),
     _write,
 )

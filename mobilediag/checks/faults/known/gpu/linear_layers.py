@@ -12,11 +12,9 @@ from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.plan import Kernel, Loop
-from mobilediag.results import Suggestion
 
 _METAL = BACKEND + "metal/"
 _fault = partial(Fault, rule="gpu-kernel")
-_PAD_BOTH_ENDS = Suggestion("Pad the start by one stride too, and Slice the first row and column off the result.")
 
 
 def _multiplies_a_vector(kernel: Kernel) -> Detail:
@@ -30,10 +28,7 @@ MATRIX_VECTOR = _fault(
     rule="matmul-operands",
     message="{backend} swaps the rows and columns of the product of a matrix and a vector.",
     trigger=OnKernel("MatMul", _multiplies_a_vector),
-    remedy=Suggestion(
-        "Unsqueeze the vector to a matrix of one row or column, and Squeeze the result.",
-        pytorch="y = (a @ b[:, None])[:, 0]",
-    ),
+    remedy="full-rank",
     backends=("metal", "opencl-image", "vulkan"),
     source=GEOMETRY + "GeometryBatchMatMul.cpp",
     ran_on=("opencl-image", "vulkan"),
@@ -53,10 +48,7 @@ BATCHED_BIAS = _fault(
     message="{backend} adds the first value of the bias to every column of a batched product whose weights are "
     "shared or computed.",
     trigger=OnLoop(_has_bias),
-    remedy=Suggestion(
-        "Reshape the left operand to two axes, and restore its shape after the Add.",
-        pytorch="y = (x.flatten(0, -2) @ w + b).unflatten(0, x.shape[:-1])",
-    ),
+    remedy=("fold-matmul", "unfused-constant"),
     backends=("metal", "vulkan-buffer"),
     source=_METAL + "MetalLoop.mm",
     ran_on=("vulkan-buffer",),
@@ -68,7 +60,7 @@ END_PADDED_POINTWISE = _fault(
     kind="end-padded-pointwise",
     message="{backend} drops the padding of a 1 x 1 convolution that is padded only at the end.",
     trigger=OnKernel("Convolution", lambda k: len(k.inputs) == 1 and is_pointwise(k) and any(padded_ends(k))),
-    remedy=_PAD_BOTH_ENDS,
+    remedy="grow-layer",
     backends=("metal", "opencl-buffer"),
     source=_METAL + "MetalConvolution1x1.mm",
     ran_on=("opencl-buffer",),
@@ -93,7 +85,7 @@ END_PADDED_IMAGE = _fault(
     kind="end-padded-image",
     message="{backend} reads other pixels in place of the padding of a 1 x 1 convolution padded only at the end.",
     trigger=OnKernelInContext("Convolution", _pads_with_neighbours),
-    remedy=_PAD_BOTH_ENDS,
+    remedy="grow-layer",
     backends=("opencl-image", "vulkan"),
     source=BACKEND + "vulkan/image/execution/VulkanConvolutionImpl.cpp",
     ran_on=("opencl-image", "vulkan"),
@@ -111,10 +103,7 @@ FIVE_AXIS_SCALE = _fault(
     kind="five-axis-scale",
     message="{backend} overlooks every axis after the fourth when it applies a factor to each channel.",
     trigger=OnKernel(("Scale", "PReLU"), _has_fifth_axis),
-    remedy=Suggestion(
-        "Reshape the input to four axes, and restore its shape afterwards.",
-        pytorch="y = norm_2d(x.flatten(3)).view_as(x)",
-    ),
+    remedy="fewer-axes",
     backends=("metal", "vulkan", "vulkan-buffer"),
     source=_METAL + "MetalScale.mm",
     ran_on=("vulkan", "vulkan-buffer"),

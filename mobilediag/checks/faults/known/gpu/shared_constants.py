@@ -88,9 +88,7 @@ MOVED_CONSTANT = Fault(
     message="This {op} falls back to the CPU, and MNN then moves one of its constants to the GPU for a later op.",
     trigger=_MovedAfterUse(),
     effect="The first run of a Session crashes, as the op on the CPU reads a null pointer. A Module is right.",
-    remedy=Suggestion(
-        "Give this op a constant of its own. The converter merges equal ones, so change its shape, as from [] to [1]."
-    ),
+    remedy="own-constant",
     backends=("metal", *ANDROID_GPUS),
     source="source/core/WrapExecution.cpp",
     ran_on=ANDROID_GPUS,

@@ -137,7 +137,7 @@ INFINITE_PADDING = _fault(
     message="{backend} divides by the zeros that pad the channels to a multiple of 4 too, and a product sums them.",
     trigger=OnKernelInContext(("UnaryOp", "BinaryOp"), _pollutes_padding),
     effect="Every value of that product is NaN.",
-    remedy=Suggestion("Add 1e-4 to the divisor first, or make the channels a multiple of 4."),
+    remedy="fewer-axes",
     source=BACKEND + "opencl/execution/cl/conv_2d_buf.cl",
     example="""g (float[1,4,5,5] x, float[3,4,1,1] A, float[4,3,1,1] B) => (y) {
         a = Conv (x, A) r = Reciprocal (a) y = Conv (r, B) }""",
@@ -157,7 +157,7 @@ _comparison = partial(
     _fault,
     message="{backend} stretches an operand of this {op} into a tensor of integers.",
     trigger=OnKernel("BinaryOp", _compares_a_copy),
-    remedy=Suggestion("Subtract the operands, and compare the difference with 0.", "y = Greater(Sub(a, b), 0)"),
+    remedy="full-rank",
     source=GEOMETRY + "GeometryBinary.cpp",
     example="""g (float[1,4,5,5] x, float[4,4,1,1] W, float[1,4,1,1] B) => (y) <float zero = {0}> {
         c = Conv (x, W) y = Greater (c, B) }""",

@@ -41,9 +41,7 @@ OVERLAPPING_REDUCTION = _fault(
     kind="overlapping-reduction",
     message="{backend} starts more threads than this reduction has results, and the spare ones overwrite others.",
     trigger=OnKernel("Reduction", _spills_into_next_row),
-    remedy=Suggestion(
-        "Transpose the reduced axes to the end, and reduce there.", pytorch="y = x.movedim(dim, -1).sum(-1)"
-    ),
+    remedy="fewer-axes",
     since="3.3.0",
     example="g (float[2,8,7,7] x) => (y) { y = ReduceMean <axes = [1]> (x) }",
     near_miss={"7,7": "8,8"},
@@ -59,7 +57,7 @@ PRODUCT_OF_RESULTS = _fault(
     kind="product-of-results",
     message="{backend} multiplies the results of a ReduceProd with those of the neighbouring threads.",
     trigger=OnKernel("Reduction", _multiplies_results),
-    remedy=Suggestion("Split along the axis, and multiply the parts with Mul.", pytorch="y = math.prod(x.unbind(dim))"),
+    remedy="halving-product",
     since="3.3.0",
     example="g (float[8,4] x) => (y) { y = ReduceProd <axes = [1]> (x) }",
     near_miss={"[8,4]": "[2,4]"},

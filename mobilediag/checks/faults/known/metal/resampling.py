@@ -15,7 +15,6 @@ _CENTRED = ("HalfPixels", "PytorchHalfPixels")
 _fault = partial(Fault, rule="gpu-kernel", backends=("metal",))
 _resize = partial(_fault, source=BACKEND + "metal/shader/MetalResize.metal")
 _grid = partial(_fault, source=BACKEND + "metal/MetalGridSample.mm", opset=20)
-_PACK_BY_PACK = Suggestion("Split the input into groups of four channels, sample each, and Concat the results.")
 
 
 def _lengths(kernel: Kernel) -> list[tuple[int, int]]:
@@ -93,7 +92,7 @@ VOLUME_GRID_CHANNELS = _grid(
     kind="volume-grid-channels",
     message="{backend} leaves the depth out when it steps to the next four channels of a 5-D GridSample.",
     trigger=OnKernel("GridSample", lambda kernel: _is_volume(kernel) and _has_several_packs(kernel)),
-    remedy=_PACK_BY_PACK,
+    remedy=("in-pieces", "sample-planes"),
     since="2.8.4",
     fixed_in="2.9.6",
     commit="860fceb3a",
@@ -109,7 +108,7 @@ BATCHED_GRID = _grid(
         lambda kernel: extent(kernel.inputs[0]).batch > 1 and _has_several_packs(kernel),
         hidden_by_batch=_has_several_packs,
     ),
-    remedy=_PACK_BY_PACK,
+    remedy="in-pieces",
     since="2.9.0",
     fixed_in="2.9.6",
     commit="860fceb3a",

@@ -15,11 +15,9 @@ from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _HOST = BACKEND + "opencl/execution/image/"
 _fault = partial(Fault, rule="gpu-kernel", backends=("opencl-image",), ran_on=("opencl-image",))
-_FOLD_AXES = Suggestion("Reshape to three axes around it: those before, its own, and those after.")
 _MAX_READ = 1 << 16  # elements
 
 
@@ -59,9 +57,7 @@ IMAGE_DROPPED_AXIS = _fault(
     kind="image-dropped-axis",
     message="In image mode, OpenCL writes the result of this reduction as if it kept the reduced axis.",
     trigger=OnKernel("Reduction", _moves_axes),
-    remedy=Suggestion(
-        "Reduce with keepdims = 1, and squeeze the result.", pytorch="x.mean(1, keepdim=True).squeeze(1)"
-    ),
+    remedy=("fewer-axes", "reduce-with-sum", "chain-operands"),
     since="3.4.0",
     source=_HOST + "ReductionExecution.cpp",
     example="""g (float[1,6,7] x) => (y) <int64[1] axes = {1}> {
@@ -75,7 +71,7 @@ IMAGE_REDUCED_AXIS = _fault(
     kind="image-reduced-axis",
     message="In image mode, OpenCL has no kernel that reduces this axis, which shares a side of the image with others.",
     trigger=OnKernel("Reduction", lambda reduction: not _reduced_axis(reduction) and _shapes_text(reduction)),
-    remedy=_FOLD_AXES,
+    remedy=("fewer-axes", "reduce-with-sum", "chain-operands"),
     since="3.4.0",
     source=_HOST + "ReductionExecution.cpp",
     example="g (float[2,3,2,4,5] x) => (y) { y = ReduceMean <axes = [-2]> (x) }",
@@ -91,7 +87,7 @@ IMAGE_SOFTMAX_AXIS = _fault(
     kind="image-softmax-axis",
     message="In image mode, OpenCL has no Softmax over an axis that shares a side of the image with others.",
     trigger=OnKernel("Softmax", _softmax_has_no_axis),
-    remedy=_FOLD_AXES,
+    remedy="flat-softmax",
     source=_HOST + "SoftmaxExecution.cpp",
     example="g (float[2,3,2,4,5] x) => (y) { y = Softmax <axis = -2> (x) }",
     near_miss={"[2,3,2,4,5]": "[12,4,5]"},
@@ -109,7 +105,7 @@ IMAGE_NORM_AXES = _fault(
     kind="image-norm-axes",
     message="In image mode, OpenCL has no LayerNorm over these axes.",
     trigger=OnKernel("LayerNorm", lambda norm: not _normalised_sides(norm) and shape_text(norm.inputs[0].shape)),
-    remedy=Suggestion("Reshape to [1, rows, length] around it, and normalise the last axis."),
+    remedy=("fewer-axes", "scaled-norm", "unfuse-norm"),
     source=_HOST + "LayerNormExecution.cpp",
     example="g (float[2,3,2,4,8] x, float[8] S, float[8] B) => (y) { y = LayerNormalization (x, S, B) }",
     near_miss={"[2,3,2,4,8]": "[1,48,8]"},
@@ -139,9 +135,7 @@ IMAGE_NORM_SCALE = _fault(
     kind="image-norm-scale",
     message="In image mode, OpenCL gives four channels the same scale and bias in a LayerNorm that covers axis 1.",
     trigger=OnKernelInContext("LayerNorm", _scales_channels),
-    remedy=Suggestion(
-        "Reshape to [1, rows, length] around it, and normalise the last axis.", pytorch="norm(x[None])[0]"
-    ),
+    remedy=("fewer-axes", "scaled-norm", "unfuse-norm"),
     source=BACKEND + "opencl/execution/cl/layernorm.cl",
     commit="ed199376a",
     example="g (float[3,16] x, float[16] S, float[16] B) => (y) { y = LayerNormalization (x, S, B) }",
@@ -159,7 +153,7 @@ IMAGE_WHERE_RANK = _fault(
     kind="image-where-rank",
     message="In image mode, OpenCL reads an operand of Where that lacks leading axes of 1 from the wrong pixels.",
     trigger=OnKernel("Select", _selects_from_other_rank),
-    remedy=Suggestion("Unsqueeze each operand to the rank of the result."),
+    remedy="full-rank",
     source=_HOST + "SelectExecution.cpp",
     example="g (bool[3,8] c, float[1,3,8] a, float[1,3,8] b) => (y) { y = Where (c, a, b) }",
     near_miss={"bool[3,8]": "bool[1,3,8]"},
@@ -176,7 +170,7 @@ ONE_PIXEL_POOL = _fault(
     message="In image mode, OpenCL leaves out the kernel of a global pool when the plane is a single pixel.",
     trigger=OnKernel("Pooling", _pools_one_pixel),
     effect="Creating the session crashes.",
-    remedy=Suggestion("Use ReduceMean or ReduceMax over the spatial axes."),
+    remedy="fewer-axes",
     since="3.2.0",
     source=BACKEND + "opencl/execution/cl/pooling.cl",
     example="g (float[1,8,1,1] x) => (y) { y = GlobalAveragePool (x) }",

@@ -26,7 +26,7 @@ BACKWARD_SUM = _fault(
     kind="backward-sum",
     message="OpenCL leaves the last element out of a CumSum in reverse.",
     trigger=OnLoop(_sums_backwards),
-    remedy=Suggestion("Make it exclusive, and add the input.", "y = Add(CumSum<reverse=1, exclusive=1>(x, axis), x)"),
+    remedy="plain-sums",
     since="3.1.3",
     example="g (float[3,5,4] x) => (y) <int64 axis = {1}> { y = CumSum <reverse = 1> (x, axis) }",
     near_miss={"y = CumSum <": "s = CumSum <exclusive = 1, ", "axis) }": "axis) y = Add (s, x) }"},
@@ -50,7 +50,7 @@ BATCHED_STATE = _fault(
     kind="batched-state",
     message="OpenCL writes the product of a recurrent layer's state transposed, which mixes up the items of a batch.",
     trigger=OnLoop(_has_batched_state, hidden_by_batch=_multiplies_state),
-    remedy=Suggestion("Run one sequence at a time."),
+    remedy="in-pieces",
     example=_RNN,
     near_miss={"[3,2,4]": "[3,1,4]"},
 )

@@ -57,7 +57,7 @@ FLOORED_REMAINDER = _fault(
     trigger=OnKernel("BinaryOp", lambda mod: operation(mod) == "FLOORMOD" and mod.inputs[0].dtype == "int32"),
     effect="Wrong values where the operands' signs differ.",
     severity="warning",
-    remedy=Suggestion("Write it with a division, which truncates.", "y = Sub(a, Mul(Div(a, b), b))"),
+    remedy="divided-remainder",
     source=_FOLDER + "buffer/BinaryBufExecution.cpp",
     example="g (int32[4,8] x) => (y) <int32 b = {3}> { a = Neg (x) y = Mod <fmod = 1> (a, b) }",
     near_miss={"y = Mod <fmod = 1> (a, b)": "q = Div (a, b) m = Mul (q, b) y = Sub (a, m)"},

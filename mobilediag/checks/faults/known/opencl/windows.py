@@ -28,7 +28,7 @@ UNDILATED_TRANSPOSE = _fault(
     kind="undilated-transpose",
     message="OpenCL ignores the dilations of a ConvTranspose.",
     trigger=OnKernel(("Deconvolution", "DeconvolutionDepthwise"), _is_dilated),
-    remedy=Suggestion("Spread the weights out with zeros between them, and drop the dilations."),
+    remedy="spread-input",
     source=_KERNELS + "deconv_2d.cl",
     example="g (float[1,4,5,5] x, float[4,4,3,3] W) => (y) { y = ConvTranspose <dilations = [2,2]> (x, W) }",
     near_miss={"3,3]": "5,5]", "[2,2]": "[1,1]"},
@@ -46,7 +46,7 @@ RAGGED_TRANSPOSE = _fault(
     trigger=OnKernel("Deconvolution", _has_ragged_input),
     effect=STRAY,  # what it reads is multiplied by zero, so only NaN and infinity do harm
     severity="warning",
-    remedy=Suggestion("Pad the input and the weights with zeros to a multiple of 4 input channels."),
+    remedy="grow-layer",
     backends=("opencl-buffer",),
     ran_on=("opencl-buffer",),
     source=BACKEND + "opencl/execution/buffer/DeconvBufExecution.cpp",

@@ -1,0 +1,18 @@
+"""A Mod of integers through a division, which every backend truncates."""
+
+from mobilediag.rewrites.engine.dims import DeclinedError
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.tensors import given
+
+
+def _write(draft: Draft) -> None:
+    dividend, divisor = given(draft), given(draft, 1)
+    if dividend.dtype not in ("int32", "int64"):
+        raise DeclinedError("it doesn't divide signed integers")
+    rest = dividend - dividend / divisor * divisor
+    if not draft.node.attrs.get("fmod"):
+        rest += (rest.apply("Sign") * divisor.apply("Sign") < 0).cast(rest.dtype) * divisor
+    rest.output()
+
+
+REWRITE = Rewrite("divided-remainder", "Subtract the multiple of the divisor that a Div gives.", {"Mod"}, _write)

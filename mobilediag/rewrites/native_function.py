@@ -1,0 +1,42 @@
+"""Elementwise functions that some GPU backends lack, in those that they have."""
+
+from collections.abc import Callable
+from functools import reduce
+from math import pi
+
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.tensors import Tensor, given
+
+# Least squares for erf(x) = tanh(x * P(x * x)) up to 4, the highest power first. The error stays below 4e-6.
+_ERF = (3.2780191e-05, -4.1950051e-04, -4.8640637e-04, 0.10292499, 1.12835954)
+
+
+def _erf(x: Tensor) -> Tensor:
+    x = x.clip(-4, 4)
+    square = x * x
+    return (x * reduce(lambda total, term: total * square + term, _ERF[2:], square * _ERF[0] + _ERF[1])).apply("Tanh")
+
+
+def _half_asin(x: Tensor) -> Tensor:
+    """By the half angle, whose divisor is never 0: a GPU gives 0 for x / 0."""
+    return (x / (((x.like(1) - x) * (x + 1)).apply("Sqrt") + 1)).apply("Atan")
+
+
+_FORMS: dict[str, Callable[..., Tensor]] = {
+    "Erf": _erf,
+    "Asin": lambda x: _half_asin(x) * 2,
+    "Acos": lambda x: _half_asin(x) * -2 + pi / 2,
+    "Or": lambda a, b: ~(~a & ~b),
+    "Xor": lambda a, b: ~(a & b) & ~(~a & ~b),
+}
+
+
+def _write(draft: Draft) -> None:
+    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    draft.exact = operands[0].dtype == "bool"
+    if not draft.exact:
+        draft.float_type()
+    _FORMS[draft.node.op_type](*operands).output()
+
+
+REWRITE = Rewrite("native-function", "Write it with functions that the backend has.", _FORMS.keys(), _write)
