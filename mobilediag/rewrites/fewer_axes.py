@@ -117,14 +117,14 @@ def _gather(draft: Draft, _: bool) -> None:
 
 
 def _elementwise(draft: Draft, _: bool) -> None:
-    """A Reshape takes it out of the packed layout, and packing the result zeroes the spare channels again."""
+    """With the channels last. Packing the result zeroes the spare ones again, which a mere Reshape doesn't."""
     operands = [given(draft, index) for index in range(len(draft.node.inputs))]
     shape = max((x.shape for x in operands), key=lambda each: (product(each).now, len(each)))
     if len(shape) < 2 or any(x.shape != shape and (product(x.shape) != ONE or x.rank > len(shape)) for x in operands):
         raise DeclinedError("an operand is broadcast")
-    flat = (shape[0], shape[1], product(shape[2:])) if len(shape) != 3 else (*shape, ONE)
-    first, *rest = (x.reshape(*flat) if x.shape == shape else x.reshape() for x in operands)
-    first.op(draft.node.op_type, rest, flat).reshape(*shape).output()
+    order = (0, *range(2, len(shape)), 1) if len(shape) > 2 else (1, 0)
+    first, *rest = (x.transpose(*order) if x.shape == shape else x.reshape() for x in operands)
+    first.apply(draft.node.op_type, *rest).transpose(*map(order.index, range(len(order)))).output()
 
 
 _FORMS: dict[str, Callable[[Draft, bool], None]] = {
@@ -144,7 +144,7 @@ def _write(draft: Draft, last: bool) -> None:
     form(draft, last)
     draft.exact = form in (_search, _top_k, _gather)
     if any(op.op_type == "Transpose" for op in draft.ops):
-        draft.summary = "Transpose its axis to the end, work on the rows of that matrix, and restore the shape."
+        draft.summary = "Transpose its axis to the end, work on it there, and restore the shape."
 
 
 REWRITE = Rewrite(

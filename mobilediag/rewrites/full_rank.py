@@ -15,17 +15,14 @@ def _product(draft: Draft) -> None:
     draft.summary, draft.exact = "Make the vector a matrix of one row or column, and squeeze the result.", False
 
 
-def _write(draft: Draft, expand: bool) -> None:
+def _write(draft: Draft) -> None:
     if draft.node.op_type == "MatMul":
         return _product(draft)
     operands = [given(draft, index) for index in range(len(draft.node.inputs))]
     shape = broadcast_dims(*(x.shape for x in operands))
     raised = [x if product(x.shape) == ONE else x.reshape(*aligned(x.shape, len(shape))) for x in operands]
-    if expand:
-        raised = [x if product(x.shape) == ONE else x.expand(*shape) for x in raised]
-        draft.summary = "Expand the operands to the shape of the result first."
     if all(new.shape == old.shape for new, old in zip(raised, operands, strict=True)):
-        raise DeclinedError("its operands have the shape of the result")
+        raise DeclinedError("its operands have the rank of the result")
     return draft.set_output(draft.same_op([x.view for x in raised], shape))
 
 
@@ -34,5 +31,4 @@ REWRITE = Rewrite(
     "Unsqueeze each operand to the rank of the result.",
     {*BINARY, "Where", "MatMul"},
     _write,
-    [(False,), (True,)],
 )

@@ -48,7 +48,9 @@ def _write(draft: Draft, variant: int) -> None:
         for shape, axis in zip(shapes, split.outputs, strict=False):
             if shape:
                 shape[axis] = fixed(length)[0]
-        results.append(draft.add_several(node.op_type, [x and x.view for x in cut], [*map(tuple, shapes)], node.attrs))
+        results.append(
+            draft.add_several(node.op_type, [x.view if x else None for x in cut], [*map(tuple, shapes)], node.attrs)
+        )
     for index, parts in enumerate(zip(*results, strict=True)):
         if draft.is_used(index):
             concat([Tensor(draft, part, operands[0].dtype) for part in parts], split.outputs[index]).output(index)

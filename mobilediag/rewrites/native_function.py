@@ -7,8 +7,8 @@ from math import pi
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, given
 
-# Least squares for erf(x) = tanh(x * P(x * x)) up to 4, the highest power first. The error stays below 4e-6.
-_ERF = (3.2780191e-05, -4.1950051e-04, -4.8640637e-04, 0.10292499, 1.12835954)
+# Least squares for erf(x) = tanh(x * P(x * x)) up to 4, the highest power first. The relative error stays below 1e-5.
+_ERF = (3.6289575e-05, -0.00045234677, -0.00039612229, 0.10284558, 1.1283754)
 
 
 def _erf(x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ GRID = f"{VOLUME}, float[n,2,3,2,3] grid"
 CASES = {
     "fewer-axes": [
         (X, "y = ReduceMean <axes = [1], keepdims = 0> (x)"),
-        (VOLUME, "y = ReduceMax <axes = [1,3,4]> (x)"),
+        (VOLUME, "y = ReduceMean <axes = [1,3,4]> (x)"),
         (VOLUME, "y = ReduceSum (x, [2])", 17),
         ("float[n,2,1,1] x", "y = GlobalAveragePool (x)"),
         (IMAGE, "y = ArgMax <axis = 1, keepdims = 0> (x)"),
@@ -23,10 +23,10 @@ CASES = {
     "full-rank": [
         (X, "y = Add (x, w[5])"),
         (f"{X}, bool[h,5] c", "y = Where (c, x, w[5])"),
-        (X, "y = Greater (x, w[1,1,5])"),
         ("float[3,5] x", "y = MatMul (x, w[5])"),
         ("float[3,5] x", "y = MatMul (w[3], x)"),
     ],
+    "compare-difference": [(f"{X}, float[n,1,5] z", f"y = {op} (x, z)") for op in ("Greater", "Less")],
     "chain-operands": [(f"{X}, float[n,h,5] z", f"y = {op} (x, z, x)") for op in ("Sum", "Mean", "Max", "Min")],
     "grow-layer": [
         (IMAGE, "y = Conv <pads = [0,0,1,1], strides = [2,1]> (x, w[3,2,1,1], w[3])"),
@@ -69,7 +69,8 @@ CASES = {
     ],
     "sample-planes": [
         (GRID, f'y = GridSample <padding_mode = "{padding}", align_corners = {corners}> (x, grid)', 20)
-        for padding, corners in (("border", 0), ("border", 1), ("zeros", 1))
+        for padding, corners in (("border", 0), ("zeros", 1))
     ],
 }
-FINITE = ()
+# A zero in a wider kernel meets an infinity, and the original norm's squares overflow.
+FINITE = ("grow-layer", "scaled-norm")

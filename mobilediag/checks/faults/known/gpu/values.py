@@ -157,7 +157,7 @@ _comparison = partial(
     _fault,
     message="{backend} stretches an operand of this {op} into a tensor of integers.",
     trigger=OnKernel("BinaryOp", _compares_a_copy),
-    remedy="full-rank",
+    remedy="compare-difference",
     source=GEOMETRY + "GeometryBinary.cpp",
     example="""g (float[1,4,5,5] x, float[4,4,1,1] W, float[1,4,1,1] B) => (y) <float zero = {0}> {
         c = Conv (x, W) y = Greater (c, B) }""",

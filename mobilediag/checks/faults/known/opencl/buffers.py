@@ -94,7 +94,7 @@ RAGGED_NORM = _fault(
     trigger=OnKernel("LayerNorm", _tail_is_on_later_thread),
     effect="Wrong values with PoCL's default vectoriser. The source is sound, and no phone is known to show it.",
     severity="warning",
-    remedy=Suggestion("Check it on a phone with `verify --device`, or make the rows a multiple of 4."),
+    remedy=("scaled-norm", "unfuse-norm"),
     since="3.2.0",
     source=_KERNELS + "layernorm_buf.cl",
     example="""g (float[2,4,7,7] x, float[4] S, float[4] B) => (y) {
