@@ -11,7 +11,6 @@ from mobilediag.checks.faults.record import (
     NO_OUTPUT,
     ON_ARM,
     ONNX_PASS,
-    UNQUANTISED,
     WRONG_OR_FAILS,
     Fault,
 )
@@ -19,14 +18,12 @@ from mobilediag.checks.faults.triggers import Blame, ByConverter, Detail, InMode
 from mobilediag.ir.nodes import input_shape, operands
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, SourceModel, Value
-from mobilediag.results import Suggestion
 from mobilediag.target import BACKENDS
 
 _BYTES = ("int8", "uint8")
 _MOVES = onnx_ops(OpClass.RESHAPE, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER)
 _ANY_LAYOUT = frozenset({"Abs", "Clip", "Exp", "LeakyRelu", "Log", "Neg", "Relu", "Sigmoid", "Sqrt", "Tanh"})
 _MOST_NODES = 16  # how far a tensor is followed, which keeps a contrived chain linear
-_AS_FLOATS = Suggestion("Store these weights as floats, and quantise with MNN's --weightQuantBits.")
 _PAIR = """g (float[{}] x, float[8,8] W) => (y) <float scale = {{0.01}}, int8 zero = {{0}}> {{
         q = QuantizeLinear (x, scale, zero) d = DequantizeLinear (q, scale, zero) y = {} }}"""
 _STEPS, _ZEROS = "float[8] step = {1,1,1,1,2,2,2,2}", "int8[8] zero = {0,0,0,0,0,0,0,0}"
@@ -35,7 +32,7 @@ _PRODUCT = """g (float[1,4,512] x, int8[512,8] W) => (y) <{}> {{
         f = Cast <to = 1> (p) both = Mul (scale, step) y = Mul (f, both) }}"""
 # Converters before 3.0.0 treat these ops in another way, which has not been measured.
 _fault = partial(
-    Fault, rule="quantised-op", remedy=UNQUANTISED, since="3.0.0", ran_on=ON_ARM,
+    Fault, rule="quantised-op", remedy="dequantise", since="3.0.0", ran_on=ON_ARM,
     source=ONNX_PASS + "OnnxDeQuantizeLinear.cpp",
 )  # fmt: skip
 
@@ -76,7 +73,6 @@ INT8_WEIGHTS = _fault(
     message="MNN takes int8 weights of four axes or of a convolution only for a 2-D Conv, scaled by filter.",
     trigger=_dequantising(_is_unusual_kernel, constant=True),
     effect=WRONG_OR_FAILS,
-    remedy=_AS_FLOATS,
     example="""g (float[1,2,6,6] x, int8[2,2,3,3] W) => (y) <float scale = {0.01}, int8 zero = {0}> {
         w = DequantizeLinear <axis = 0> (W, scale, zero) y = Conv <kernel_shape = [3,3]> (x, w) }""",
     near_miss={"float scale = {0.01}, int8 zero = {0}": "float[2] scale = {0.01,0.02}, int8[2] zero = {0,0}"},
@@ -95,10 +91,28 @@ SCALE_AXIS = _fault(
     message="MNN's converter drops the axis of a DequantizeLinear.",
     trigger=_dequantising(_scales_another_axis, constant=True),
     effect=WRONG_OR_FAILS,
-    remedy=_AS_FLOATS,
     example="""g (float[3,2] x, int8[2,2] W) => (y) <float[2] scale = {0.01,0.05}, int8[2] zero = {0,0}> {
         w = DequantizeLinear <axis = 0> (W, scale, zero) y = MatMul (x, w) }""",
     near_miss={"axis = 0": "axis = 1"},
+)
+
+
+def _has_other_form(node: Node) -> Detail:
+    source = node.input(0)
+    if node.attrs.get("block_size"):
+        return f"blocks of {node.attrs['block_size']}"
+    return source is not None and source.dtype not in (*_BYTES, "int32", "") and source.dtype
+
+
+NOT_BYTES = _fault(
+    kind="blocks-or-width",
+    message="MNN's converter takes a DequantizeLinear only of 8 or 32 bits, with no blocks.",
+    trigger=OnNode("DequantizeLinear", _has_other_form),
+    effect=WRONG_OR_FAILS,
+    example="""g (float[3,4] x, int8[4,2] W) => (y) <float[2,2] scale = {0.01,0.05,0.02,0.03}> {
+        w = DequantizeLinear <axis = 0, block_size = 2> (W, scale) y = MatMul (x, w) }""",
+    near_miss={"float[2,2] scale = {0.01,0.05,0.02,0.03}": "float scale = {0.01}", " <axis = 0, block_size = 2>": ""},
+    opset=21,
 )
 
 
@@ -133,7 +147,6 @@ RAW_BYTES = _unsigned(
     kind="raw-bytes",
     message="MNN takes uint8 for int8 in a DequantizeLinear of an input, or of rows gathered from a table.",
     trigger=_dequantising(lambda _, source: not _comes_from_quantising(source) and _is_unsigned(source), False),
-    remedy=Suggestion("Write it with plain arithmetic.", "y = Mul(Sub(Cast<to=1>(x), Cast<to=1>(zero)), scale)"),
     example="""g (int64[1,5] ids, uint8[5,16] Table) => (y) <float scale = {0.004}, uint8 zero = {2}> {
         rows = Gather (Table, ids) y = DequantizeLinear (rows, scale, zero) }""",
     near_miss={"uint8": "int8"},
@@ -152,7 +165,6 @@ UNSIGNED_OUTPUT = _unsigned(
     message="MNN's {op} writes int8 where the model's output should be uint8.",
     trigger=InModel(_gives_out_bytes),
     effect="Each value is 128 too low.",
-    remedy=Suggestion("Add 128 in the app, or quantise there."),
     source=ONNX_PASS + "OnnxQuantizeLinear.cpp",
     example="g (float[8,8] x) => (y) <float scale = {0.04}, uint8 zero = {9}> { y = QuantizeLinear (x, scale, zero) }",
     near_miss={"uint8": "int8"},
@@ -233,7 +245,6 @@ UNMATCHED_ZERO_POINT = _fault(
     message="MNN's converter needs a zero point for each scale of a MatMulInteger's weights.",
     trigger=OnNode("MatMulInteger", _has_unmatched_zero_point),
     effect=NO_FILE,
-    remedy=Suggestion("Give the zero points the shape of the scales, even if they are all 0."),
     source=MERGE_PASS + "MergeDynamicQuantV1.cpp",
     example=_PRODUCT.format(f"{_STEPS}, int8 zero = {{0}}"),
     near_miss={"int8 zero = {0}": _ZEROS},
