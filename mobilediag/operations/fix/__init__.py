@@ -23,6 +23,7 @@ from mobilediag.operations.fix.configured import configured
 from mobilediag.operations.fix.half_repair import NEEDS_HIGH, left_in_half
 from mobilediag.operations.fix.on_mnn import MnnCheck, converter_commands
 from mobilediag.operations.fix.proving import INLINED, Proved, Prover, write_result
+from mobilediag.operations.fix.quantised import dequantised
 from mobilediag.operations.loading import collector_paused, is_mnn
 from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
@@ -102,7 +103,8 @@ def fix(
         _check_weights(original)
     before = scanner.scan(original.proto, original)
     start, preparations = _prepared(scanner, before)
-    end = Repair(scanner, start, static, progress).run(start)
+    repair = Repair(scanner, start, static, progress)
+    end = repair.run(dequantised(repair, start))
     if end.applied or end.scans[0].errors < before.scans[0].errors:
         notices += preparations
     else:
