@@ -109,12 +109,18 @@ def _scaling(draft: Draft) -> tuple[Node, Node, Value, Value] | None:
     cast = _only_reader(draft, draft.node, "Cast")
     scaled = _only_reader(draft, cast, "Mul")
     both = next(filter(None, (made_by(value, "Mul") for value in scaled.inputs)), None) if scaled else None
-    quantiser = made_by(draft.node.input(0), "DynamicQuantizeLinear")
-    if not (cast and scaled and both and quantiser and quantiser.outputs[1] in both.inputs):
+    if not (cast and scaled and both):
         return None
-    other = required(both, 1 - both.inputs.index(quantiser.outputs[1]))
-    by_column = draft.node.op_type == "MatMulInteger" and len(other.shape or ()) == 1
-    return (cast, scaled, quantiser.outputs[1], other) if by_column or prod(other.shape or ()) == 1 else None
+    quantiser, first, second = (
+        made_by(draft.node.input(0), "DynamicQuantizeLinear"),
+        required(both, 0),
+        required(both, 1),
+    )
+    if (quantiser and quantiser.outputs[1] is second) or prod(first.shape or ()) > 1:
+        first, second = second, first
+    by_column = draft.node.op_type == "MatMulInteger" and len(second.shape or ()) == 1
+    fits = prod(first.shape or ()) == 1 and (by_column or prod(second.shape or ()) == 1)
+    return (cast, scaled, first, second) if fits else None
 
 
 def _integer_product(draft: Draft, op_type: str, axis: int) -> None:
@@ -241,7 +247,7 @@ _FORMS = {name: form for stage in STAGES for name, form in stage.items()}
 
 def _write(draft: Draft) -> None:
     _FORMS[qualified_type(draft.node)](draft)
-    draft.exact = False
+    draft.altered, draft.exact = set(draft.results.values()), False
 
 
 REWRITE = Rewrite(

@@ -24,6 +24,7 @@ from mobilediag.operations.fix.half_repair import NEEDS_HIGH, left_in_half
 from mobilediag.operations.fix.on_mnn import MnnCheck, converter_commands
 from mobilediag.operations.fix.proving import INLINED, Proved, Prover, write_result
 from mobilediag.operations.fix.quantised import dequantised
+from mobilediag.operations.fix.quantised_proof import REQUANTISING
 from mobilediag.operations.loading import collector_paused, is_mnn
 from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
@@ -38,7 +39,7 @@ from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.planner import unsteady_values
 from mobilediag.rewrites.engine.repair import Repair, Revision, Scan, Scanner
 from mobilediag.runtime.engine import Engine
-from mobilediag.target import ConverterArg
+from mobilediag.target import ConverterArg, Target
 
 
 @collector_paused()
@@ -131,7 +132,7 @@ def fix(
         _add_proof(result, proved)
         if proved.is_equal:
             publish(staged, output)
-            _name_output(result, output)
+            _name_output(result, output, proved.requantised)
     return result
 
 
@@ -185,7 +186,7 @@ def _add_proof(result: FixResult, proved: Proved) -> None:
         result.verdict = "fail" if "fail" in verdicts else "error"
 
 
-def _name_output(result: FixResult, output: str) -> None:
+def _name_output(result: FixResult, output: str, requantised: set[Target]) -> None:
     scans = [result.after, *(other.after for other in result.other_targets)]
     result.output = output
     for scan in scans:
@@ -193,7 +194,8 @@ def _name_output(result: FixResult, output: str) -> None:
     for run in result.on_mnn:
         run.path = output
     if result.verdict == "pass":
-        result.commands = converter_commands(output, [scan.target.converter for scan in scans])
+        options = [scan.target.converter + (REQUANTISING if scan.target in requantised else ()) for scan in scans]
+        result.commands = converter_commands(output, options)
 
 
 def _result(start: Revision, end: Revision, notices: list[str], if_changed: Outcome) -> FixResult:

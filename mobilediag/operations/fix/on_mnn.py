@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mobilediag.base.progress import Progress
 from mobilediag.checks import is_about_cost
@@ -18,7 +18,7 @@ from mobilediag.run_results import VerifyResult
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds, Run
 from mobilediag.target import Target
-from mobilediag.target.converter import split_options
+from mobilediag.target.converter import parse_conversion, split_options
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,15 @@ class MnnCheck:
         for scan in revision.scans:
             if not scan.places(lambda finding: finding.severity == "error" and not is_about_cost(finding.rule)):
                 yield self._run(file, scan.analysis.target, request)
+
+    def with_options(
+        self, file: str, runs: list[VerifyResult], options: tuple[str, ...], tolerance: float
+    ) -> list[VerifyResult]:
+        """The same runs with more options for the converter, but for targets that say how to store the weights."""
+        request = Request(seed=self.seed, tolerance=tolerance)
+        targets = [run.target for run in runs if not parse_conversion(run.target.converter).weight_bits]
+        targets = [target for target in targets if not parse_conversion(target.converter).fp16]
+        return [self._run(file, replace(target, converter=target.converter + options), request) for target in targets]
 
     def _run(self, file: str, target: Target, request: Request) -> VerifyResult:
         try:

@@ -17,13 +17,16 @@ from mobilediag.operations.fix.half_repair import half_problems, repaired
 from mobilediag.operations.fix.large_values import large_value_checks
 from mobilediag.operations.fix.on_mnn import MnnCheck
 from mobilediag.operations.fix.proof import Proof
+from mobilediag.operations.fix.quantised_proof import REQUANTISING
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.repair import Repair, Revision
 from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.run_results import VerifyResult
+from mobilediag.target import Target
 
 INLINED = "The model's local functions were inlined."
 _MOST_REPAIRS, _MOST_AT_ONE_NODE = 16, 2
+_REQUANTISED_TOLERANCES = 0.05, 0.25  # between these, the weights' rounding may add what the activations' did
 _CLOSED_ROWS = (
     "A row that two masks close together gets other weights with a finite mask. "
     "If --inputs has left padding, or a sequence of nothing but padding, try without."
@@ -37,6 +40,8 @@ class Proved:
     large_values: list[Check] = field(default_factory=list)
     on_mnn: list[VerifyResult] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    noise: float | None = None  # of a dequantised original's outputs
+    requantised: set[Target] = field(default_factory=set)  # those that passed with their weights quantised again
     obstacle: str = ""  # why what half precision loses was left
 
     @property
@@ -61,6 +66,31 @@ class Prover:
     staged: Path
 
     def settled(self, end: Revision) -> Proved:
+        proved = self._in_floats(end)
+        if proved.noise is not None and proved.is_equal:
+            self._requantise(proved, proved.noise)
+        return proved
+
+    def _requantise(self, proved: Proved, noise: float) -> None:
+        """The option is given only where the file that it makes has passed too."""
+        if noise:
+            proved.notices.append(
+                f"Activations are no longer rounded. The original's outputs move by {noise:.2%} of their largest value "
+                "when it rounds in another way, so the result's are held to twice that, and each rewrite to its own nodes."
+            )
+        least, most = _REQUANTISED_TOLERANCES
+        tolerance, option = min(max(noise, least), most), " ".join(REQUANTISING)
+        passed = [run for run in proved.on_mnn if run.verdict == "pass"]
+        for run in self.check.with_options(str(self.staged), passed, REQUANTISING, tolerance):
+            if run.verdict == "pass":
+                proved.on_mnn.append(run)
+                proved.requantised.add(replace(run.target, converter=run.target.converter[: -len(REQUANTISING)]))
+                notice = f"{option} makes the file small again. With it, MNN's outputs were held to {tolerance:.0%}."
+            else:
+                notice = f"With {option}, MNN's outputs are not within {tolerance:.0%}, so the command leaves it out."
+            proved.notices += [] if notice in proved.notices else [notice]
+
+    def _in_floats(self, end: Revision) -> Proved:
         """Leaves the model that it returns in the staged file. Repairs that don't add up to a pass are dropped."""
         first = self._proved(end)
         if not half_problems(first.on_mnn):
@@ -82,7 +112,7 @@ class Prover:
             check.progress("Trying the new arithmetic on large values")
             proved.large_values = list(large_value_checks(check.engine, revision.applied, check.seed, proved.notices))
             proved.notices += proof.notices
-            reference = proof.reference
+            reference, proved.noise = proof.reference, proof.noise if proof.quantised else None
         if proved.is_equal:
             proved.on_mnn = list(check.runs(file, revision, reference))
         elif check.given and any(item.choice.rewrite == "finite-mask" for item in revision.applied):

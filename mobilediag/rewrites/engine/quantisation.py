@@ -18,7 +18,7 @@ _RANGES |= {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in 
 _COMMUTING = RESHAPES | {"MaxPool", "Resize", "Pad", "Identity"}
 _COMMUTING |= onnx_ops(OpClass.TRANSPOSE, OpClass.BLOCK_SHUFFLE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT)
 _COMMUTING |= onnx_ops(OpClass.GATHER, OpClass.GATHER_ELEMENTS)
-_MOST_MOVES = 32
+_MOST_MOVES, _MOST_COPIED = 32, 16
 
 
 def required(node: Node, index: int) -> Value:
@@ -149,10 +149,12 @@ def integers(draft: Draft, value: Value) -> Tensor:
         return _nibbles(draft, value)
     if value.dtype.startswith("float"):
         raise DeclinedError(f"MNN has no {value.dtype} tensors")
+    if value.stored and prod(value.shape or ()) <= _MOST_COPIED and value.data is not None:
+        return constant(draft, value.data, "float32")  # the converter misreads how zero points are often stored
     return tensor(draft, value).cast("float32")
 
 
-def _moves_after_quantiser(value: Value) -> tuple[Node, list[Value]] | None:
+def quantiser_of(value: Value) -> tuple[Node, list[Value]] | None:
     """The quantiser of a tensor, and the results of the ops that have moved it since."""
     moved: list[Value] = []
     while (node := value.producer) and len(moved) < _MOST_MOVES and not value.constant:
@@ -191,7 +193,7 @@ def _moved(x: Tensor, result: Value, grid: Grid) -> Tensor:
 
 def dequantised(draft: Draft, value: Value, grid: Grid) -> Tensor:
     """What the integers stand for. An activation that the model quantises itself is clamped, but not rounded."""
-    if found := _moves_after_quantiser(value):
+    if found := quantiser_of(value):
         quantiser, moved = found
         dynamic = quantiser.op_type == "DynamicQuantizeLinear"
         own = Grid(quantiser.outputs[1], quantiser.outputs[2]) if dynamic else Grid.of(quantiser)

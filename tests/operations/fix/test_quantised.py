@@ -1,0 +1,82 @@
+"""`fix` on what onnxruntime's quantiser writes, through both halves of the proof."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from mobilediag import fix
+from mobilediag.rewrites import dequantise
+from mobilediag.rewrites.engine.draft import qualified_type
+from testkit.fix_trials import run
+from testkit.quantised_models import MODES, feeds, quantise
+
+TARGET = {"backend": "cpu", "mnn": "3.6.1", "precision": "high"}
+
+
+def fixed(path, **options):
+    result = fix(path, path.with_name("fixed.onnx"), **TARGET, **options)
+    assert result.outcome == "fixed"
+    assert not {qualified_type(node) for node in onnx.load(result.output).graph.node} & dequantise.REWRITE.op_types
+    return result
+
+
+def assert_close(path, result, given, share):
+    want, got = run(str(path), given)[0], run(result.output, given)[0]
+    np.testing.assert_allclose(got, want, atol=share * np.abs(want).max())
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("network", ["cnn", "text"])
+def test_each_mode_passes_with_its_weights_quantised_again(network, mode, tmp_path):
+    path = quantise(network, mode, tmp_path / "model.onnx")
+    result = fixed(path)
+    assert (result.verdict, result.left) == ("pass", [])
+    assert result.commands[0].endswith("--weightQuantBits 8")
+    assert [each.target.converter for each in result.on_mnn] == [(), ("--weightQuantBits", "8")]
+    assert_close(path, result, feeds(network, 5), 0.03)
+    assert fix(result.output, dry_run=True, **TARGET).outcome == "unchanged"
+
+
+def test_a_recurrent_layer_keeps_its_values(tmp_path):
+    path = quantise("lstm", "dynamic-channels", tmp_path / "model.onnx")
+    assert_close(path, fixed(path, proof=False), feeds("lstm", 3), 0.03)
+
+
+def test_an_error_smaller_than_the_rounding_is_disproved(tmp_path, monkeypatch):
+    right = dequantise.dequantised
+    monkeypatch.setattr(dequantise, "dequantised", lambda *given: right(*given) * 1.0005)
+    result = fix(quantise("cnn", "dynamic", tmp_path / "model.onnx"), tmp_path / "fixed.onnx", **TARGET)
+    assert all(check.passed for check in result.proof[0].checks if check.is_output)
+    assert (result.outcome, result.output) == ("disproved", None)
+
+
+def packed_model(path, op_type, operands, stored, x, **attrs):
+    node = helper.make_node(op_type, operands, ["y"], domain="com.microsoft", **attrs)
+    tensors = [numpy_helper.from_array(array, name) for name, array in stored.items() if name in operands]
+    graph = helper.make_graph([node], "g", [x], [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)], tensors)
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
+    return path
+
+
+@pytest.mark.parametrize("zero", [[], ["z"]])
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("op_type", ["MatMulNBits", "GatherBlockQuantized"])
+def test_weights_packed_in_blocks(op_type, bits, zero, tmp_path):
+    rng = np.random.default_rng(0)
+    stored = {
+        "w": rng.integers(0, 256, (24, 4, 2 * bits), np.uint8),
+        "s": rng.uniform(0.01, 0.02, (24, 4)).astype(np.float32),
+        "z": rng.integers(0, 256, (24, bits // 2), np.uint8),
+    }
+    if op_type == "MatMulNBits":
+        x, given = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 56]), rng.random((3, 56), np.float32)
+        operands, attrs = ["x", "w", "s", *zero], {"K": 56, "N": 24}
+    else:
+        x, given = helper.make_tensor_value_info("x", TensorProto.INT64, ["n", 2]), rng.integers(0, 24, (3, 2))
+        operands, attrs, stored["w"] = ["w", "x", "s", *zero], {}, stored["w"].reshape(24, -1)
+    path = packed_model(tmp_path / "model.onnx", op_type, operands, stored, x, bits=bits, block_size=16, **attrs)
+    result = fixed(path)
+    assert result.verdict == "pass"
+    assert_close(path, result, {"x": given}, 1e-5)
