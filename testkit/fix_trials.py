@@ -66,9 +66,10 @@ def same(wanted, got, tolerance=0.0):
 
 def keeps_outputs(result, source, output, feeds):
     exact = all(item.exact for item in result.rewrites)
+    unrounded = any(item.rewrite == "dequantise" for item in result.rewrites)
     wanted = run(source, feeds)
     try:
-        return same(wanted, run(output, feeds), 0 if exact else 1e-5)
+        return same(wanted, run(output, feeds), 0 if exact else 0.02 if unrounded else 1e-5)
     except Exception:  # onnxruntime's errors share no other base
         return False
 

@@ -139,7 +139,8 @@ def _integer_product(draft: Draft, op_type: str, axis: int) -> None:
     for value, zero, along in ((x, node.input(2), -2), (weights, node.input(3), axis)):
         whole, zeros = integers(draft, value), Grid(value, zero, along).zeros(draft, value)
         operands.append(whole - zeros if zeros else whole)
-    _give(_op(op_type, *operands, **node.attrs).apply("Round").cast("int32"))
+    sums = _op(op_type, *operands, **node.attrs)
+    _give((sums if op_type == "MatMul" else (sums + 0.5).apply("Floor")).cast("int32"))  # Winograd's method is inexact
 
 
 def _blocks(draft: Draft, codes: Tensor, zero: Value | None, rows: int, blocks: int) -> Tensor:
@@ -187,7 +188,9 @@ def _lstm(draft: Draft) -> None:
         step, zero = (given(draft, i).cast("float32") for i in (scale, scale + 1))
         shape = (directions, 1, prod(known_shape(required(node, scale))) // directions)
         matrices.append(((given(draft, index).cast("float32") - zero.reshape(*shape)) * step.reshape(*shape)).swap())
-    inputs = [each and each.view for each in (given(draft), *matrices, *(optional(draft, i) for i in range(3, 8)))]
+    inputs = [
+        each.view if each else None for each in (given(draft), *matrices, *(optional(draft, i) for i in range(3, 8)))
+    ]
     while inputs[-1] is None:
         inputs.pop()
     for index, view in enumerate(draft.add_several("LSTM", inputs, [()] * len(node.outputs), node.attrs)):
@@ -235,7 +238,7 @@ _CONTRIB_OPERATORS: dict[str, _Form] = {
         draft, _weights(draft, 0, 2, 4, -2), _weights(draft, 1, 3, 5, -1), 6
     ),
 }
-# In this order each stage leaves only ops of later ones, and a quantiser is spelled out only if its integers are needed.
+# In this order each stage leaves only ops of later ones, and only a quantiser that is still read is spelled out.
 STAGES: tuple[dict[str, _Form], ...] = (
     _OPERATORS | {_CONTRIB + name: form for name, form in _CONTRIB_OPERATORS.items()},
     dict.fromkeys(("DequantizeLinear", _CONTRIB + "DequantizeLinear"), _dequantize),

@@ -76,7 +76,7 @@ class Prover:
         if noise:
             proved.notices.append(
                 f"Activations are no longer rounded. The original's outputs move by {noise:.2%} of their largest value "
-                "when it rounds in another way, so the result's are held to twice that, and each rewrite to its own nodes."
+                "when it rounds in another way, so the result's are held to twice that."
             )
         least, most = _REQUANTISED_TOLERANCES
         tolerance, option = min(max(noise, least), most), " ".join(REQUANTISING)

@@ -77,10 +77,12 @@ def _dithered(model: SourceModel, seed: int) -> "pb.ModelProto":
 
 def _as_rounded(draft: Draft, nodes: _Nodes) -> dict[Value, str]:
     """For each activation whose rounding the draft drops, a tensor with the rounded values."""
+    if any(op.op_type == "Ceil" for op in draft.ops):  # it spells the rounding out
+        return {}
     found: dict[Value, str] = {}
     operands = (value for node in draft.covers for value in node.inputs if value)
     for quantiser, _ in filter(None, map(quantiser_of, operands)):
-        if (x := quantiser.input(0)) and x not in found and not any(op.op_type == "Round" for op in draft.ops):
+        if (x := quantiser.input(0)) and x not in found:
             grid = quantiser.proto.output[1:] or quantiser.proto.input[1:]
             attrs = {name: value for name, value in quantiser.attrs.items() if name in ("axis", "block_size")}
             found[x] = nodes.add("DequantizeLinear", quantiser.outputs[0].name, *grid, **attrs)[0]

@@ -19,6 +19,7 @@ _COMMUTING = RESHAPES | {"MaxPool", "Resize", "Pad", "Identity"}
 _COMMUTING |= onnx_ops(OpClass.TRANSPOSE, OpClass.BLOCK_SHUFFLE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT)
 _COMMUTING |= onnx_ops(OpClass.GATHER, OpClass.GATHER_ELEMENTS)
 _MOST_MOVES, _MOST_COPIED = 32, 16
+_PAST_ANY_RANGE = 1 << 17
 
 
 def required(node: Node, index: int) -> Value:
@@ -124,10 +125,17 @@ def _range(quantiser: Node) -> tuple[int, int]:
     return _RANGES[dtype]
 
 
+def _nearest(x: Tensor) -> Tensor:
+    """Halves go to the even number, where MNN's Round takes them away from zero."""
+    x = x.clip(-_PAST_ANY_RANGE, _PAST_ANY_RANGE)
+    up, down = (x + 0.5).apply("Floor"), (x - 0.5).apply("Ceil")
+    return up - (up - down) * (up - (up * 0.5).apply("Floor") * 2)
+
+
 def rounded(draft: Draft, quantiser: Node) -> Tensor:
     """The integers of a QuantizeLinear, as floats."""
     x, grid = required(quantiser, 0), Grid.of(quantiser)
-    steps = (tensor(draft, x).cast("float32") / grid.scales(draft, x)).apply("Round")
+    steps = _nearest(tensor(draft, x).cast("float32") / grid.scales(draft, x))
     return (steps + grid.zeros(draft, x)).clip(*_range(quantiser))
 
 
@@ -135,8 +143,8 @@ def rounded_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The three results of a DynamicQuantizeLinear, as floats."""
     low, high = (x.op(f"Reduce{end}", [], (), {"keepdims": 0}).apply(end, 0) for end in ("Min", "Max"))
     scale = ((high - low) / 255).where(high > low, 1)
-    zero = (low.apply("Neg") / scale).apply("Round")
-    return ((x / scale).apply("Round") + zero).clip(0, 255), scale, zero
+    zero = _nearest(low.apply("Neg") / scale)
+    return (_nearest(x / scale) + zero).clip(0, 255), scale, zero
 
 
 def integers(draft: Draft, value: Value) -> Tensor:
@@ -181,7 +189,7 @@ def _clamped(draft: Draft, quantiser: Node) -> Tensor:
 def _moved(x: Tensor, result: Value, grid: Grid) -> Tensor:
     draft, node = x.draft, result.producer
     assert node
-    others = [value and draft.read(value) for value in node.inputs[1:]]
+    others = [draft.read(value) if value else None for value in node.inputs[1:]]
     if node.op_type == "Pad" and node.attrs.get("mode", "constant") == "constant":
         filler = node.input(2)
         whole = integers(draft, filler) if filler else constant(draft, 0, "float32")

@@ -22,7 +22,7 @@ def fixed(path, **options):
 
 
 def assert_close(path, result, given, share):
-    want, got = run(str(path), given)[0], run(result.output, given)[0]
+    want, got = run(str(path), given)["y"], run(result.output, given)["y"]
     np.testing.assert_allclose(got, want, atol=share * np.abs(want).max())
 
 
