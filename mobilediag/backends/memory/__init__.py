@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from mobilediag.backends import Cost
 from mobilediag.backends.memory.cpu import Cpu, runs_in_half
-from mobilediag.backends.memory.device import FLOAT, STAGING, Device
+from mobilediag.backends.memory.device import STAGING, Device
+from mobilediag.backends.memory.loading import load_weights
 from mobilediag.backends.memory.metal import Metal
 from mobilediag.backends.memory.opencl import OpenClBuffers, OpenClImages
 from mobilediag.backends.memory.pools import Release, Request
 from mobilediag.backends.memory.vulkan import VulkanBuffers, VulkanImages
 from mobilediag.backends.traits import backend_traits
-from mobilediag.ir.graph import Graph, Op, Tensor
+from mobilediag.ir.graph import Graph, Tensor
 from mobilediag.ir.plan import Command, Raster
 from mobilediag.target import Target
 
@@ -85,15 +86,11 @@ def footprint(
         placed = {command: backup if cost.refusal else own for command, cost in costs.items()}
     elif target.stores_half:
         backup = Cpu(target, traits, False, image_limit)
-        backup.pool = own.pool
+        backup.pool, backup.weight_pool = own.pool, own.weight_pool
         placed = {command: own if runs_in_half(command) else backup for command in costs}
     else:
         placed = dict.fromkeys(costs, own)
     return _Session(graph, placed, own).result
-
-
-def _is_constant(op: Op) -> bool:
-    return bool(op.outputs) and op.outputs[0].constant and op.type != "Const"
 
 
 Held = tuple[Tensor, Device]
@@ -103,7 +100,8 @@ class _Session:
     def __init__(self, graph: Graph, placed: dict[Command, Device], own: Device) -> None:
         self.result = result = Footprint(checked=own.checked)
         self._placed, self._outputs = placed, set(graph.outputs)
-        self._pools = list(dict.fromkeys(pool for device in {own, *placed.values()} for pool in device.pools))
+        devices = {own, *placed.values()}
+        self._pools = {pool for device in devices for pool in device.pools}
         self._homes: dict[Tensor, Device] = {}  # where each is written
         self._readers: Counter[Held] = Counter()
         self._live: dict[Held, tuple[Block, Release]] = {}
@@ -111,56 +109,26 @@ class _Session:
         self._unpacked_readers: Counter[Held] = Counter()
         self._now = self._live_bytes = 0
 
-        gpu_weights, gpu_while_loading = self._load(graph)
+        loaded = load_weights(graph, placed)
+        result.weights, result.repacked, result.weights_of = loaded.total, loaded.repacked, loaded.by_command
+        result.shares.update(loaded.by_command)
+        result.blocks += (Block(size, by, -1, -1, tensor, largest=size) for size, by, tensor in loaded.constants)
         self._count_readers()
         for self._now, (command, device) in enumerate(placed.items()):
             self._resize(command, device)
 
+        result.weights += sum(pool.stranded for pool in {device.weight_pool for device in devices} if pool)
         held = sum(pool.held for pool in self._pools)
         if own.traits.is_gpu:
-            on_gpu = gpu_weights + sum(pool.held for pool in own.pools)
-            result.gpu_bytes = max(on_gpu, gpu_while_loading)
+            on_gpu = loaded.on_gpu + sum(pool.held for pool in own.pools)
+            on_gpu += own.weight_pool.stranded if own.weight_pool else 0
+            result.gpu_bytes = max(on_gpu, loaded.most_on_gpu)
             held += result.gpu_bytes - on_gpu
         result.session_bytes = result.weights + held
         result.peak = max(range(len(placed)), key=lambda index: result.moments[index].live, default=0)
         result.scratch = sum(
             each.size for each in result.blocks if each.purpose and each.first <= result.peak <= each.last
         )
-
-    def _load(self, graph: Graph) -> tuple[int, int]:
-        """Build every command's weights. Returns what they take on the GPU, and the most that they took meanwhile."""
-        result, constants = self.result, set[Held]()
-        on_gpu = most = staging = 0
-        for command, device in self._placed.items():
-            size, passing = device.weights(command)
-            if device.layer(command):
-                result.repacked += size
-            if device.traits.is_gpu:
-                most = max(most, on_gpu + size + sum(passing))
-            fixed = 0
-            for tensor in command.inputs:
-                if tensor.constant and (tensor, device) not in constants:
-                    constants.add((tensor, device))
-                    fixed += (request := device.tensor(tensor)).size
-                    result.blocks.append(Block(request.size, command, -1, -1, tensor, largest=request.size))
-                    if isinstance(device, OpenClImages):  # uploads go through one buffer, which stays
-                        staging = max(staging, tensor.size * FLOAT)
-            on_gpu += size + fixed if device.traits.is_gpu else 0
-            result.weights += size + fixed
-            if size + fixed:
-                result.weights_of[command] = result.shares[command] = size + fixed
-        # MNN computes constants on the CPU, and keeps every step. Only the CPU in floats reads them where they lie.
-        steps = {
-            each.name: each.size
-            for op in graph.ops
-            if _is_constant(op)
-            for each in (*op.inputs, *op.outputs)
-            if each.constant
-        }
-        steps |= graph.omitted_constants
-        in_place = {tensor.name for tensor, device in constants if not (device.traits.is_gpu or device.half)}
-        result.weights += staging + FLOAT * sum(size for name, size in steps.items() if name not in in_place)
-        return on_gpu + staging, most
 
     def _count_readers(self) -> None:
         for command, device in self._placed.items():

@@ -3,8 +3,18 @@
 from functools import cached_property
 from math import prod
 
-from mobilediag.backends.memory.device import FLOAT, STAGING, WINOGRAD, WORKING, Device, Layer, Scratch, Weights
-from mobilediag.backends.memory.pools import OneBlock, Pool, Request, round_up
+from mobilediag.backends.memory.device import (
+    FLOAT,
+    STAGING,
+    WINOGRAD,
+    WORKING,
+    Device,
+    Layer,
+    Scratch,
+    Weights,
+    only_repacks,
+)
+from mobilediag.backends.memory.pools import OneBlock, Pool, Request, Splitting, round_up
 from mobilediag.backends.packing import extent, is_packed
 from mobilediag.backends.winograd import CPU_THREADS, is_pointwise
 from mobilediag.ir.graph import Tensor
@@ -27,10 +37,18 @@ def runs_in_half(command: Command) -> bool:
     return command.type in _HALF_KERNELS and not reduces and all(each.dtype == "float32" for each in command.outputs)
 
 
+def _needs_no_copies(raster: Raster) -> bool:
+    return only_repacks(raster) or is_packed(raster, "channels-first")
+
+
 class Cpu(Device):
     @cached_property
     def pool(self) -> Pool:
         return OneBlock(_ALIGNMENT)
+
+    @cached_property
+    def weight_pool(self) -> Splitting | None:
+        return Splitting(_ALIGNMENT)
 
     @property
     def pack(self) -> int:
@@ -42,11 +60,12 @@ class Cpu(Device):
         return 2 * self.pack
 
     def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        return Weights(self.padded(layer, self._columns, 1) * self.float)
+        reordered = not layer.tile and (self.half or layer.window > 1)
+        return Weights(self.padded(layer, self._columns, 1) * self.float, (layer.values * FLOAT,) if reordered else ())
 
     def scratch(self, command: Command) -> Scratch | None:
         if isinstance(command, Raster):
-            if command.output.layout != "NC4HW4" or self._needs_no_copies(command):
+            if command.output.layout != "NC4HW4" or _needs_no_copies(command):
                 return None
             return Scratch(STAGING, [self.unpacked(command.output)])
         if isinstance(command, Loop):
@@ -84,25 +103,9 @@ class Cpu(Device):
     def unpacked_sources(self, raster: Raster) -> list[Tensor]:
         """The NC4HW4 tensors that a Raster reads through a plain copy."""
         packed = [family for family in raster.families if family.source.layout == "NC4HW4"]
-        if not packed or self._needs_no_copies(raster):
+        if not packed or _needs_no_copies(raster):
             return []
         return list(dict.fromkeys(family.source for family in packed if not self._reads_in_place(family)))
-
-    def _needs_no_copies(self, raster: Raster) -> bool:
-        """True if it moves whole packs, or does nothing but pack or unpack one tensor."""
-        if (
-            len(raster.families) != 1
-            or raster.regions != 1
-            or (raster.output.layout == "NC4HW4") == (raster.inputs[0].layout == "NC4HW4")
-        ):
-            return is_packed(raster, "channels-first")
-        packed = raster.output if raster.output.layout == "NC4HW4" else raster.inputs[0]
-        region = raster.families[0].first
-        axes = [axis for axis in region.axes if axis.size > 1]
-        if region.volume != packed.size or region.src_offset or region.dst_offset:
-            return False
-        transposed = sorted(axis.size for axis in axes) == sorted(size for size in extent(packed) if size > 1)
-        return transposed or all(axis.src == axis.dst for axis in axes)
 
     def _reads_in_place(self, family: Family) -> bool:
         """Whether a region fuses with the unpacking, whose three axes are the pixels, one pack, and the packs."""

@@ -6,13 +6,13 @@ from math import prod
 from typing import NamedTuple
 
 from mobilediag.backends.images import image_axes
-from mobilediag.backends.memory.pools import Pool, Request, round_up
-from mobilediag.backends.packing import PACK
+from mobilediag.backends.memory.pools import Pool, Request, Splitting, round_up
+from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.backends.weights import kept_bits
 from mobilediag.backends.winograd import winograd_tile
 from mobilediag.ir.graph import Tensor
-from mobilediag.ir.plan import Command, Kernel
+from mobilediag.ir.plan import Command, Kernel, Raster
 from mobilediag.ir.window import Convolution
 from mobilediag.target import Target
 
@@ -36,6 +36,7 @@ class Scratch(NamedTuple):
 class Weights(NamedTuple):
     size: int = 0
     passing: tuple[int, ...] = ()  # copies that exist only while the command is built
+    bias: int = 0
 
 
 class Layer(NamedTuple):
@@ -64,6 +65,19 @@ class Layer(NamedTuple):
         return self.inputs * self.outputs * self.window
 
 
+def only_repacks(raster: Raster) -> bool:
+    """Whether it does nothing but turn one whole tensor into NC4HW4 or back."""
+    if len(raster.families) != 1 or raster.regions != 1:
+        return False
+    packed = [each for each in (*raster.inputs, raster.output) if each.layout == "NC4HW4"]
+    region = raster.families[0].first
+    if len(packed) != 1 or region.volume != packed[0].size or region.src_offset or region.dst_offset:
+        return False
+    axes = [axis for axis in region.axes if axis.size > 1]
+    transposed = sorted(axis.size for axis in axes) == sorted(size for size in extent(packed[0]) if size > 1)
+    return transposed or all(axis.src == axis.dst for axis in axes)
+
+
 class Device:
     checked = True  # against runs of MNN
 
@@ -82,6 +96,11 @@ class Device:
     @cached_property
     def pool(self) -> Pool:
         raise NotImplementedError
+
+    @cached_property
+    def weight_pool(self) -> Splitting | None:
+        """Where later blocks are cut from a passing copy of the weights, so that the rest of that copy stays."""
+        return None
 
     @property
     def pools(self) -> list[Pool]:
@@ -136,10 +155,10 @@ class Device:
         bias = round_up(layer.outputs, self.pack) * self.float
         if command.type in _DEPTHWISE:
             return Weights(bias * (layer.window + 1))
-        if layer.bits:  # two to a byte up to four bits, and a scale and an offset for each channel
-            return Weights(self.padded(layer) // (2 if layer.bits <= 4 else 1) + 3 * bias)
-        size, passing = self.layer_weights(command, layer)
-        return Weights(size + bias, passing)
+        if layer.bits:  # with a scale and an offset for each channel
+            size = self.padded(layer) * layer.bits // 8
+            return Weights(size, (size,) if self.traits.is_gpu else (), 3 * bias)
+        return self.layer_weights(command, layer)._replace(bias=bias)
 
     def padded(self, layer: Layer, outputs: int = PACK, inputs: int = PACK) -> int:
         """The count of a layer's weights once they are transformed, and its channels rounded up to these multiples."""

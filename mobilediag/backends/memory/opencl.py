@@ -68,12 +68,13 @@ class OpenClBuffers(_OpenCl):
         return Request((self.values(tensor) + margin * PACK) * self.element(tensor))
 
     def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        outputs = PACK
+        outputs, uploaded = PACK, True
         if layer.tile:
             outputs = _multiple(layer.outputs, _WINOGRAD_CHANNELS)
         elif isinstance(command, Kernel) and is_pointwise(command):
             outputs = _multiple(layer.outputs, _POINTWISE_CHANNELS) if layer.inputs > 32 and layer.outputs > 64 else 8
-        return Weights(self.padded(layer, outputs) * self.float, (layer.values * FLOAT,))
+            uploaded = False  # it is written in place
+        return Weights(self.padded(layer, outputs) * self.float, (layer.values * FLOAT,) if uploaded else ())
 
     def scratch(self, command: Command) -> Scratch | None:
         if isinstance(command, Loop) and command.kind == "scatter" and command.operation:

@@ -74,6 +74,15 @@ class WholeBuffers(_BestFit):
 class Splitting(_BestFit):
     """MNN's eager allocator. It cuts a free block in two, and joins just those two again once both are free."""
 
+    def __init__(self, alignment: int, source: Pool | None = None) -> None:
+        super().__init__(alignment)
+        self._source = source  # in place of the system
+
+    def _new(self, size: int) -> _Block:
+        if self._source:
+            self._source.take(Request(size))
+        return super()._new(size)
+
     def take(self, request: Request, fresh: bool = False) -> Release:
         size = round_up(request.size, self._alignment)
         block = (None if fresh else self._fitting(size)) or self._new(size)
@@ -91,6 +100,11 @@ class Splitting(_BestFit):
             self._unlist(other)
             block = block.whole
         self._list(block)
+
+    @property
+    def stranded(self) -> int:
+        """Free bytes that can't go back to the system, since another part of their allocation is in use."""
+        return sum(size for size, _, block in self._free if block.whole)
 
 
 class OneBlock(_BestFit):

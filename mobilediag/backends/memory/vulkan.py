@@ -5,7 +5,17 @@ from itertools import count
 from math import prod
 
 from mobilediag.backends.images import tensor_image
-from mobilediag.backends.memory.device import FLOAT, STAGING, WINOGRAD, WORKING, Device, Layer, Scratch, Weights
+from mobilediag.backends.memory.device import (
+    FLOAT,
+    STAGING,
+    WINOGRAD,
+    WORKING,
+    Device,
+    Layer,
+    Scratch,
+    Weights,
+    only_repacks,
+)
 from mobilediag.backends.memory.pools import Pool, Request, Splitting, round_up
 from mobilediag.backends.packing import PACK, extent, is_packed
 from mobilediag.backends.winograd import is_pointwise
@@ -18,20 +28,27 @@ _ALIGNMENT = 64
 class _Vulkan(Device):
     @cached_property
     def pool(self) -> Pool:
+        return Splitting(_ALIGNMENT, self.weight_pool)
+
+    @cached_property
+    def weight_pool(self) -> Splitting | None:
         return Splitting(_ALIGNMENT)
+
+    def layer_weights(self, command: Command, layer: Layer) -> Weights:
+        return Weights(self.padded(layer) * self.float, (self.padded(layer) * FLOAT,))
 
 
 class VulkanBuffers(_Vulkan):
     def element(self, tensor: Tensor) -> int:
         return self.float if tensor.dtype == "float32" else 4
 
-    def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        return Weights(self.padded(layer) * self.float, (layer.values * self.float,))
-
     def scratch(self, command: Command) -> Scratch | None:
         if scores := self.attention_scores(command):
             return Scratch(WORKING, self.floats(scores, scores))
-        if command.type != "Softmax" and (not isinstance(command, Raster) or is_packed(command, self.traits.packing)):
+        if isinstance(command, Raster):
+            if only_repacks(command) or is_packed(command, self.traits.packing):
+                return None
+        elif command.type != "Softmax":
             return None
         packed = [each for each in (*command.inputs, *command.outputs) if each.layout == "NC4HW4"]
         return Scratch(STAGING, [Request(each.size * self.element(each)) for each in packed])
@@ -48,10 +65,6 @@ class VulkanImages(_Vulkan):
     def tensor(self, tensor: Tensor) -> Request:
         image = tensor_image(tensor)
         return self._image(image.width, image.height, self.element(tensor))
-
-    def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        copies = 1 if layer.tile else 2  # as the file has them, and packed
-        return Weights(self.padded(layer) * self.float, (self.padded(layer) * FLOAT,) * copies)
 
     def scratch(self, command: Command) -> Scratch | None:
         if isinstance(command, Raster) and is_packed(command, self.traits.packing):
