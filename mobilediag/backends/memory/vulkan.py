@@ -35,7 +35,8 @@ class _Vulkan(Device):
         return Splitting(_ALIGNMENT)
 
     def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        return Weights(self.padded(layer) * self.float, (self.padded(layer) * FLOAT,))
+        first = self.traits.images != "none" and isinstance(command, Kernel) and is_pointwise(command)
+        return Weights(self.padded(layer) * self.float, (self.padded(layer) * FLOAT,), passing_first=first)
 
 
 class VulkanBuffers(_Vulkan):
