@@ -37,7 +37,6 @@ class Weights(NamedTuple):
     size: int = 0
     passing: tuple[int, ...] = ()  # copies that exist only while the command is built
     bias: int = 0
-    passing_first: bool = False  # those copies are taken before the weights' own place
 
 
 class Layer(NamedTuple):

@@ -35,8 +35,7 @@ class _Vulkan(Device):
         return Splitting(_ALIGNMENT)
 
     def layer_weights(self, command: Command, layer: Layer) -> Weights:
-        first = self.traits.images != "none" and isinstance(command, Kernel) and is_pointwise(command)
-        return Weights(self.padded(layer) * self.float, (self.padded(layer) * FLOAT,), passing_first=first)
+        return Weights(self.padded(layer) * self.float, (self.padded(layer) * FLOAT,))
 
 
 class VulkanBuffers(_Vulkan):
