@@ -1,7 +1,7 @@
 """Commands that the GPU backend refuses, so that the CPU runs them between copies."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 from mobilediag.analysis import Analysis
@@ -15,6 +15,7 @@ from mobilediag.checks.cost.islands import (
     refusing_releases,
     traffic_text,
 )
+from mobilediag.checks.measure import Measure
 from mobilediag.ir.plan import Command
 from mobilediag.results import Finding, Place, Suggestion
 from mobilediag.target import ALL_BACKENDS
@@ -123,3 +124,11 @@ def _remedy(reasons: Sequence[str], able: Sequence[str], hurts: bool) -> Suggest
         return Suggestion(f"Run the model on {' or '.join(able)}.", owner="app")
     otherwise = [] if all(found) else ["Time the model on the CPU backend too, which has no crossings."]
     return Suggestion(" ".join([*(remedy.summary for remedy in remedies), *otherwise]))
+
+
+def _written_on_cpu(analysis: Analysis, nodes: Set[str]) -> int:
+    refused = (command for command, cost in analysis.costs.items() if cost.refusal and nodes & {*command.nodes})
+    return copied_bytes({tensor for command in refused for tensor in command.outputs})
+
+
+MEASURE = Measure(_written_on_cpu)

@@ -1,12 +1,14 @@
 """The rewrites as advice in a scan."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
 from mobilediag.checks import is_about_cost, rewrites_for
+from mobilediag.checks.cost.cpu_fallback import RULE as FALLBACK
 from mobilediag.ir.nodes import attributes, operand
 from mobilediag.results import Finding, Place, Suggestion
 from mobilediag.rewrites.engine.describe import form, suggestion
@@ -64,7 +66,9 @@ def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
             if choice:
                 change = _Change(choice.rewrite, choice.draft, obstacle if analysis.source else "", [])
                 changes.setdefault((form(choice.draft), change.obstacle), change).nodes.append(place.node)
-        if changes:
+        if finding.rule == FALLBACK and (any(obstacles) or not changes):
+            _mention_fix(finding, obstacles.count(""))
+        elif changes:
             finding.suggestion = _suggested(finding, list(changes.values()))
         elif obstacles and is_about_cost(finding.rule):
             finding.suggestion = _general(analysis, finding, obstacles[0])
@@ -74,6 +78,13 @@ def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
                 (each for each in rewrites if finding.places[0].op_type in each.op_types), rewrites[0]
             ).summary
             finding.suggestion = Suggestion(f"{summary} `mobilediag fix` leaves it: {obstacles[0]}.")
+
+
+def _mention_fix(finding: Finding, cured: int) -> None:
+    """While some of the model stays on the CPU, the rule's own conclusion stands."""
+    if cured and (advice := finding.suggestion):
+        moved = f"`mobilediag fix` moves {cured:,} of the {counted(len(finding.places), 'node')} to the GPU."
+        finding.suggestion = replace(advice, summary=f"{advice.summary} {moved}")
 
 
 def _suggested(finding: Finding, changes: list[_Change]) -> Suggestion:

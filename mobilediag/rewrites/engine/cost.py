@@ -9,13 +9,15 @@ from mobilediag.analysis import Analysis
 from mobilediag.backends import Cost, raster_cost
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import measure_of
+from mobilediag.checks.cost.islands import islands
 from mobilediag.ir.plan import Command, Loop, Raster
 
 _ELEMENTS_PER_LAUNCH = 250_000  # read or written: half a megabyte in half precision
 _REGIONS_PER_LAUNCH = 100  # where the backend batches them
 _ITERATIONS_PER_LAUNCH = 200  # of a MatMul's Loop
-_FALLBACK = 20  # waiting for the GPU, and starting it again
+_FALLBACK = 20  # for each island on the CPU: waiting for the GPU, and starting it again
 _FALLBACK_PASSES = 4  # the copies each way, and the CPU's own pass
+_BYTES_PER_LAUNCH = 4_000_000  # of the session's memory
 
 
 class Score(NamedTuple):
@@ -37,7 +39,7 @@ def _work(command: Command, cost: Cost) -> float:
         listed = command.iterations * (command.kind == "matmul") / _ITERATIONS_PER_LAUNCH
         listed += command.commands - 1 if cost.refusal else 0
     passes = moved / _ELEMENTS_PER_LAUNCH
-    return listed + cost.launches + cost.buffers + (_FALLBACK + _FALLBACK_PASSES * passes if cost.refusal else passes)
+    return listed + cost.launches + cost.buffers + (1 + _FALLBACK_PASSES * passes if cost.refusal else passes)
 
 
 def score(analysis: Analysis) -> Score:
@@ -51,6 +53,7 @@ def score(analysis: Analysis) -> Score:
         for raster in analysis.plan.rasters
         if analysis.costs[raster].refusal
     )
+    work += _FALLBACK * len(set(islands(analysis).values())) + analysis.memory.session_bytes / _BYTES_PER_LAUNCH
     return Score(severities.count("error"), severities.count("warning"), work)
 
 

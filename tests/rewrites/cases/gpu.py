@@ -27,6 +27,7 @@ CASES = {
         ("float[3,5] x", "y = MatMul (w[3], x)"),
     ],
     "compare-difference": [(f"{X}, float[n,1,5] z", f"y = {op} (x, z)") for op in ("Greater", "Less")],
+    "arithmetic-where": [(f"{t}[n,h] x, {t}[h] z, bool[n,1] c", "y = Where (c, x, z)") for t in ("int32", "int64")],
     "chain-operands": [(f"{X}, float[n,h,5] z", f"y = {op} (x, z, x)") for op in ("Sum", "Mean", "Max", "Min")],
     "grow-layer": [
         (IMAGE, "y = Conv <pads = [0,0,1,1], strides = [2,1]> (x, w[3,2,1,1], w[3])"),
