@@ -22,7 +22,8 @@ def _within(points: Tensor, x: Tensor) -> Tensor:
     return points.apply("Min", centres).apply("Max", [-centre for centre in centres])
 
 
-def _write(draft: Draft) -> None:
+def _write(draft: Draft, wide: bool) -> None:
+    """The points may form any rectangle, and with `wide` or without it may fit a GPU's image."""
     x, grid, attrs = given(draft), given(draft, 1), draft.node.attrs
     (batch, channels, _, height, width), (_, planes, rows, columns, _) = x.shape, grid.shape
     if attrs.get("padding_mode") == "reflection" or "cubic" in attrs.get("mode", ""):
@@ -31,20 +32,21 @@ def _write(draft: Draft) -> None:
         raise DeclinedError("its planes are single pixels")
     (depth,), nearest = settled([x.shape[2]]), attrs.get("mode") == "nearest"
     check_size(depth)
-    grid = grid.reshape(batch, planes * rows, columns, 3)
-    points, z = _within(grid.narrow(3, 0, 2), x), grid.narrow(3, 2, 1)
+    area = (rows, planes * columns) if wide else (planes * rows, columns)
+    grid, volume = grid.reshape(batch, area[0] * area[1], 3), x.reshape(batch * channels, depth, height * width)
+    points, z = _within(grid.narrow(2, 0, 2).reshape(batch, *area, 2), x), grid.narrow(2, 2, 1).reshape(batch, *area, 1)
     z = z * ((depth - attrs.get("align_corners", 0)) / 2) + (depth - 1) / 2
     z = z.clip(0, depth - 1) if attrs.get("padding_mode") == "border" else z.clip(-1, depth)
     z = z.apply("Round") if nearest else z
-    total, shape = None, (batch, channels, planes * rows, columns)
+    total, shape = None, (batch, channels, *area)
     for index in range(depth):
         distance = (z - index).apply("Abs")
         # Points that are a plane or more away sample the padding, since a weight of 0 wouldn't remove an infinity.
         near = points + distance.apply("Floor") * (4 * _OUTSIDE)
-        plane = x.narrow(2, index, 1).reshape(batch, channels, height, width)
+        plane = volume.narrow(1, index, 1).reshape(batch, channels, height, width)
         term = plane.op("GridSample", [near], shape, attrs | {"padding_mode": "zeros"})
         if not nearest:
-            term *= (z.like(1) - distance).reshape(batch, 1, planes * rows, columns)
+            term *= (z.like(1) - distance).reshape(batch, 1, *area)
         total = total + term if total else term
     assert total
     draft.set_output(total.reshape(batch, channels, planes, rows, columns).view)
@@ -56,4 +58,5 @@ REWRITE = Rewrite(
     "Sample one depth plane at a time with a 2-D GridSample, and add them up weighted by the depth coordinate.",
     frozenset({"GridSample"}),
     _write,
+    [(False,), (True,)],
 )
