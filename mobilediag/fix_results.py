@@ -65,6 +65,7 @@ class ReleaseCost:
     buffers: tuple[int, int]
     on_cpu: tuple[int, int]
     backend: str = ""
+    session_bytes: tuple[int, int] = (0, 0)
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mobilediag.base.grouping import grouped_by
-from mobilediag.base.phrases import counted, listed, printable, shape_text
+from mobilediag.base.phrases import bytes_text, counted, listed, printable, shape_text
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.fix_results import Check, FixResult, OtherTarget, ProofRun, Rewritten
 from mobilediag.report import wording
@@ -135,13 +135,15 @@ def _costs(result: FixResult) -> Table:
             Cell(f"{cost.mnn}, {BACKENDS[cost.backend]}" if result.other_targets else cost.mnn),
             Cell(when),
             *(number(pair[side]) for pair in (cost.regions, cost.launches, cost.buffers, cost.on_cpu)),
+            Cell(bytes_text(cost.session_bytes[side]), "number"),
         ]
         for cost in result.costs
         for side, when in enumerate(("before", "after"))
     ]
-    header = ("MNN", "when", "regions", "launches", "buffers", "on CPU")
+    header = ("MNN", "when", "regions", "launches", "buffers", "on CPU", "memory")
     where = "each target" if result.other_targets else result.before.target.label
-    return Table(f"The whole model on {where}", header, rows)
+    note = "The first figures leave out the ops that could not be analysed." if result.before.totals.unanalysed else ""
+    return Table(f"The whole model on {where}", header, rows, note)
 
 
 def _decisive(result: FixResult) -> list[Check]:

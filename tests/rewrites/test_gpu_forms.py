@@ -61,3 +61,6 @@ def test_sampling_a_volume_takes_a_few_times_its_memory(tmp_path):
     result = mobilediag.fix(path, backend="vulkan", mnn="3.6.1", dry_run=True)
     before, after = result.costs[0].session_bytes
     assert before < after < 3 * before
+    assert result.notices == [
+        f"The rewrites raise the memory on Vulkan from {before / 1e6:.1f} MB to {after / 1e6:.1f} MB."
+    ]

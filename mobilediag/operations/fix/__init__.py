@@ -7,8 +7,9 @@ from dataclasses import replace
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, destination, publish, staging
-from mobilediag.base.phrases import listed, shape_text
+from mobilediag.base.phrases import bytes_text, listed, shape_text
 from mobilediag.base.progress import Progress, silent
+from mobilediag.checks.cost.cpu_fallback import RULE as FALLBACK
 from mobilediag.checks.precision.constants import RULE as HALF_RULE
 from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import FixResult, Left, OtherTarget, Outcome, ReleaseCost, Rewritten
@@ -36,7 +37,7 @@ from mobilediag.rewrites.engine.describe import suggestion
 from mobilediag.rewrites.engine.edit import pinned
 from mobilediag.rewrites.engine.opsets import OLDEST_OPSET
 from mobilediag.rewrites.engine.overridable import Overridable
-from mobilediag.rewrites.engine.planner import unsteady_values
+from mobilediag.rewrites.engine.planner import NEEDS_STATIC, unsteady_values
 from mobilediag.rewrites.engine.repair import Repair, Revision, Scan, Scanner
 from mobilediag.runtime.engine import Engine
 from mobilediag.target import ConverterArg, Target
@@ -136,6 +137,9 @@ def fix(
     return result
 
 
+_NOTICED_BYTES = 16_000_000  # of growth in memory
+
+
 def _prepared(scanner: Scanner, given: Revision) -> tuple[Revision, list[str]]:
     """The model in a form that rewrites can work on, and notices of what that took."""
     proto, notices = given.model.proto, []
@@ -216,16 +220,27 @@ def _result(start: Revision, end: Revision, notices: list[str], if_changed: Outc
         target = old.analysis.target
         shown = [shown_target(item.finding, old.analysis.target).mnn for item in end.applied if item.target == target]
         for release in dict.fromkeys((*shown, target.mnn)):
-            regions, launches, buffers, on_cpu = zip(
+            regions, launches, buffers, on_cpu, memory = zip(
                 _totals(old.analysis, release), _totals(new.analysis, release), strict=True
             )
-            result.costs.append(ReleaseCost(release, regions, launches, buffers, on_cpu, target.backend))
+            result.costs.append(ReleaseCost(release, regions, launches, buffers, on_cpu, target.backend, memory))
+        if notice := _memory_notice(old.analysis, new.analysis):
+            result.notices.append(notice)
     return result
 
 
 def _totals(analysis: Analysis, release: str) -> tuple[int, ...]:
-    totals = analysis.on_release(release).totals
-    return totals.regions, totals.launches, totals.buffers, totals.on_cpu
+    there = analysis.on_release(release)
+    totals = there.totals
+    return totals.regions, totals.launches, totals.buffers, totals.on_cpu, there.memory.session_bytes
+
+
+def _memory_notice(old: Analysis, new: Analysis) -> str:
+    """Unanalysed ops make the first figure a lower bound, so then a larger one shows no growth."""
+    before, after = old.memory.session_bytes, new.memory.session_bytes
+    if old.totals.unanalysed or after - before <= max(before // 4, _NOTICED_BYTES):
+        return ""
+    return f"The rewrites raise the memory on {old.target.label} from {bytes_text(before)} to {bytes_text(after)}."
 
 
 def _left(end: Revision) -> list[Left]:
@@ -246,7 +261,10 @@ def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
             usual = "it comes from a free axis, so it needs --static"
         by_reason: dict[str, list[str]] = {} if finding.places else {usual: []}
         for node in finding.nodes:
-            by_reason.setdefault(end.obstacles.get((finding.kind, node), usual), []).append(node)
+            reason = end.obstacles.get((finding.kind, node), usual)
+            if finding.rule == FALLBACK and reason != NEEDS_STATIC:  # one finding holds many ops
+                reason = "no form that the GPU runs costs less"
+            by_reason.setdefault(reason, []).append(node)
         for reason, nodes in by_reason.items():
             reason += NEEDS_HIGH if (finding.rule, finding.severity) == (HALF_RULE, "error") else ""
             yield Left(finding.rule, finding.severity, nodes, finding.message, reason)
