@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from mobilediag.backends import Cost, backend_traits, command_cost
 from mobilediag.backends.flops import command_flops
 from mobilediag.backends.memory import Footprint, footprint
+from mobilediag.backends.startup import Device, Preparation, facts_of, preparation
 from mobilediag.base.checkout import Checkout
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
@@ -160,6 +161,15 @@ class Analysis:
         return self.shared_by(
             self.plan, settings, lambda: footprint(self.graph, self.costs, target, self.largest_image)
         )
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """What the backend compiles and tunes before the first run."""
+        target, group_limit = self.target, self.thresholds("slow-start")["group_limit"]
+        facts = facts_of(target.backend, target.mnn)
+        device = Device(facts, backend_traits(target), target.stores_half, group_limit, self.largest_image)
+        accepted = (command for command, cost in self.costs.items() if not cost.refusal)
+        return self.shared_by(self.plan, device, lambda: preparation(accepted, device))
 
     @cached_property
     def totals(self) -> Totals:

@@ -203,6 +203,19 @@ class Memory:
 
 
 @dataclass
+class Startup:
+    """What creating a session costs without a cache file, under MNN's default tuning, wide."""
+
+    programs: int = 0  # compiled whatever the tuning
+    tuned_kernels: int = 0
+    trials: int = 0  # the launches that tuning times
+    tuning_programs: int = 0  # compiled only to be tried
+    repacked_bytes: int = 0  # of convolution weights, in the backend's own layout
+    evidence: Evidence = "source"
+    app_code: str = ""  # C++ that spares later starts this work
+
+
+@dataclass
 class MatrixCell:
     """The cost on one backend, over a run of releases that all cost the same."""
 
@@ -265,6 +278,8 @@ class Share:
     launches: int = 0
     op_type: str = ""
     flops: int = 0
+    programs: int = 0  # those that it is the first to need, as the trials
+    trials: int = 0
     session_bytes: int = 0  # its weights, and what it makes the pools grow by
 
 
@@ -334,12 +349,20 @@ class ModelResult:
     upgrade: str = ""  # a release on which the unchanged model has no error, if upgrading cures all that it has
     stretches: list[Stretch] = field(default_factory=list, repr=False, metadata={"json": False})  # if any falls back
     memory: Memory = field(default_factory=Memory)
+    startup: Startup = field(default_factory=Startup)
 
     @property
     def quantities(self) -> dict[str, int]:
         """What a diff compares. A `Share` has those under the same names that can be told by module."""
         totals = self.totals
-        return {"flops": totals.flops, "launches": totals.launches, "regions": totals.regions, "on_cpu": totals.on_cpu}
+        return {
+            "flops": totals.flops,
+            "launches": totals.launches,
+            "regions": totals.regions,
+            "on_cpu": totals.on_cpu,
+            "programs": self.startup.programs,
+            "trials": self.startup.trials,
+        }
 
 
 @dataclass

@@ -13,7 +13,7 @@ _THREE_STAGES = 3  # rearrange the input, compute, rearrange the result
 def raster_launches(raster: Raster, traits: BackendTraits) -> int:
     packed = is_packed(raster, traits.packing)
     conversions = 0 if packed else _conversions(raster, traits)
-    return _copies(raster, traits, packed) + conversions + _clears(raster, traits, packed)
+    return _copies(raster, traits, packed) + conversions + needs_clearing(raster, traits, packed)
 
 
 def _copies(raster: Raster, traits: BackendTraits, packed: bool) -> int:
@@ -34,7 +34,7 @@ def _conversions(raster: Raster, traits: BackendTraits) -> int:
     return int(traits.staging == "output")
 
 
-def _clears(raster: Raster, traits: BackendTraits, packed: bool) -> bool:
+def needs_clearing(raster: Raster, traits: BackendTraits, packed: bool) -> bool:
     output = raster.output
     if sum(family.regions * family.first.volume for family in raster.families) != output.size:
         return True

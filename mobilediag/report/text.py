@@ -87,6 +87,8 @@ def _facts(result: ModelResult) -> Iterator[str]:
     if assumed := wording.assumed(result):
         yield labelled("assumed", f"{assumed}; set with --dim or --shape")
     yield labelled("totals", wording.totals_text(result.totals) + wording.totals_release(result))
+    if startup := wording.startup_text(result.startup):
+        yield labelled("start-up", startup)
     yield from (labelled("notice", notice) for notice in result.notices)
     if result.comparison:
         yield from _comparison(result.comparison, result)

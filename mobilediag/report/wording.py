@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mobilediag.base.grouping import grouped_by
-from mobilediag.base.phrases import counted, flops_text, listed, shape_text
+from mobilediag.base.phrases import bytes_text, counted, flops_text, listed, shape_text
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.results import (
     SEVERITIES,
@@ -18,6 +18,7 @@ from mobilediag.results import (
     Place,
     ScanRun,
     SourceLine,
+    Startup,
     Totals,
 )
 from mobilediag.target import BACKENDS, Target, modes_text, releases
@@ -36,6 +37,8 @@ QUANTITIES = {
     "launches": Quantity("launches"),
     "on_cpu": Quantity("commands on the CPU"),
     "flops": Quantity("arithmetic", flops_text),
+    "programs": Quantity("programs to compile"),
+    "trials": Quantity("tuning trials"),
 }
 
 
@@ -114,6 +117,15 @@ def conclusion_rows(conclusion: Conclusion, release: str) -> list[tuple[str, str
         (level, listed([BACKENDS[verdict.backend] for verdict in verdicts]), text)
         for (level, text), verdicts in alike.items()
     ]
+
+
+def startup_text(startup: Startup) -> str:
+    """Empty where a session has nothing to prepare."""
+    parts = [f"{counted(startup.programs, 'program')} compiled"] if startup.programs else []
+    if startup.trials:
+        parts.append(f"{counted(startup.tuned_kernels, 'kernel')} tuned in {counted(startup.trials, 'trial')}")
+    parts += [f"{bytes_text(startup.repacked_bytes)} repacked"] if startup.repacked_bytes else []
+    return ", ".join(parts) + (" (read from MNN's source)" if startup.programs and startup.evidence == "source" else "")
 
 
 def conclusion_lines(conclusion: Conclusion, release: str) -> list[str]:

@@ -13,6 +13,7 @@ from mobilediag.formats.onnx.provenance import module_of
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.plan import Loop, Raster
 from mobilediag.ir.source import SourceModel, Value
+from mobilediag.operations.scan.startup import startup_summary
 from mobilediag.operations.scan.surroundings import attach_surroundings
 from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, Stretch, TensorInfo
 from mobilediag.target.words import option_words
@@ -54,7 +55,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
                 )
             )  # fmt: skip
     shares = origins.shares(analysis)
-    result.totals = analysis.totals
+    result.totals, result.startup = analysis.totals, startup_summary(analysis)
     result.stretches = list(origins.stretches(analysis)) if result.totals.on_cpu else []
     result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
     result.breakdowns = [origins.breakdown(analysis, shares)]
@@ -114,6 +115,9 @@ class _Origins:
             share.regions += command.regions if isinstance(command, Raster) else 0
             share.launches += cost.launches
             share.flops += analysis.flops[command]
+            if work := analysis.preparation.by_command.get(command):
+                share.programs += work.programs
+                share.trials += work.trials
         return shares
 
     def breakdown(self, analysis: Analysis, nodes: Mapping[str, Share]) -> Breakdown:
@@ -124,6 +128,8 @@ class _Origins:
             module.regions += node.regions
             module.launches += node.launches
             module.flops += node.flops
+            module.programs += node.programs
+            module.trials += node.trials
         totals = analysis.totals
         regions, launches, flops = totals.regions or 1, totals.launches or 1, totals.flops or 1
 

@@ -174,3 +174,24 @@ TRANSPOSED_PRELU = _noted(
     example="g (float[1,8,6,6] x, float[8,1,1] W) => (y) { y = PRelu (x, W) }",
     near_miss={"[8,1,1] W": "[1,8,1,1] W"},
 )
+
+FUSED_HEAD_COUNT = _noted(
+    kind="fused-head-count",
+    rule="unsafe-fusion",
+    message="Under --transformerFuse, MNN's converter takes this attention's -1 for its number of heads.",
+    effect=WRONG_OR_FAILS,
+    remedy=Suggestion("Convert without --transformerFuse, or write the number of heads in the model's `view`."),
+    converter=("--transformerFuse",),
+    since="3.2.0",
+    source=MERGE_PASS + "FuseFmhaV2.cpp",
+    ran_on=("x86-64",),
+    example="""g (float[1,4,8] x, float[8,8] Q, float[8,8] K, float[8,8] V) => (y)
+        <int64[1] heads = {-1}, int64[1] width = {4}, int64[1] one = {1}, int64[3] flat = {0, 0, 8}> {
+        all = Shape (x)  length = Gather (all, one)  split = Concat <axis = 0> (one, length, heads, width)
+        q = MatMul (x, Q)  qs = Reshape (q, split)  a = Transpose <perm = [0, 2, 1, 3]> (qs)
+        k = MatMul (x, K)  ks = Reshape (k, split)  b = Transpose <perm = [0, 2, 3, 1]> (ks)
+        v = MatMul (x, V)  vs = Reshape (v, split)  c = Transpose <perm = [0, 2, 1, 3]> (vs)
+        scores = MatMul (a, b)  p = Softmax (scores)  o = MatMul (p, c)
+        t = Transpose <perm = [0, 2, 1, 3]> (o)  y = Reshape (t, flat) }""",
+    near_miss={"{-1}": "{2}"},
+)
