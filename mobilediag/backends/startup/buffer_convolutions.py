@@ -11,6 +11,7 @@ from mobilediag.ir.plan import Kernel
 
 # The output channels, rows and columns that one thread computes, for each kernel that is tried.
 _DIRECT = ((4, 1, 1), (4, 1, 2), (4, 4, 1), (4, 1, 4), (8, 2, 1), (8, 4, 1), (8, 1, 4))
+_QUANTISED_DIRECT = ((4, 1, 1), (4, 1, 2), (4, 1, 4), (8, 1, 4))
 _POINTWISE, _WIDE_POINTWISE = ((4, 1, 4), (4, 1, 2), (4, 1, 1)), ((8, 1, 4), (8, 1, 2))
 _DEPTHWISE, _DENSE_DEPTHWISE = ((4, 1, 1), (4, 1, 4), (4, 1, 2)), ((4, 1, 4), (8, 1, 4), (8, 1, 2))
 _PADDED_3X3_DEPTHWISE = ((4, 1, 2), (4, 2, 2))
@@ -21,7 +22,7 @@ _WINOGRAD_PRODUCTS = 16
 def convolution_steps(kernel: Kernel, device: Device) -> Steps:
     layer, bits = Layer.of(kernel), kept_bits(kernel, device.traits)
     if bits:
-        yield program("buffer_convert_quant", bits)
+        yield program("buffer_convert_quant", bits, layer.is_pointwise)
         yield from _quantised_pointwise(layer, bits, device) if layer.is_pointwise else _direct(layer, bits, device)
     elif winograd_tile(kernel, device.traits, device.half, device.image_limit):
         yield from _winograd(layer, device)
@@ -41,9 +42,9 @@ def convolution_steps(kernel: Kernel, device: Device) -> Steps:
 def _direct(layer: Layer, bits: int, device: Device) -> Steps:
     work = layer.pixels * layer.inputs * layer.outputs * prod(layer.kernel) / _GIGA
     parts = next((n for n in (8, 4, 2) if work >= 2 * n and blocks(layer.outputs) >= 8 * n), 1)
-    for channels, height, width in _DIRECT:
+    for channels, height, width in _QUANTISED_DIRECT if bits else _DIRECT:
         ragged = bool(layer.outputs % channels), bool(layer.height % height or layer.width % width)
-        yield program("conv_2d_buf", bits, layer.activation, *ragged)
+        yield program("conv_2d_buf", bits and (bits, bool(layer.inputs % PACK)), layer.activation, *ragged)
         grid = layer._replace(outputs=blocks(layer.outputs, parts)).grid(channels, height, width)
         yield tuned(("direct", channels, height, width, layer.signature), grid, device)
 
@@ -59,8 +60,23 @@ def _pointwise(layer: Layer, device: Device) -> Steps:
 
 
 def _quantised_pointwise(layer: Layer, bits: int, device: Device) -> Steps:
-    yield program("gemv" if layer.pixels == 1 else "gemm", bits, layer.activation, layer.pixels % PACK)
+    """From 17 pixels, tuning tries both the quantised weights and a product that expands them first."""
+    options = bits, layer.activation
+    if layer.pixels == 1:
+        yield program("gemv_conv1x1_buf", options)
+        return
+    expands = layer.pixels > 512  # without tuning
+    variants = [*range(PACK), ("image", layer.pixels % PACK)]
+    yield from (Program(("gemm_conv1x1_buf", options, variant), expands) for variant in variants)
     yield tuned(("quantised", layer.signature), (blocks(layer.pixels), blocks(layer.outputs, 8)), device)
+    if layer.pixels > 16:
+        yield from (Program(("gemm_buf", options, stage), not expands) for stage in ("weights", "pad", 1, 4, 8))
+        yield tuned("expand", (blocks(layer.inputs), blocks(layer.outputs, 8)), device)
+        for step in _large_pointwise(layer, device):
+            if isinstance(step, Tuning):
+                yield step
+            elif step.key[0] == "matmul_params_buf":
+                yield Program(step.key, step.only_to_tune or not expands)
 
 
 def _padded(count: int, *steps: tuple[bool, int]) -> int:

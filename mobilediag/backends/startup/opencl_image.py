@@ -2,7 +2,7 @@
 
 from mobilediag.backends.images import image_axes, tensor_image
 from mobilediag.backends.launches import needs_clearing
-from mobilediag.backends.packing import is_packed
+from mobilediag.backends.packing import PACK, is_packed
 from mobilediag.backends.startup import opencl
 from mobilediag.backends.startup.opencl import PROBE, around, local_size, pixel_grid, tuned
 from mobilediag.backends.startup.steps import (
@@ -98,9 +98,10 @@ def _convolution(kernel: Kernel, device: Device) -> Steps:
     if not bits and winograd_tile(kernel, device.traits, device.half, device.image_limit):
         yield from _winograd(layer, device)
         return
-    yield program("buffer_convert_quant", bits) if bits else _WEIGHTS
+    yield program("buffer_convert_quant", bits, layer.is_pointwise) if bits else _WEIGHTS
+    quantised = bits and (bits, bool(layer.inputs % PACK), layer.is_pointwise and layer.height == layer.width == 1)
     for block in _POINTWISE if layer.kernel == (1, 1) and not any(layer.pads) else _DIRECT:
-        yield program("conv_2d", bits, layer.is_dense, layer.activation, layer.leaves_a_pack(block[0]))
+        yield program("conv_2d", quantised, layer.is_dense, layer.activation, layer.leaves_a_pack(block[0]))
         yield tuned(("convolution", block, layer.signature), layer.grid(*block), device)
 
 
