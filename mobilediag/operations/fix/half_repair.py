@@ -53,7 +53,7 @@ def repaired(repair: Repair, revision: Revision, found: HalfProblem, magnitudes:
                 after = repair.run(after)
                 if all(new.errors <= old.errors for old, new in zip(revision.scans, after.scans, strict=True)):
                     return after
-    raise DeclinedError("no rewrite keeps these values")
+    raise DeclinedError(f"no rewrite keeps the values{f' at {node.name}' if node else ''}")
 
 
 def _choices(

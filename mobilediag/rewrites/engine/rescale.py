@@ -121,7 +121,7 @@ class _Scaling:
             return
         self.draft.node = node
         needed, attrs, power = self._plan(node)
-        needed = {index: each for index, each in needed.items() if each != self.power(node.input(index))}
+        needed = {i: each for i, each in needed.items() if (value := node.input(i)) and each != self.power(value)}
         restores = power != 0 and any(value in self.draft.samples.outputs for value in node.outputs)
         if needed or attrs or restores:
             if node.domain or node.bodies or any(map(self.draft.is_used, range(1, len(node.outputs)))):
@@ -155,7 +155,8 @@ class _Scaling:
         if op_type == "Div" and _is_float(node.outputs[0]):
             if (divisor := node.input(1)) and divisor.constant:
                 return {1: powers[0] - wanted}, {}, wanted
-            numerator = powers[0] or powers[1]
+            # The 1 of a reciprocal root stays, or the converter would no longer fuse its normalisation.
+            numerator = powers[0] or (powers[1] if node.inputs[0] in self.wanted else 0)
             return {0: numerator}, {}, numerator - powers[1]
         if (exponent := _exponent(node)) is not None:
             return {}, {}, powers[0] * exponent

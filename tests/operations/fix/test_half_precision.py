@@ -77,13 +77,14 @@ RESIDUAL += " o = MatMul (a, big) r = Add (o, x)"
     ("nodes", "scale"),
     [
         (f"{RESIDUAL} {RMS}", 1),
+        (f"{RESIDUAL} {number('one', 1)} {RMS.replace('n = Div (r, q)', 'i = Div (one, q) n = Mul (r, i)')}", 1),
         (f"{RESIDUAL} y = LayerNormalization (r, w[32], w[32])", 1),
         (f"{RESIDUAL} {number('k', 1e-3)} s = Mul (w[32,8], k) y = MatMul (r, s)", 1),
         (f"g = MatMul (x, w[32,32]) u = MatMul (x, w[32,32]) t = Elu (g) r = Mul (t, u) {RMS}", 60),
         ("n = ReduceL2 <axes = [-1], keepdims = 1> (x) y = Div (x, n)", 300),
         ("s = Mul (x, x) m = ReduceMean <axes = [-1]> (s) y = Sqrt (m)", 300),
     ],
-    ids=["rms-norm", "layer-norm", "weights", "gate", "length", "square"],
+    ids=["rms-norm", "reciprocal-root", "layer-norm", "weights", "gate", "length", "square"],
 )
 def test_an_overflow_moves_into_weights_or_a_normalisation(tmp_path, nodes, scale):
     feeds = {"x": normal(2, 5, 32, scale=scale)}
