@@ -1,7 +1,7 @@
 """`fix`: apply the rewrites, prove the result, and write it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mobilediag.analysis import Analysis, Thresholds
@@ -41,6 +41,13 @@ from mobilediag.rewrites.engine.planner import NEEDS_STATIC, unsteady_values
 from mobilediag.rewrites.engine.repair import Repair, Revision, Scan, Scanner
 from mobilediag.runtime.engine import Engine
 from mobilediag.target import ConverterArg, Target
+
+_NOTICED_BYTES = 16_000_000  # of growth in memory
+# Rewrites that hold on most inputs only. Where the proof fails with them, the others are still worth having.
+_DOUBTFUL = {
+    "finite-mask": "a finite mask changes rows that the proof's inputs close whole, as left padding does; "
+    "give --inputs without such rows if the app ignores them"
+}
 
 
 @collector_paused()
@@ -104,32 +111,22 @@ def fix(
     if not dry_run:
         _check_weights(original)
     before = scanner.scan(original.proto, original)
-    start, preparations = _prepared(scanner, before)
-    repair = Repair(scanner, start, static, progress)
-    end = repair.run(dequantised(repair, start))
-    if end.applied or end.scans[0].errors < before.scans[0].errors:
-        notices += preparations
-    else:
-        before.obstacles |= end.obstacles
-        start = end = before
-    if static and (fixed_sizes := _made_static(end.model.proto, start, end, notices)) is not end.model.proto:
-        scanner = replace(scanner, sizes=Sizes())
-        at_one_size = scanner.scan(fixed_sizes)
-        end = Repair(scanner, start, static, progress).run(
-            replace(end, model=at_one_size.model, scans=at_one_size.scans, obstacles={})
-        )
+    repair, end, said = _rewritten(scanner, before, static, progress)
     if output is None or dry_run:
-        return _result(before, end, notices, "planned")
+        return _result(before, end, notices + said, "planned")
     with staging(output) as staged:
         if proof:
             with Engine(timeout) as engine:
-                check = MnnCheck(engine, scanner.sizes, given, seed, progress)
-                proved = Prover(original, Repair(scanner, start, static, progress), check, staged).settled(end)
+                check = MnnCheck(engine, repair.scanner.sizes, given, seed, progress)
+                proved = Prover(original, repair, check, staged).settled(end)
+                if not proved.is_equal and any(item.choice.rewrite in _DOUBTFUL for item in end.applied):
+                    repair, end, said = _rewritten(scanner, before, static, progress, _DOUBTFUL)
+                    proved = Prover(original, repair, check, staged).settled(end)
         else:
             progress("Writing the model")
             write_result(original, end, staged)
             proved = Proved(end)
-        result = _result(before, proved.revision, notices, "fixed")
+        result = _result(before, proved.revision, notices + said, "fixed")
         _add_proof(result, proved)
         if proved.is_equal:
             publish(staged, output)
@@ -137,7 +134,21 @@ def fix(
     return result
 
 
-_NOTICED_BYTES = 16_000_000  # of growth in memory
+def _rewritten(
+    scanner: Scanner, before: Revision, static: bool, progress: Progress, barred: Mapping[str, str] | None = None
+) -> tuple[Repair, Revision, list[str]]:
+    """What would rewrite the result further, the result, and notices."""
+    start, notices = _prepared(scanner, before)
+    repair = Repair(scanner, start, static, progress, barred)
+    end = repair.run(dequantised(repair, start))
+    if not end.applied and end.scans[0].errors >= before.scans[0].errors:
+        before.obstacles |= end.obstacles
+        repair.start, end, notices = before, before, []
+    if static and (fixed_sizes := _made_static(end.model.proto, repair.start, end, notices)) is not end.model.proto:
+        repair = Repair(replace(scanner, sizes=Sizes()), repair.start, static, progress, barred)
+        at_one_size = repair.scanner.scan(fixed_sizes)
+        end = repair.run(replace(end, model=at_one_size.model, scans=at_one_size.scans, obstacles={}))
+    return repair, end, notices
 
 
 def _prepared(scanner: Scanner, given: Revision) -> tuple[Revision, list[str]]:
@@ -266,5 +277,6 @@ def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
                 reason = "no form that the GPU runs costs less"
             by_reason.setdefault(reason, []).append(node)
         for reason, nodes in by_reason.items():
-            reason += NEEDS_HIGH if (finding.rule, finding.severity) == (HALF_RULE, "error") else ""
+            is_lost = (finding.rule, finding.severity) == (HALF_RULE, "error") and reason not in _DOUBTFUL.values()
+            reason += NEEDS_HIGH if is_lost else ""
             yield Left(finding.rule, finding.severity, nodes, finding.message, reason)

@@ -46,7 +46,8 @@ class Proof:
             inside = [inner for body in node.bodies for inner in body.walk()]
             for value in node.outputs:
                 if node in rounded or not rounded.isdisjoint(inside) or value.name in self._tolerances:
-                    here = self._tolerances.setdefault(value.name, LATER_TOLERANCE if inside else TOLERANCE)
+                    is_late = inside or node.op_type == "GridSample"
+                    here = self._tolerances.setdefault(value.name, LATER_TOLERANCE if is_late else TOLERANCE)
                     for reader in value.consumers:
                         later = here if reader.op_type in RESHAPES else LATER_TOLERANCE
                         self._tolerances |= {result.name: later for result in reader.outputs}

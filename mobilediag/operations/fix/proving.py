@@ -27,10 +27,6 @@ from mobilediag.target import Target
 INLINED = "The model's local functions were inlined."
 _MOST_REPAIRS, _MOST_AT_ONE_NODE = 16, 2
 _REQUANTISED_TOLERANCES = 0.05, 0.25  # between these, the weights' rounding may add what the activations' did
-_CLOSED_ROWS = (
-    "A row that two masks close together gets other weights with a finite mask. "
-    "If --inputs has left padding, or a sequence of nothing but padding, try without."
-)
 
 
 @dataclass
@@ -115,8 +111,6 @@ class Prover:
             reference, proved.noise = proof.reference, proof.noise if proof.quantised else None
         if proved.is_equal:
             proved.on_mnn = list(check.runs(file, revision, reference))
-        elif check.given and any(item.choice.rewrite == "finite-mask" for item in revision.applied):
-            proved.notices.append(_CLOSED_ROWS)
         return proved
 
     def _repaired(self, first: Proved) -> Proved:

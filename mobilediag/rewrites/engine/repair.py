@@ -1,6 +1,6 @@
 """Rewrite a model in rounds: apply what the extracts chose, scan the whole result, and keep it only if it is better."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from math import fsum
@@ -115,8 +115,16 @@ class Scanner:
 
 
 class Repair:
-    def __init__(self, scanner: Scanner, start: Revision, static: bool, progress: Progress) -> None:
+    def __init__(
+        self,
+        scanner: Scanner,
+        start: Revision,
+        static: bool,
+        progress: Progress,
+        barred: Mapping[str, str] | None = None,
+    ) -> None:
         self.scanner, self.start, self.static, self.progress = scanner, start, static, progress
+        self.barred = barred or {}  # rewrites that are not to be applied, with the reason
         self._setbacks = 0
         self._costed = set(scanner.targets)  # and those of their releases on which a finding showed
         self._backfired: set[tuple[Target, str]] = set()
@@ -144,6 +152,7 @@ class Repair:
                     continue
                 choice, obstacle = planner.propose(node, finding, costed)
                 obstacle = _BACKFIRES if (target, place.node) in self._backfired else obstacle
+                obstacle = self.barred.get(choice.rewrite, obstacle) if choice else obstacle
                 if choice and choice.draft.opset < OLDEST_OPSET:
                     obstacle = f"rewrites need opset {OLDEST_OPSET} or later, and ONNX can't convert the model to that"
                 if obstacle:

@@ -112,3 +112,15 @@ def test_an_output_that_overflows_needs_precision_high(tmp_path):
     assert (done.returncode, "needs precision High" in done.stdout, "MNNConvert" in done.stdout) == (1, True, False)
     assert (tmp_path / "out.onnx").read_bytes() == (tmp_path / "model.onnx").read_bytes()
     assert mobilediag.fix(model, tmp_path / "out.onnx", precision="high").verdict == "pass"
+
+
+def test_masks_that_close_a_row_together_are_left_and_the_rest_is_done(tmp_path):
+    masks = "a = Mul (pad, low) b = Mul (mask, low) m = Add (a, b) s = Add (x, m) y = Softmax <axis = 3> (s)"
+    model = built(f"{SCORES}, float[1,1,1,6] pad", f"{LOWEST} {masks} y1 = Mish (x)", 18)
+    feeds = {"x": normal(1, 2, 6, 6), "mask": np.triu(np.ones((1, 1, 6, 6), np.float32), 1)}
+    feeds["pad"] = np.float32([[[[1, 1, 0, 0, 0, 0]]]])
+    result, source, output = fixed(model, tmp_path, proof=True, inputs=feeds)
+    assert (result.verdict, [item.rewrite for item in result.rewrites]) == ("fail", ["plain-activation"])
+    assert "left padding" in result.left[0].reason
+    assert same(run(source, feeds), run(output, feeds), 1e-5)
+    assert fixed(model, tmp_path, proof=True, inputs=feeds | {"pad": feeds["pad"][..., ::-1]})[0].verdict == "pass"

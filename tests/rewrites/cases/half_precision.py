@@ -24,9 +24,9 @@ CASES = {
         (IMAGE, "y = AveragePool <kernel_shape = [7, 6]> (x)"),
         (IMAGE, "y = AveragePool <kernel_shape = [3, 2], strides = [2, 2]> (x)"),
     ],
-    "align-corners": [
-        (f"{IMAGE}, float[n,h,3,2] grid", f'y = GridSample <padding_mode = "{mode}"> (x, grid)', 17)
-        for mode in ("zeros", "border")
+    "gather-pixels": [
+        (f"{IMAGE}, float[n,h,3,2] grid", f"y = GridSample <{attributes}> (x, grid)", 17)
+        for attributes in ("align_corners = 0", "align_corners = 1", 'padding_mode = "border"', 'mode = "nearest"')
     ],
 }  # fmt: skip
 FINITE = set(CASES)
