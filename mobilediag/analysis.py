@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from mobilediag.backends import Cost, backend_traits, command_cost
+from mobilediag.backends.alike import Alike
 from mobilediag.backends.flops import command_flops
 from mobilediag.backends.memory import Footprint, footprint
 from mobilediag.backends.startup import Device, Preparation, facts_of, preparation
@@ -41,6 +43,7 @@ class _Shared:
     siblings: dict[Target, "Analysis"] = field(default_factory=dict)
     resized: dict[frozenset[tuple[FreeAxis, int]], "Analysis | None"] = field(default_factory=dict)
     results: dict[Hashable, object] = field(default_factory=dict)
+    alike: Alike = field(default_factory=Alike)
     checkout: Checkout = field(default_factory=Checkout)
 
 
@@ -82,9 +85,14 @@ class Analysis:
 
     def shared_by(self, basis: Hashable, name: Hashable, work: Callable[[], T]) -> T:
         """The result of `work`, done once for all the targets on which `basis`, such as the plan, is the same."""
-        if (basis, name) not in self._shared.results:
-            self._shared.results[basis, name] = work()
-        return cast(T, self._shared.results[basis, name])
+        results, key = self._shared.results, (basis, name)
+        if key not in results:
+            results[key] = work()
+        return cast(T, results[key])
+
+    def per_model(self, name: Hashable, work: Callable[[], T]) -> T:
+        """The result of `work`, which depends on no target."""
+        return self.shared_by(self.model, name, work)
 
     @property
     def source(self) -> SourceModel | None:
@@ -101,21 +109,32 @@ class Analysis:
     @cached_property
     def nodes(self) -> list[AnyNode]:
         """Of the file as it is. Those on constants too: the converter folds them with the code that would run them."""
+        return self.per_model("nodes", self._live_nodes)
+
+    def _live_nodes(self) -> list[AnyNode]:
         if self.source:
             return [node for node in self.source.graph.walk() if node.live]
         return list(self.graph.walk())
 
     @cached_property
     def nodes_by_type(self) -> Mapping[str, list[AnyNode]]:
-        return self.shared_by(self.model, "nodes", lambda: grouped_by(type_of, self.nodes))
+        return self.per_model("nodes by type", lambda: grouped_by(type_of, self.nodes))
+
+    @cached_property
+    def op_types(self) -> set[str]:
+        """Those of the ONNX nodes, without their domains, as MNN's converter takes them."""
+        return self.per_model("op types", lambda: {node.op_type for node in self.nodes if isinstance(node, Node)})
 
     @cached_property
     def graph(self) -> Graph:
         """A .mnn file as it is, or an ONNX model as the target's converter would write it."""
+        return self.converted(converter_traits(self.target))
+
+    def converted(self, traits: ConverterTraits) -> Graph:
         if not isinstance(self.model, SourceModel):
             return self.model.graph
         self._shared.graphs = self._shared.graphs or ByTraits(partial(convert, self.model))
-        return self._shared.graphs(converter_traits(self.target))
+        return self._shared.graphs(replace(traits, refused=traits.refused & self.op_types))
 
     @cached_property
     def ops_by_type(self) -> Mapping[str, list[Op]]:
@@ -148,11 +167,23 @@ class Analysis:
     def costs(self) -> dict[Command, Cost]:
         """Of every command of the plan."""
         cost = partial(command_cost, target=self.target, image_limit=self.largest_image)
-        return self.shared_by(self.plan, backend_traits(self.target), lambda: {c: cost(c) for c in self.plan.commands})
+        return self._of_each_command((backend_traits(self.target), self.target.stores_half), cost)
 
     @cached_property
     def flops(self) -> dict[Command, int]:
-        return self.shared_by(self.plan, "flops", lambda: {each: command_flops(each) for each in self.plan.commands})
+        return self._of_each_command("flops", command_flops)
+
+    @cached_property
+    def firsts(self) -> list[Command]:
+        """For each command of the plan, the first of its form in the plans of all targets. The two cost the same."""
+        return self.shared_by(self.plan, "firsts", lambda: self._shared.alike.firsts(self.plan.commands))
+
+    def _of_each_command(self, name: Hashable, measure: Callable[[Command], T]) -> dict[Command, T]:
+        def measure_all() -> dict[Command, T]:
+            known = self.per_model(name, lambda: cache(measure))
+            return dict(zip(self.plan.commands, map(known, self.firsts), strict=True))
+
+        return self.shared_by(self.plan, name, measure_all)
 
     @cached_property
     def memory(self) -> Footprint:
@@ -173,14 +204,23 @@ class Analysis:
 
     @cached_property
     def totals(self) -> Totals:
-        plan, costs = self.plan, self.costs.values()
+        return self.shared_by(id(self.costs), "totals", self._add_up)
+
+    def _add_up(self) -> Totals:
+        costs = self.costs.values()
+        return replace(
+            self.shared_by(self.plan, "totals", self._plan_totals),
+            launches=sum(map(attrgetter("launches"), costs)),
+            buffers=sum(map(attrgetter("buffers"), costs)),
+            on_cpu=sum(map(bool, map(attrgetter("refusal"), costs))),
+        )
+
+    def _plan_totals(self) -> Totals:
+        plan = self.plan
         return Totals(
             regions=plan.regions,
             rasters=len(plan.rasters),
-            launches=sum(cost.launches for cost in costs),
             loops=len(plan.loops),
-            buffers=sum(cost.buffers for cost in costs),
-            on_cpu=sum(bool(cost.refusal) for cost in costs),
             nodes=len(self.source.nodes if self.source else self.nodes),
             unanalysed=len({skipped.op.nodes[:1] or skipped.op for skipped in plan.skipped}),
             flops=sum(self.flops.values()),

@@ -27,12 +27,6 @@ def rule_findings(analysis: Analysis, rules: Iterable[str]) -> list[Finding]:
     return findings
 
 
-def fault_kinds(analysis: Analysis) -> list[str]:
-    """The kinds of the faults that are errors."""
-    faults = [fault for fault in all_faults().values() if fault.severity == "error"]
-    return [finding.kind for finding in fault_findings(analysis, faults) if finding.severity == "error"]
-
-
 def is_about_cost(rule: str) -> bool:
     """Every other rule is about whether the model runs, and runs right."""
     return all_rules()[rule].category == "cost"

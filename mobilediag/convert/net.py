@@ -219,7 +219,9 @@ class Net:
         """The live ops in the order in which the converter writes them: depth first, from the outputs by name."""
         order: list[NetOp] = []
         seen: set[NetOp | None] = {None}
-        outputs = sorted(self.outputs + self.dangling, key=lambda t: t.name, reverse=not self.traits.last_output_first)
+        outputs = self.outputs + self.dangling
+        if len(outputs) > 1:
+            outputs.sort(key=lambda tensor: tensor.name, reverse=not self.traits.last_output_first)
         pending: list[tuple[Any, bool]] = [(tensor.producer, False) for tensor in outputs]
         while pending:
             op, expanded = pending.pop()

@@ -77,7 +77,10 @@ _NEVER_REGIONS = frozenset({"TanH", "Sigmoid", "CastLike", "ELU", "Selu", "Thres
 
 
 def lower(graph: Graph, traits: GeometryTraits) -> Plan:
-    state = Lowering(traits)
+    return lower_with(Lowering(traits), graph)
+
+
+def lower_with(state: Lowering, graph: Graph) -> Plan:
     # MNN treats whatever nothing reads as an output too.
     inner = {tensor for op in graph.walk() for tensor in op.inputs} - set(graph.outputs)
     for op in graph.ops:

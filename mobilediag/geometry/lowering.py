@@ -155,13 +155,14 @@ class Lowering:
         queue = deque(self._pending.pop(tensor))
         done: list[Family] = []
         exact = True
-        rules, work_left = self.traits.fusion, 2 * MAX_FUSED_REGIONS
+        work_left = 2 * MAX_FUSED_REGIONS
         while queue:
             family = queue.popleft()
             producers = self._pending.get(family.source)
             if producers is None:
                 done.append(family)
                 continue
+            rules = self.traits.fusion
             single = len(producers) == 1 and not producers[0].outer
             if single and (whole := fuse_family(producers[0], family, rules)):
                 queue.appendleft(whole)

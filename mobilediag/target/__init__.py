@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from mobilediag.base.phrases import listed
@@ -69,7 +70,12 @@ class Target:
         return self.precision in releases.at(ALL_BACKENDS[self.backend].half, self.mnn)
 
     def on_release(self, release: str) -> "Target":
-        return self if release == self.mnn else replace(self, mnn=release)
+        return self if release == self.mnn else _on_release(self, release)
+
+
+@cache
+def _on_release(target: Target, release: str) -> Target:
+    return replace(target, mnn=release)
 
 
 def parse_target(

@@ -20,7 +20,10 @@ class _Watched:
 
 
 class ByTraits(Generic[Traits, Result]):
-    """Most differences between releases concern ops that a given model doesn't have."""
+    """Most differences between releases concern ops that a given model doesn't have.
+
+    So `work` should read a trait last, once it has found something that the trait decides.
+    """
 
     def __init__(self, work: Callable[[Traits], Result]) -> None:
         self._work = work

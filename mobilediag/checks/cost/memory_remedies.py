@@ -7,7 +7,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits
 from mobilediag.backends.memory import footprint
 from mobilediag.base.phrases import bytes_text
-from mobilediag.checks import fault_kinds
+from mobilediag.checks.faults import fault_kinds
 from mobilediag.results import Owner, Suggestion
 from mobilediag.target import ALL_BACKENDS, releases
 
@@ -57,10 +57,10 @@ def _settings(analysis: Analysis) -> Iterator[Remedy]:
 def _best_backend(analysis: Analysis) -> Iterator[Remedy]:
     """Of those on the same phones that bring no fault of their own. A GPU goes before the CPU."""
     target, now = analysis.target, analysis.memory.session_bytes
-    platforms, faults = set(ALL_BACKENDS[target.backend].platforms), set(fault_kinds(analysis))
+    platforms, faults = set(ALL_BACKENDS[target.backend].platforms), fault_kinds(analysis)
     others = [analysis.on_backend(name) for name, each in ALL_BACKENDS.items() if platforms & set(each.platforms)]
     for other in sorted(others, key=lambda each: (each.target.backend == "cpu", each.memory.session_bytes)):
-        if other.memory.session_bytes <= (1 - _WORTH_NAMING) * now and set(fault_kinds(other)) <= faults:
+        if other.memory.session_bytes <= (1 - _WORTH_NAMING) * now and fault_kinds(other) <= faults:
             phones = f" on {ALL_BACKENDS[other.target.backend].platforms[0]}" if len(platforms) > 1 else ""
             yield other.memory.session_bytes, f"Use {other.target.label}{phones} (--backend {other.target.backend})"
             return

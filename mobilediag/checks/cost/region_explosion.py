@@ -5,9 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends import Cost, backend_traits, raster_cost
+from mobilediag.backends import BackendTraits, Cost, backend_traits, raster_cost
 from mobilediag.base.phrases import counted, product_text
 from mobilediag.checks.cost.counting import batches, growth, severity_of, up_to
+from mobilediag.checks.cost.region_bound import bound_on
 from mobilediag.checks.measure import Measure
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Plan, Raster
@@ -30,11 +31,15 @@ class Hit(NamedTuple):
 
 
 def raster_severity(raster: Raster, cost: Cost, thresholds: Mapping[str, int]) -> Severity | None:
-    if raster.regions >= thresholds["batched_error"]:
+    return _severity(raster.regions, cost, thresholds)
+
+
+def _severity(regions: int, cost: Cost, thresholds: Mapping[str, int]) -> Severity | None:
+    if regions >= thresholds["batched_error"]:
         return "error"
     levels = {level: thresholds[level] for level in ("error", "warning")}
     severity = severity_of(max(cost.buffers, cost.launches), levels)
-    return severity or ("note" if raster.regions >= thresholds["batched_note"] else None)
+    return severity or ("note" if regions >= thresholds["batched_note"] else None)
 
 
 def _severities(analysis: Analysis) -> Iterator[Severity | None]:
@@ -59,6 +64,7 @@ class _Judge:
         self.analysis = analysis
         self.thresholds = analysis.thresholds(RULE)
         self._hits: dict[object, dict[str, list[Hit]]] = {}
+        self._harmless: dict[str, bool] = {}
         # Where regions are batched by source, only a Raster of very many sources or regions can be costly. Lowering
         # the model for thirty releases to learn that there is none would take most of a scan.
         self._batching_suffices = 2 * _most_sources(analysis.plan) + _FIXED_LAUNCHES < self.thresholds[
@@ -71,6 +77,8 @@ class _Judge:
         predictable = release != analysis.target.mnn and release not in analysis.measured
         if predictable and traits.merging == "by-source" and self._batching_suffices:
             return {}
+        if predictable and self._is_harmless(release, traits):
+            return {}
         plan = analysis.on_release(release).plan
         if (plan, traits) not in self._hits:
             found = self._hits[plan, traits] = {}
@@ -80,6 +88,14 @@ class _Judge:
                 if severity := raster_severity(raster, cost, self.thresholds):
                     found.setdefault(raster.op.origin, []).append(Hit(raster, cost, severity, release))
         return self._hits[plan, traits]
+
+    def _is_harmless(self, release: str, traits: BackendTraits) -> bool:
+        if release not in self._harmless:
+            regions, sources = bound_on(self.analysis, release)
+            copies = sources if traits.merging == "by-source" and not traits.region_buffers else regions
+            worst = Cost(launches=copies + sources + _FIXED_LAUNCHES)
+            self._harmless[release] = not _severity(regions, worst, self.thresholds)
+        return self._harmless[release]
 
     def severity(self, node: str, release: str) -> Severity | None:
         return min((hit.severity for hit in self.hits(release).get(node, ())), key=SEVERITIES.index, default=None)

@@ -25,12 +25,28 @@ def all_faults() -> dict[str, Fault]:
 
 
 def fault_findings(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[Finding]:
+    for fault, runner in _affecting(analysis, faults):
+        yield from _findings(analysis, fault, runner)
+
+
+def fault_kinds(analysis: Analysis) -> set[str]:
+    """The kinds of the faults that are errors. Quick on one target after another, since few are left to look for."""
+    errors = (fault for fault in all_faults().values() if fault.severity == "error")
+    suspects = analysis.shared_by(
+        analysis.plan, "suspects", lambda: [f for f in errors if f.trigger.may_fire(analysis)]
+    )
+    return {
+        fault.kind
+        for fault, runner in _affecting(analysis, suspects)
+        if any(not blame.unless for blame in _places(analysis, fault, runner is not analysis.target))
+    }
+
+
+def _affecting(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[tuple[Fault, Target]]:
     target = analysis.target
     fallback = replace(target, backend="cpu", precision="high")  # what a GPU leaves to the CPU runs in floats
-    for fault in faults:
-        for runner in (target, fallback) if analysis.totals.on_cpu else (target,):
-            if fault.affects(runner):
-                yield from _findings(analysis, fault, runner)
+    runners = (target, fallback) if analysis.totals.on_cpu else (target,)
+    return ((fault, runner) for fault in faults for runner in runners if fault.affects(runner))
 
 
 def _findings(analysis: Analysis, fault: Fault, runner: Target) -> Iterator[Finding]:

@@ -36,6 +36,11 @@ class Trigger(ABC):
         """All that the places depend on, so that targets which agree on it share them."""
         return analysis.graph
 
+    def may_fire(self, analysis: Analysis) -> bool:
+        """False only if it has no place on any target with this plan."""
+        present = analysis.nodes_by_type, analysis.ops_by_type, analysis.commands_by_type
+        return not self.op_types or any(op_type in by_type for op_type in self.op_types for by_type in present)
+
     def may_start_with_batch(self, analysis: Analysis) -> bool:
         """Whether it is worth reading the model again at a batch of 2."""
         return False
@@ -50,6 +55,9 @@ class ByConverter(Trigger):
                 if noted.kind == kind:
                     yield Blame(analysis.source.nodes[noted.node], noted.detail)
 
+    def may_fire(self, analysis: Analysis) -> bool:
+        return isinstance(analysis.graph, ConvertedGraph) and bool(analysis.graph.faults)
+
 
 class InModel(Trigger):
     """A search of the whole ONNX model, for a fault that no one op type shows or that depends on the outputs."""
@@ -60,6 +68,9 @@ class InModel(Trigger):
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         if analysis.source and not on_cpu:
             yield from self._search(analysis.source)
+
+    def basis(self, analysis: Analysis) -> Hashable:
+        return analysis.model
 
 
 class _ByType(Trigger, Generic[Site]):
@@ -93,6 +104,9 @@ class _ByType(Trigger, Generic[Site]):
             node, fell_back = _node_of(site, analysis)
             if fell_back == on_cpu and (found := self._test(site)):
                 yield found if isinstance(found, Blame) else Blame(node, "" if found is True else found)
+
+    def may_fire(self, analysis: Analysis) -> bool:
+        return analysis.shared_by(self.basis(analysis), self, lambda: any(map(self._test, self._sites(analysis))))
 
     def may_start_with_batch(self, analysis: Analysis) -> bool:
         return self._hidden_by_batch is not None and any(map(self._hidden_by_batch, self._sites(analysis)))

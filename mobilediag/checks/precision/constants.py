@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,21 @@ _MIX_VALUES = frozenset({"MatMul", "BatchMatMul", "Gemm", "Conv", "Convolution",
 Readers = Mapping[AnyValue, Sequence[AnyNode]]
 
 
+class _Constants(NamedTuple):
+    """What the file alone decides."""
+
+    large: list[tuple[AnyNode, NDArray[Any]]]  # each with a node that reads it at run time
+    tiny: list[tuple[AnyNode, float]]
+    readers: Readers
+
+
 def constant_findings(analysis: Analysis) -> Iterator[Finding]:
+    large, tiny, readers = analysis.per_model("extreme constants", lambda: _extreme_constants(analysis))
+    yield from (_vanishing_factor(analysis, node, factor) for node, factor in tiny)
+    yield from filter(None, (_judge(analysis, node, data, readers) for node, data in large))
+
+
+def _extreme_constants(analysis: Analysis) -> _Constants:
     most = analysis.thresholds(RULE)["largest_constant"]
     nodes = analysis.nodes
     readers: dict[AnyValue, list[AnyNode]] = {}
@@ -43,7 +57,7 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
     stored = {value: data for value in readers if (data := _stored(analysis, value, most)) is not None}
     large = {value: data for value, data in stored.items() if _is_large(data)}
     suspects = set(large)
-    yield from _vanishing_factors(analysis, stored, readers)
+    found = _Constants([], list(_tiny_factors(stored, readers)), readers)
     for node in nodes:
         given = [value for value in operands(node) if value in suspects]
         if node.outputs and node.outputs[0].constant:
@@ -55,25 +69,26 @@ def constant_findings(analysis: Analysis) -> Iterator[Finding]:
             for value in (each for each in given if is_float(each)):
                 if (data := large.get(value)) is None:
                     data = value.data
-                if data is not None and (finding := _judge(analysis, node, data, readers)):
-                    yield finding
+                if data is not None:
+                    found.large.append((node, data))
+    return found
 
 
-def _vanishing_factors(
-    analysis: Analysis, stored: Mapping[AnyValue, NDArray[Any]], readers: Readers
-) -> Iterator[Finding]:
+def _tiny_factors(stored: Mapping[AnyValue, NDArray[Any]], readers: Readers) -> Iterator[tuple[AnyNode, float]]:
     """A tiny epsilon in a sum is lost too, but whether that matters depends on the data."""
     for value, data in stored.items():
         if data.size == 1 and 0 < abs(factor := float(data.item())) <= HALF_UNDERFLOW:
-            root = f"{abs(factor) ** 0.5:.6g}"
-            remedy = Suggestion(f"Apply it in two steps, {HIGH_PRECISION}.", f"y = Mul(Mul(x, {root}), {root})")
             for node in readers[value]:
                 if operation(node) == "Mul" and not node.outputs[0].constant:
-                    message = "A factor is so small that half precision makes it 0."
-                    places, hit = [analysis.place(node, detail=f"{factor:g}")], analysis.target.judged_releases
-                    yield Finding(
-                        RULE, "warning", message, places, cost="The product is 0.", releases=hit, suggestion=remedy
-                    )
+                    yield node, factor
+
+
+def _vanishing_factor(analysis: Analysis, node: AnyNode, factor: float) -> Finding:
+    root = f"{abs(factor) ** 0.5:.6g}"
+    remedy = Suggestion(f"Apply it in two steps, {HIGH_PRECISION}.", f"y = Mul(Mul(x, {root}), {root})")
+    message = "A factor is so small that half precision makes it 0."
+    places, hit = [analysis.place(node, detail=f"{factor:g}")], analysis.target.judged_releases
+    return Finding(RULE, "warning", message, places, cost="The product is 0.", releases=hit, suggestion=remedy)
 
 
 def _stored(analysis: Analysis, value: AnyValue, most: int) -> NDArray[Any] | None:

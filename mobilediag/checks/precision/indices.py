@@ -21,6 +21,7 @@ _CAPS = {"Mod": 1, "Floormod": 1, "Min": 1, "Clip": 2}  # the operand that bound
 _COMBINING = {OpClass.CONCAT, OpClass.SELECT, "Add"}
 _LOOKUPS = frozenset({"Gather", "GatherV2", "GatherElements", "ScatterElements"})
 _COST = f"Past {HALF_MAX_EXACT_INTEGER:,} only every second whole number exists: 4,047 comes back as 4,048."
+Counted = list[tuple[AnyNode, int]]  # each with the number of positions
 
 
 def _is_among(node: AnyNode, ops: Container[object]) -> bool:
@@ -58,13 +59,13 @@ def _bounded(node: AnyNode, count: int) -> int:
     return int(min(count, abs(cap.data).max() + (0 if kind in ("Mod", "Floormod") else 1)))
 
 
-def index_findings(analysis: Analysis) -> Iterator[Finding]:
-    target = analysis.target
+def _indices(nodes: list[AnyNode]) -> tuple[Counted, Counted]:
+    """The Casts between indices and floats, and the lookups at run time, where half precision can't hold them all."""
     counts: dict[AnyValue, int] = {}  # integer tensors that hold positions among this many
     casts: dict[AnyValue, AnyNode] = {}  # integer tensors that this Cast made from floats
-    found: list[tuple[AnyNode, int]] = []
-    looked_up: list[tuple[AnyNode, int]] = []
-    for node in analysis.nodes:
+    found: Counted = []
+    looked_up: Counted = []
+    for node in nodes:
         if not node.outputs or node.outputs[0].constant:
             continue
         kind, first, indices = operation(node), operand(node, 0), operand(node, 1)
@@ -83,6 +84,17 @@ def index_findings(analysis: Analysis) -> Iterator[Finding]:
                 for output in node.outputs if value in counts or value in casts else ():
                     counts[output] = max(counts.get(output, 0), _bounded(node, counts.get(value, 0)))
                     casts.update({output: casts[value]} if value in casts else {})
+    return _too_many(found), _too_many(looked_up)
+
+
+def _too_many(found: Counted) -> Counted:
+    largest = dict(sorted(found, key=lambda pair: pair[1]))
+    return [(node, count) for node, count in largest.items() if count - 1 > HALF_MAX_EXACT_INTEGER]
+
+
+def index_findings(analysis: Analysis) -> Iterator[Finding]:
+    target = analysis.target
+    found, looked_up = analysis.per_model("indices", lambda: _indices(analysis.nodes))
     message = f"An index that can exceed {HALF_MAX_EXACT_INTEGER:,} is held as a float, which half precision rounds."
     remedy = Suggestion(
         f"Keep the index an integer from end to end, as an output of its own if need be, {HIGH_PRECISION}."
@@ -97,14 +109,11 @@ def index_findings(analysis: Analysis) -> Iterator[Finding]:
 
 def _findings(
     analysis: Analysis,
-    found: list[tuple[AnyNode, int]],
+    found: Counted,
     message: str,
     remedy: Suggestion,
     hit: tuple[tuple[str, ...], str],
 ) -> Iterator[Finding]:
-    for node, count in dict(sorted(found, key=lambda pair: pair[1])).items():
-        if count - 1 > HALF_MAX_EXACT_INTEGER:
-            places = [analysis.place(node, detail=f"up to {count - 1:,}")]
-            yield Finding(
-                RULE, "warning", message, places, cost=_COST, releases=hit[0], suggestion=remedy, upgrade=hit[1]
-            )
+    for node, count in found:
+        places = [analysis.place(node, detail=f"up to {count - 1:,}")]
+        yield Finding(RULE, "warning", message, places, cost=_COST, releases=hit[0], suggestion=remedy, upgrade=hit[1])

@@ -25,13 +25,17 @@ _FIX_CHANNELS = frozenset(
 _FIX_FEATURES = frozenset({"MatMul", "Gemm", "LSTM", "GRU", "RNN", "LayerNormalization", "BatchMatMul", "LayerNorm"})
 
 
-def check(analysis: Analysis) -> Iterator[Finding]:
+def _by_refusing_node(analysis: Analysis) -> dict[AnyNode | None, list[FreeAxis]]:
     by_node: dict[AnyNode | None, list[FreeAxis]] = {}
     for axes in _frozen(analysis):
         node = _refusing_node(analysis, axes)
         if not _fixed_by_weights(analysis, axes, node):
             by_node.setdefault(node, []).extend(axes)
-    for node, axes in by_node.items():
+    return by_node
+
+
+def check(analysis: Analysis) -> Iterator[Finding]:
+    for node, axes in analysis.per_model(RULE, lambda: _by_refusing_node(analysis)).items():
         sizes = listed([f"{axis.name}={axis.size}" for axis in axes])
         yield Finding(
             RULE,

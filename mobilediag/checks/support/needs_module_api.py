@@ -20,11 +20,10 @@ _PADS_ITS_RESULT = "NonMaxSuppression"  # so that a Session can run it, which is
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
-    for op in analysis.graph.ops:
-        if op.type == "If" or (op.type == "While" and "loopNumber" not in op.params):
-            yield _control_flow(analysis, op)
+    for op in analysis.shared_by(analysis.graph, RULE, lambda: list(filter(_is_control_flow, analysis.graph.ops))):
+        yield _control_flow(analysis, op)
     refuses = limit("session_refuses", analysis.target.mnn)
-    for node, detail in _data_dependent(analysis):
+    for node, detail in analysis.per_model(RULE, lambda: list(_data_dependent(analysis))):
         yield Finding(
             RULE,
             "warning",
@@ -39,6 +38,10 @@ def check(analysis: Analysis) -> Iterator[Finding]:
                 owner="app",
             ),
         )
+
+
+def _is_control_flow(op: Op) -> bool:
+    return op.type == "If" or (op.type == "While" and "loopNumber" not in op.params)
 
 
 def _control_flow(analysis: Analysis, op: Op) -> Finding:

@@ -57,9 +57,16 @@ def _highest_rank(analysis: Analysis, nodes: Set[str]) -> int:
 MEASURE = Measure(_highest_rank)
 
 
+def _suspects(nodes: list[AnyNode], most: int) -> list[AnyNode]:
+    wide = {
+        node for node in nodes for value in (*node.inputs, *node.outputs) if value and len(value.shape or ()) > most
+    }
+    return [node for node in nodes if node in wide or type_of(node) == "Tile"]
+
+
 def check(analysis: Analysis) -> Iterator[Finding]:
     most = limit("max_rank", analysis.target.mnn)
-    for node in analysis.nodes:
+    for node in analysis.per_model(("ranks", most), lambda: _suspects(analysis.nodes, most)):
         shape = widest_shape(node)
         if len(shape) <= most:
             if type_of(node) == "Tile" and has_shapes(node):

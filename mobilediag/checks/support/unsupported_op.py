@@ -21,6 +21,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         yield from _local_functions(analysis, analysis.source)
         if not analysis.source.proto.graph.node:
             yield _without_nodes(analysis)
+        if not any(is_refused(op_type, analysis.target.mnn) for op_type in analysis.op_types):
+            return
     left_over = {node for op in analysis.graph.walk() if op.unknown for node in op.nodes}
     for node in analysis.nodes:
         if isinstance(node, Op):

@@ -121,8 +121,8 @@ def _squared_difference(net: Net, op: NetOp) -> NetTensor | None:
 
 
 def _silu(net: Net, op: NetOp) -> NetTensor | None:
-    for source, gate in either_way(op) if net.traits.fuses_silu else ():
-        if operand(gate, "SIGMOID") is source:
+    for source, gate in either_way(op):
+        if operand(gate, "SIGMOID") is source and net.traits.fuses_silu:
             return unary(net, "SILU", source)
     return None
 

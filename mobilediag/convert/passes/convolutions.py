@@ -84,8 +84,10 @@ def _bias(net: Net, op: NetOp) -> bool:
 
 
 def _padding(net: Net, op: NetOp) -> NetTensor | None:
-    padding = op.inputs[0].made_by("Padding") if net.traits.fuses_pad_into_convolution else None
+    padding = op.inputs[0].made_by("Padding")
     if padding is None or padding.params.get("mode") != "CONSTANT" or common(op).get("padMode") != "CAFFE":
+        return None
+    if not net.traits.fuses_pad_into_convolution:
         return None
     source, *constants = padding.inputs
     amounts, *fill = (tensor.contents() if tensor.readable else None for tensor in constants)

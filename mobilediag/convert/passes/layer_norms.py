@@ -39,6 +39,8 @@ def _standardised(tensor: NetTensor | None) -> tuple[NetTensor, list[int]] | Non
 
 
 def _with_gamma_and_beta(net: Net, op: NetOp) -> NetTensor | None:
+    if not _standardised(beside_constant(beside_constant(op.outputs[0], "ADD"), "MUL")):
+        return None
     commutes = net.traits.commutes_layer_norm
     scaled = beside_constant(op.outputs[0], "ADD", commutes)
     found = _standardised(beside_constant(scaled, "MUL", commutes))
@@ -76,9 +78,9 @@ def _root_mean_square(net: Net, op: NetOp) -> NetTensor | None:
 
 
 def _gamma(net: Net, op: NetOp) -> NetTensor | None:
-    for normalised, gamma in either_way(op) if net.traits.fuses_gamma else ():
+    for normalised, gamma in either_way(op):
         norm = normalised.made_by("LayerNorm") if gamma.folded else None
-        if norm and norm.params and not norm.params.get("affine"):
+        if norm and norm.params and not norm.params.get("affine") and net.traits.fuses_gamma:
             net.nodes = norm.nodes
             params = {**norm.params, "affine": True, "gamma_shape": gamma.shape}
             return same_shape(net, "LayerNorm", norm.inputs[0], params)

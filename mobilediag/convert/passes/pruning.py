@@ -5,10 +5,11 @@ from collections.abc import Hashable
 from mobilediag.convert.net import Net, NetOp, NetTensor
 from mobilediag.ir.ops import MNN_COMPARISONS
 
+_RESHAPES = frozenset({"Reshape", "ConvertTensor"})
 # The converter compares the parameters of these alone, so two equal Transposes, Slices or Concats both stay.
 _COMPARABLE = frozenset(
     {"BinaryOp", "UnaryOp", "Reduction", "ReLU", "ReLU6", "Sigmoid", "TanH", "Tile", "BroadcastTo", "Select"}
-    | {"Identity", "GatherElements", "ScatterNd", "ZerosLike", "DynamicQuant"}
+    | {"Identity", "GatherElements", "ScatterNd", "ZerosLike", "DynamicQuant", *_RESHAPES}
 )
 _MAX_COMPARED = 1 << 12  # elements; larger constants count as equal only if they are the same tensor
 
@@ -29,8 +30,8 @@ def prune(
     """One sweep over the ops, which must be in order. Returns those that remain."""
     forward: dict[NetTensor, NetTensor] = {}
     boundary = {*net.inputs, *net.outputs}
-    originals = _Originals(_COMPARABLE | {"Reshape", "ConvertTensor"} if net.traits.shares_reshapes else _COMPARABLE)
-    typed = _typed(net, order) if duplicates and any(op.type == "Cast" for op in order) else set()
+    originals = _Originals()
+    typed = _typed(net, order) if duplicates and any(op.type == "Cast" and _keeps_type(op) for op in order) else set()
     kept, orphans = [], False
     for op in order:
         if forward:
@@ -40,12 +41,14 @@ def prune(
             at_boundary = output in boundary and op.inputs[0] in boundary
             same = None if at_boundary and net.traits.keeps_boundary_copies else op.inputs
         elif op.type == "Cast":
-            needless = op.inputs[0] in typed and op.inputs[0].dtype == output.dtype and output not in boundary
+            needless = op.inputs[0] in typed and _keeps_type(op) and output not in boundary
             same = op.inputs if needless else None
         elif round_trips and (start := _undone(op)) and not (output in boundary and start in boundary):
             same, orphans = [start], True
-        elif duplicates and op.type in originals.types:
+        elif duplicates and op.type in _COMPARABLE:
             original = originals.original_of(op)
+            if original and op.type in _RESHAPES and not net.traits.shares_reshapes:
+                original = None
             if original and not (output in boundary and original.outputs[0] in boundary):
                 original.inherit_nodes(op.nodes)
                 same, orphans = original.outputs, True
@@ -63,6 +66,10 @@ def prune(
     return kept
 
 
+def _keeps_type(cast: NetOp) -> bool:
+    return cast.inputs[0].dtype == cast.outputs[0].dtype
+
+
 def _undone(op: NetOp) -> NetTensor | None:
     """The tensor that an op restores by undoing its producer."""
     if op.type == "ConvertTensor":
@@ -77,8 +84,7 @@ def _undone(op: NetOp) -> NetTensor | None:
 class _Originals:
     """The first op of each form. The contents of constants are read only when all else agrees."""
 
-    def __init__(self, types: frozenset[str]) -> None:
-        self.types = types
+    def __init__(self) -> None:
         self._first: dict[Hashable, NetOp] = {}
         self._by_contents: dict[Hashable, NetOp] = {}
 

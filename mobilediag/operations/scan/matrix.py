@@ -1,13 +1,16 @@
 """One model on every backend and release, and what follows from that for each platform."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits, raster_cost
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
-from mobilediag.checks import fault_kinds, is_about_cost, rule_findings
-from mobilediag.checks.cost.region_explosion import MEASURE, RULE
+from mobilediag.checks import is_about_cost, rule_findings
+from mobilediag.checks.cost.region_explosion import RULE, raster_severity
+from mobilediag.checks.faults import fault_kinds
+from mobilediag.ir.plan import Raster
 from mobilediag.results import SEVERITIES, BackendVerdict, Conclusion, MatrixCell
 from mobilediag.target import ALL_BACKENDS, BACKENDS, releases
 
@@ -29,10 +32,14 @@ def _cell(analysis: Analysis) -> MatrixCell:
     """Most releases agree on most things, so each part is worked out once for all that it depends on."""
     target = analysis.target
     costs = analysis.shared_by((analysis.plan, backend_traits(target)), "cell", lambda: _costs(analysis))
-    limits = tuple(str(releases.limit(name, target.mnn)) for name in releases.table("limits"))
-    basis = analysis.graph, limits, target.stores_half and target.backend
+    basis = analysis.graph, _limits(target.mnn), target.stores_half and target.backend
     errors = {*fault_kinds(analysis), *analysis.shared_by(basis, "errors", lambda: _other_errors(analysis))}
     return replace(costs, backend=target.backend, errors=tuple(sorted(errors)))
+
+
+@cache
+def _limits(release: str) -> tuple[str, ...]:
+    return tuple(str(releases.limit(name, release)) for name in releases.table("limits"))
 
 
 def _other_errors(analysis: Analysis) -> list[str]:
@@ -41,13 +48,22 @@ def _other_errors(analysis: Analysis) -> list[str]:
 
 
 def _costs(analysis: Analysis) -> MatrixCell:
-    totals, severities = analysis.totals, set(MEASURE.severities(analysis))
-    costs = (raster_cost(raster, analysis.target) for raster in analysis.plan.rasters)
+    totals, thresholds = analysis.totals, analysis.thresholds(RULE)
+    rasters = analysis.shared_by(analysis.plan, "rasters", lambda: _distinct_rasters(analysis))
+    cost = analysis.per_model(
+        ("raster cost", backend_traits(analysis.target)), lambda: cache(partial(raster_cost, target=analysis.target))
+    )
+    costs = list(map(cost, rasters))
+    severities = {raster_severity(raster, cost(raster), thresholds) for raster in rasters if raster.regions > 1}
     return MatrixCell(
         analysis.target.backend, (), totals.regions, totals.launches, totals.buffers, totals.on_cpu,
         worst_raster=max((max(cost.buffers, cost.launches) for cost in costs), default=0),
         severity=next((level for level in SEVERITIES if level in severities), None),
     )  # fmt: skip
+
+
+def _distinct_rasters(analysis: Analysis) -> list[Raster]:
+    return [command for command in dict.fromkeys(analysis.firsts) if isinstance(command, Raster)]
 
 
 def conclusions(analysis: Analysis, cells: list[MatrixCell]) -> list[Conclusion]:
