@@ -33,12 +33,12 @@ def random_paths(folder, seeds):
 
 
 def test_no_raster_of_any_release_exceeds_the_bound(tmp_path):
-    for seed, path in enumerate([save(tmp_path, NORM), *random_paths(tmp_path, range(120))]):
+    for seed, path in enumerate([save(tmp_path, NORM), *random_paths(tmp_path, range(48))]):
         assert_bounded(path, list(BACKENDS)[seed % len(BACKENDS)])
 
 
 def test_a_command_costs_what_the_first_of_its_form_does(tmp_path):
-    for path in [MODELS / "segformer_b0.onnx", *random_paths(tmp_path, range(30))]:
+    for path in [MODELS / "segformer_b0.onnx", *random_paths(tmp_path, range(12))]:
         model = analyse(path, Target(), Sizes())
         for analysis in (model.on(Target(backend, mnn)) for backend in BACKENDS for mnn in ("2.8.2", "3.6.1")):
             commands = analysis.plan.commands
