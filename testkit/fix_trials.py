@@ -64,10 +64,19 @@ def same(wanted, got, tolerance=0.0):
     return wanted.keys() == got.keys() and all(agrees(want, got[name]) for name, want in wanted.items())
 
 
+def _expected(source, feeds):
+    try:
+        return run(source, feeds)
+    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:  # as for a batch-first LSTM
+        from onnx.reference import ReferenceEvaluator
+
+        return ReferenceEvaluator(str(source)).run(None, feeds)
+
+
 def keeps_outputs(result, source, output, feeds):
     exact = all(item.exact for item in result.rewrites)
     unrounded = any(item.rewrite == "dequantise" for item in result.rewrites)
-    wanted = run(source, feeds)
+    wanted = _expected(source, feeds)
     try:
         return same(wanted, run(output, feeds), 0 if exact else 0.02 if unrounded else 1e-5)
     except Exception:  # onnxruntime's errors share no other base

@@ -75,10 +75,14 @@ def _fault_page(fault: Fault) -> str:
 def _table(faults: Iterable[Fault]) -> str:
     rows = [
         f"| `{fault.kind}` | {_message(fault)} | {_where(fault)} | {fault.severity} "
-        f"| {'run' if fault.ran_on else 'source'} | {', '.join(fault.rewrites) or 'none'} |"
+        f"| {'run' if fault.ran_on else 'source'} | {', '.join(fault.rewrites) or _exception(fault)} |"
         for fault in faults
     ]
     return "\n".join(["| Kind | What goes wrong | Where | Severity | Evidence | Rewrite |", "|---" * 6 + "|", *rows])
+
+
+def _exception(fault: Fault) -> str:
+    return f"None is possible. {fault.why_no_rewrite}" if fault.why_no_rewrite else "none"
 
 
 def _message(fault: Fault) -> str:
@@ -109,5 +113,6 @@ def _example(fault: Fault) -> str:
 
 def _remedy(fault: Fault) -> str:
     if isinstance(fault.remedy, Suggestion):
-        return fault.remedy.summary
+        exception = f" No rewrite can cure it. {fault.why_no_rewrite}" if fault.why_no_rewrite else ""
+        return fault.remedy.summary + exception
     return " Or: ".join(find_rewrite(name).summary for name in fault.rewrites) + " `mobilediag fix` does this."

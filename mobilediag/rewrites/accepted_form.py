@@ -19,7 +19,10 @@ def _variadic(x: Tensor) -> None:
         draft.summary, draft.exact = "Sum and divide.", False
         (reduce(Tensor.__add__, (given(draft, index) for index in range(count))) / count).output()
     else:
-        raise DeclinedError("")
+        draft.summary = "Combine two operands at a time."
+        op_type = "Add" if draft.node.op_type == "Sum" else draft.node.op_type
+        draft.exact = op_type != "Add"
+        reduce(lambda a, b: a.apply(op_type, b), (given(draft, index) for index in range(count))).output()
 
 
 def _power(x: Tensor) -> None:
@@ -30,6 +33,10 @@ def _power(x: Tensor) -> None:
 
 
 def _cast(x: Tensor) -> None:
+    if x.draft.node.outputs[0].dtype == "float16" and "float" not in x.dtype:
+        x.draft.summary = "Cast to float first."
+        x.cast("float32").output()
+        return
     if x.draft.node.outputs[0].dtype not in ("int8", "uint8"):
         raise DeclinedError("MNN has no tensors of that type")
     x.draft.summary = "Pass the values through int32, and through an op that the converter keeps."

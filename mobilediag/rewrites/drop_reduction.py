@@ -5,6 +5,8 @@ from mobilediag.rewrites.engine.reductions import PLAIN_REDUCTIONS, reduced, red
 
 
 def _write(draft: Draft) -> None:
+    if reduced_axes(draft):
+        draft.summary = "List the axes."
     draft.set_output(reduced(draft, draft.node.op_type, draft.operand(), reduced_axes(draft)))
 
 

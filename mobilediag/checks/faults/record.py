@@ -46,6 +46,7 @@ class Fault:
     severity: Severity = "error"
     # The names of the rewrites that cure it, which also word the advice; or, only if there is none, what to do.
     remedy: str | tuple[str, ...] | Suggestion
+    why_no_rewrite: str = ""  # only where no ONNX graph can avoid it; not for a rewrite that is merely unwritten
 
     backends: tuple[str, ...] = ()  # empty for all, as the precisions
     precisions: tuple[str, ...] = ()

@@ -98,7 +98,7 @@ class Extract:
             nodes += added.get(node, ())
             if node not in replaced:
                 copy = pb.NodeProto(op_type=node.op_type, domain=node.domain, name=node.name)
-                copy.attribute.extend(node.proto.attribute)
+                copy.attribute.extend(_attributes(node))
                 copy.input.extend(name_of(value) if value else "" for value in node.inputs)
                 copy.output.extend(map(name_of, node.outputs))
                 nodes.append(copy)
@@ -108,6 +108,16 @@ class Extract:
         opsets = {node.domain: node.opset for node in self.nodes} | {"": self.samples.opset}
         proto = subgraph_model(nodes, lambda name: _declared(name, values[name]), outputs, opsets)
         return read_onnx(self.samples.model.path, proto=proto)
+
+
+def _attributes(node: Node) -> list["pb.AttributeProto"]:
+    """A decided If has its taken branch twice, since what only the other one reads was never looked at."""
+    condition = node.input(0) if node.op_type == "If" and len(node.bodies) == 1 else None
+    if condition is None or condition.data is None:
+        return list(node.proto.attribute)
+    name = "then_branch" if condition.data.any() else "else_branch"
+    taken = next(each.g for each in node.proto.attribute if each.name == name)
+    return [pb.AttributeProto(name=each.name, type=each.type, g=taken) for each in node.proto.attribute]
 
 
 def _declared(name: str, value: Value) -> "pb.ValueInfoProto | pb.TensorProto":

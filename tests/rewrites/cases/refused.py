@@ -22,7 +22,7 @@ SCAN = """y, y1 = Scan <num_scan_inputs = 1, scan_input_axes = [2], scan_output_
 FINITE = {
     "guard-softmax", "fold-columns", "fourier-matrix", "doubling-product", "gather-update", "sample-offsets",
     "inline-definition", "plain-einsum", "resize-in-turns", "wider-type", "plain-grid", "first-maximum", "unroll-scan",
-    "accepted-form", "unroll-lstm",
+    "accepted-form", "unroll-recurrence",
 }  # fmt: skip
 CASES = {
     "guard-softmax": [masked("-inf"), masked("-3.4028234e38"), guarded("m = Identity (x)")],
@@ -89,7 +89,7 @@ CASES = {
         ("float[5,2,h] x", "y = ReverseSequence (x, [0,3])"),
         ("float[h,n,4] x", "y, y1 = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3])"),
     ],
-    "unroll-lstm": [
+    "unroll-recurrence": [
         (
             "float[3,n,4] x, float[2,n,3] c",
             'y, y1, y2 = LSTM <hidden_size = 3, direction = "bidirectional"> '

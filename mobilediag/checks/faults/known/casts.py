@@ -21,7 +21,6 @@ _UNHELD = ("bfloat16", "float8", "float4", "int4", "uint4", "int2", "uint2", "co
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 _to_bool = partial(
     _fault,
-    remedy=Suggestion("Compare with zero.", "y = Not(Equal(x, 0))", "y = x != 0"),
     source=IMPORTER + "onnxOpConverter.cpp",
 )
 
@@ -43,6 +42,7 @@ CAST_TO_BOOL = _to_bool(
     kind="cast-to-bool",
     message="MNN casts to bool as it does to an integer, by dropping the fraction.",
     trigger=OnNode(_CASTS, _loses_fractions, needs_shapes=False),
+    remedy="compare-with-zero",
     example="g (float[64] x, float[64] a) => (y) { m = Abs (x) c = Cast <to = 9> (m) y = Where (c, a, x) }",
     near_miss={"Abs": "Ceil"},
 )
@@ -71,6 +71,7 @@ WIDE_BOOL = _to_bool(
     kind="wide-bool",
     message="MNN's cast to bool leaves a whole number as it is, so true may be other than 1.",
     trigger=OnNode(_CASTS, _keeps_magnitude, needs_shapes=False),
+    remedy="compare-with-zero",
     severity="warning",
     example="g (int64[64] x) => (y) <int64 one = {1}> { m = Add (x, one) c = Cast <to = 9> (m) y = Cast <to = 1> (c) }",
     near_miss={"Add": "Greater"},

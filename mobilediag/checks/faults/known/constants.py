@@ -18,7 +18,6 @@ _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 _fill = partial(
     _fault,
     effect=STRAY,
-    remedy=Suggestion("Expand a scalar constant instead.", "y = Expand(value, shape)"),
     source=ONNX_PASS + "OnnxConstantOfShape.cpp",
 )
 
@@ -58,6 +57,7 @@ UNREAD_FILL = _fill(
     kind="unread-fill",
     message="MNN's converter has no default value for ConstantOfShape, and reads none of 8 or 16 bits.",
     trigger=OnNode("ConstantOfShape", _lacks_fill, needs_shapes=False),
+    remedy="expand-fill",
     example="g (float[4,8] x) => (y) { s = Shape (x) c = ConstantOfShape (s) y = Add (x, c) }",
     near_miss={"ConstantOfShape": "ConstantOfShape <value = float[1] {0}>"},
 )
@@ -85,7 +85,7 @@ LISTED_CONSTANT = _fault(
     message="MNN's converter misreads a constant of a narrow type that is not stored as raw_data.",
     trigger=InModel(_listed_constants),
     effect="Wrong values, or the converter crashes.",
-    remedy=Suggestion("Store it as raw_data, as onnx.numpy_helper.from_array does."),
+    remedy="raw-constants",
     source=IMPORTER + "onnxOpConverter.cpp",
     example="g (float[4,4] x) => (y) <bool[4] m = {0,1,1,1}> { f = Cast <to = 1> (m) y = Mul (x, f) }",
     near_miss={"bool": "int32"},
@@ -106,7 +106,7 @@ SCALAR_ATTRIBUTE = _fault(
     message="MNN's converter makes a vector of the Constant with value_int that this Gather takes as its index.",
     trigger=InModel(_scalar_indices),
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Give the Constant a tensor as its value."),
+    remedy="raw-constants",
     source=IMPORTER + "ConstantOnnx.cpp",
     example="g (float[4,4] x) => (y) { i = Constant <value_int = 1> () c = Gather <axis = 1> (x, i) y = Add (x, c) }",
     near_miss={"value_int = 1": "value = int64 {1}"},
@@ -126,6 +126,7 @@ CLAMPED_INTEGER = _fault(
     message="MNN computes in 32 bits, and its converter clamps this int64 constant.",
     trigger=OnNode(("Add", "Sub", "Mul", "Div", "Mod"), _computes_with_large_integer),
     remedy=Suggestion("Keep the arithmetic within 32 bits, or do it in the app."),
+    why_no_rewrite="MNN holds every integer in 32 bits, whatever the graph says.",
     source=IMPORTER + "onnxOpConverter.cpp",
     example="g (int64[4,8] x) => (y) <int64 big = {2000000000}, int64 m = {7}> { s = Add (x, big) y = Mod (s, m) }",
     near_miss={"2000000000": "2000"},

@@ -10,7 +10,6 @@ from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 _WITH_AUTO_PAD = ("Conv", "MaxPool", "AveragePool", "LpPool")
@@ -89,7 +88,7 @@ TRANSPOSED_DEPTH_DILATION = replace(
     DEPTH_DILATION,
     kind="transposed-depth-dilation",
     trigger=OnNode("ConvTranspose", _dilates_depth),
-    remedy=Suggestion("Spread the weights along the depth with zeros between, and drop that dilation."),
+    remedy="spread-kernel",
     since="3.0.5",
     example=DEPTH_DILATION.example.replace("Conv ", "ConvTranspose "),
 )

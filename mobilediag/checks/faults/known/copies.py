@@ -7,7 +7,6 @@ from mobilediag.checks.faults.record import BACKEND, GEOMETRY, ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Blame, Detail, OnRaster
 from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.plan import Raster
-from mobilediag.results import Suggestion
 
 _RESHAPES = mnn_ops(OpClass.RESHAPE)
 
@@ -35,9 +34,7 @@ MISTAKEN_TRANSPOSE = Fault(
     message="MNN takes this transpose for a change of layout, because of its sizes.",
     trigger=OnRaster(_resembles_layout_change),
     backends=("cpu", "vulkan-buffer"),
-    remedy=Suggestion(
-        "Keep the two copies apart with a Gather that changes nothing.", "t = Gather<axis=-1>(t, [0,1,...])"
-    ),
+    remedy="separate-layout",
     source=BACKEND + "cpu/CPURaster.cpp",
     ran_on=("cpu", "vulkan-buffer"),
     example="""g (float[1,4,4,4] x) => (y) {

@@ -19,9 +19,7 @@ LOG_SUM_EXP = _fault(
         "ReduceLogSumExp", lambda node: is_float(node.input(0)) and range_of(node.input(0)).high > _LARGEST_EXPONENT
     ),
     effect=f"Wrong values or infinity once an element exceeds {_LARGEST_EXPONENT}.",
-    remedy=Suggestion(
-        "Subtract the maximum before, and add it after.", "m = ReduceMax(x); y = Add(ReduceLogSumExp(Sub(x, m)), m)"
-    ),
+    remedy="reduce-with-sum",
     source=ONNX_PASS + "OnnxReduceL2.cpp",
     example="""g (float[4,8] x) => (y) <float gain = {200}> {
         t = Tanh (x) m = Mul (t, gain) y = ReduceLogSumExp <axes = [1], keepdims = 0> (m) }""",

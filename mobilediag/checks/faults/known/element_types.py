@@ -10,7 +10,6 @@ from mobilediag.checks.faults.triggers import Detail, InFile, OnNode, OnOp
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import AnyNode, input_shape, is_float, operand, operands, output_shape
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 from mobilediag.target import BACKENDS
 
 _BYTES = ("int8", "uint8")
@@ -20,14 +19,12 @@ _ON_FOUR_BYTES = (
     *_ORDERINGS, "Equal", "Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "Clip", "BitShift", "Abs", "Neg", "Sign",
     "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "NonZero", "Resize",
 )  # fmt: skip
-_IN_FLOATS = Suggestion("Cast to float before it, and back after it.")
-_fault = partial(Fault, rule="mistranslated-op", remedy=_IN_FLOATS, ran_on=ON_ARM)
+_fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 _comparison = partial(
     _fault,
     rule="wrong-copy",
     message="MNN broadcasts the first operand of this comparison into an integer tensor, and compares the bits.",
     effect="The opposite answer wherever both values are negative.",
-    remedy=Suggestion("Compare the difference with zero.", "y = Greater(Sub(a, b), 0)", "y = a - b > 0"),
     source=GEOMETRY + "GeometryBinary.cpp",
 )
 
@@ -59,6 +56,7 @@ def _broadcasts_both(node: AnyNode) -> Detail:
 TWO_SIDED_COMPARISON = _comparison(
     kind="two-sided-comparison",
     trigger=InFile((*_ORDERINGS, "BinaryOp"), _broadcasts_both),
+    remedy="expand-comparison",
     example="g (float[6,1,5] a, float[1,7,5] b) => (y) { y = Greater (a, b) }",
     near_miss={"[1,7,5]": "[6,7,5]"},
 )
@@ -72,6 +70,7 @@ def _broadcasts_packed(op: Op) -> Detail:
 PACKED_COMPARISON = _comparison(
     kind="packed-comparison",
     trigger=OnOp("BinaryOp", _broadcasts_packed),
+    remedy="expand-comparison",
     example="""g (float[1,8,4,4] x, float[8,8,1,1] W) => (y) {
         c = Conv (x, W) p = GlobalAveragePool (c) y = Greater (p, c) }""",
     near_miss={"(p, c)": "(c, p)"},
@@ -89,6 +88,7 @@ INTEGER_PRODUCT = _fault(
     kind="integer-product",
     message="MNN multiplies the bits of these integers as if they were floats.",
     trigger=OnNode(("MatMul", "Gemm", "Einsum"), _multiplies_integers),
+    remedy="multiply-sum",
     source=BACKEND + "cpu/CPUMatMul.cpp",
     example="g (int32[4,8] a, int32[8,4] b) => (y) { y = MatMul (a, b) }",
     near_miss={"int32": "float"},
@@ -98,7 +98,7 @@ INTEGER_RELU = _fault(
     kind="integer-relu",
     message="MNN's Relu takes integers for floats, and lets the negative ones through.",
     trigger=OnOp("ReLU", lambda op: op.inputs[0].dtype == "int32"),
-    remedy=Suggestion("Take the maximum with zero.", "y = Max(x, 0)", "y = x.clamp(min=0)"),
+    remedy="plain-clip",
     backends=tuple(backend for backend in BACKENDS if backend not in ("opencl-buffer", "opencl-image")),
     source=BACKEND + "cpu/CPURelu.cpp",
     example="g (int32[4,8] x) => (y) { n = Neg (x) y = Relu (n) }",
@@ -111,6 +111,7 @@ INTEGER_SEARCH = _fault(
     trigger=OnNode(
         ("ArgMax", "ArgMin"), lambda n: _integer_type(n) in ("int32", "int64") and may_be_negative(n.input(0))
     ),
+    remedy="search-floats",
     severity="warning",
     source=BACKEND + "cpu/CPUArgMax.cpp",
     example="g (int64[4,8] x) => (y) { n = Neg (x) y = ArgMin <axis = 1> (n) }",
@@ -157,7 +158,7 @@ FLOAT_ONE_HOT = _fault(
     message="MNN reads the indices and the depth of OneHot as integers, even if they are floats.",
     trigger=OnNode("OneHot", _counts_in_floats, needs_shapes=False),
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Cast both to int64."),
+    remedy="explicit-default",
     source=ONNX_PASS + "OnnxOneHot.cpp",
     example="""g (int64[8] x) => (y) <int64 depth = {5}, int64[2] values = {0,1}> {
         c = Cast <to = 1> (x) y = OneHot <axis = 1> (c, depth, values) }""",

@@ -9,7 +9,6 @@ from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, integers, output_shape
 from mobilediag.ir.slices import slice_bounds
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _SUMS = ("ReduceSum", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 _fault = partial(Fault, rule="wrong-shape", effect=WRONG_OR_FAILS, ran_on=ON_ARM)
@@ -26,7 +25,7 @@ EMPTY_PART = _fault(
     message="MNN skips a Split that has an empty part, and so writes none of the others.",
     trigger=InFile(("Split", "Slice"), _has_empty_part, needs_shapes=False),
     effect=STRAY,
-    remedy=Suggestion("Leave the empty part out, or take the others with Slices."),
+    remedy="without-empties",
     source=GEOMETRY + "GeometryComputerUtils.cpp",
     example="g (float[5,4] x) => (y) <int64[3] sizes = {1,4,0}> { a, b, c = Split (x, sizes) y = Neg (b) }",
     near_miss={"1,4,0": "1,3,1"},
@@ -42,7 +41,7 @@ EMPTY_SLICE = _fault(
     kind="empty-slice",
     message="MNN gives a length other than 0 to an empty Slice whose step is not 1.",
     trigger=InFile(("Slice", "StridedSlice"), _steps_over_nothing, needs_shapes=False),
-    remedy=Suggestion("Remove the Slice, or give it a step of 1."),
+    remedy="without-empties",
     source=SHAPES + "ShapeStridedSlice.cpp",
     example="""g (float[4,8] x) => (y) <int64[1] at = {2}, int64[1] axis = {1}, int64[1] step = {2}> {
         s = Slice (x, at, at, axis, step) y = Concat <axis = 1> (s, x) }""",
@@ -65,7 +64,7 @@ EMPTY_REDUCTION = _fault(
     message="MNN leaves the result of a reduction over an axis of length 0 unwritten, or makes no session.",
     trigger=OnNode((*_SUMS, "ReduceMax", "ReduceMin"), _reduces_nothing),
     effect=STRAY,
-    remedy=Suggestion("Replace the node with the constant that it gives."),
+    remedy="without-empties",
     source=GEOMETRY + "GeometryReduce.cpp",
     example="""g (float[4,8,3] x) => (y) <int64[1] start = {4}, int64[1] end = {4}> {
         s = Slice (x, start, end) y = ReduceProd <axes = [0,1]> (s) }""",
@@ -79,7 +78,7 @@ EMPTY_AXES = _fault(
         ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"),
         lambda node: input_shape(node, 1) == (0,) and prod(input_shape(node)) > 1,
     ),
-    remedy=Suggestion("List the axes, or remove the node if it is to do nothing."),
+    remedy="drop-reduction",
     source=SHAPES + "ShapeReduction.cpp",
     example="g (float[4,8] x) => (y) <int64[0] axes = {}> { y = ReduceSum (x, axes) }",
     near_miss={"(x, axes)": "(x)"},
@@ -111,7 +110,7 @@ ALLOW_ZERO = _fault(
     message="MNN ignores the allowzero of Reshape, and copies the input's length in place of a 0.",
     trigger=OnNode("Reshape", _means_zero, needs_shapes=False),
     effect=NO_SESSION,
-    remedy=Suggestion("Write -1 in place of the 0."),
+    remedy="without-empties",
     source=IMPORTER + "ReshapeOnnx.cpp",
     example="""g (float[4,8] x) => (y) <int64[1] end = {4}, int64[2] shape = {4,0}> {
         s = Slice (x, end, end) r = Reshape <allowzero = 1> (s, shape) y = Concat <axis = 1> (r, x) }""",

@@ -56,7 +56,7 @@ BIAS_AFTER_ACTIVATION = _fusion(
 UNPACKED_INPUT = _fusion(
     kind="unpacked-input",
     message="MNN's converter leaves out the change of layout that this node needs after `constant op tensor`.",
-    remedy=Suggestion("Put the constant second in the arithmetic before it.", "t = Mul(x, c)", "t = x * c"),
+    remedy="constant-last",
     source=LATE_PASS + "AddTensorFormatConverter.cpp",
     example="""g (float[1,8,4,4] x, float[8,8,1,1] W, float[1,8,1,1] S) => (y) {
         c = Conv (x, W) m = Mul (S, c) y = GlobalAveragePool (m) }""",
@@ -74,7 +74,7 @@ LEADING_SCALAR = _fusion(
 FALSE_GELU = _fusion(
     kind="false-gelu",
     message="MNN's converter replaces these nodes with GELU, which they only resemble.",
-    remedy=Suggestion("Break the pattern: write the power as products.", "p = Mul(Mul(x, x), x)", "p = x * x * x"),
+    remedy="separate-input",
     source=MERGE_PASS + "FuseGeLu.cpp",
     example="""g (float[8,8] x) => (y)
         <float three = {3}, float cubic = {0.9}, float root = {0.7978846}, float one = {1}, float half = {0.5}> {
@@ -123,7 +123,7 @@ RENAMED_OUTPUT = _lost(
     kind="renamed-output",
     message="MNN's converter loses the name of an output while it rewrites this node.",
     effect=NO_OUTPUT,
-    remedy=Suggestion("End the model with a Reshape to the same shape.", "y = Reshape(t, Shape(t))"),
+    remedy="separate-output",
     source=MERGE_PASS + "Convolution3DTurn2D.cpp",
     example="""g (float[1,2,3,3,3] x, float[2,2,2,2,2] W) => (y) {
         c = Conv <kernel_shape = [2,2,2]> (x, W) y = Relu (c) }""",
@@ -134,7 +134,7 @@ OUTPUT_BEFORE_RELU = _lost(
     kind="output-before-relu",
     message="MNN's converter fuses this Relu into the arithmetic before it, whose own result is an output.",
     effect=NO_OUTPUT,
-    remedy=Suggestion("Write the Relu as a maximum.", "y = Max(x, 0)", "y = torch.maximum(x, torch.zeros(()))"),
+    remedy="separate-input",
     source=LATE_PASS + "MergeReluToBinary.cpp",
     example="g (float[4,8] a, float[4,8] b) => (s, y) { s = Add (a, b) y = Relu (s) }",
     near_miss={"(s, y)": "(y)"},
@@ -144,7 +144,7 @@ KEPT_DROPOUT = _lost(
     kind="kept-dropout",
     message="MNN's converter can't remove a Dropout from an input or output to an output, and has no op for it.",
     effect=FAILS,
-    remedy=Suggestion("Use an Identity.", "y = Identity(x)"),
+    remedy="lasting-copy",
     source=LATE_PASS + "RemoveDropout.cpp",
     example="g (float[8,8] x) => (y) { d = Dropout (x) y = Dropout (d) }",
     near_miss={"d = Dropout": "d = Abs"},
@@ -166,7 +166,7 @@ TRANSPOSED_PRELU = _noted(
     rule="unsafe-fusion",
     message="Under --optimizeLevel 2, MNN's converter wraps this PRelu in transposes that give it another shape.",
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Convert at the default --optimizeLevel, 1."),
+    remedy="plain-prelu",
     converter=("--optimizeLevel", "2"),
     since="3.4.0",
     source=ONNX_PASS + "OnnxPrelu.cpp",

@@ -72,7 +72,7 @@ SCATTER_REDUCTION = _ignored(
     kind="scatter-reduction",
     message="MNN ignores the reduction of {op}.",
     trigger=OnNode(("ScatterND", "ScatterElements"), _loses_reduction),
-    remedy=Suggestion("For add and mul, use a ScatterElements on axis 0 with no axis attribute."),
+    remedy="plain-scatter",
     source=ONNX_PASS + "OnnxScatterND.cpp",
     example="""g (float[3,2] x, float[1,2] new) => (y) <int64[1,1] indices = {1}> {
         y = ScatterND <reduction = "add"> (x, indices, new) }""",
@@ -88,9 +88,9 @@ SCATTER_AXIS = _ignored(
             _first_attribute(n) == "reduction" and bool(n.attrs.get("axis")) and f"axis {n.attrs['axis']} becomes 0"
         ),
     ),
-    remedy=Suggestion("Transpose the axis to the front, and leave the attribute out."),
+    remedy="plain-scatter",
     source=ONNX_PASS + "OnnxScatterND.cpp",
-    example="""g (float[3,3] x, float[1,2] new) => (y) <int64[1,2] indices = {1,2}> {
+    example="""g (float[3,3] x, float[3,1] new) => (y) <int64[3,1] indices = {1,2,0}> {
         y = ScatterElements <reduction = "add", axis = 1> (x, indices, new) }""",
     near_miss={", axis = 1": ""},
 )
@@ -105,7 +105,7 @@ BATCH_DIMS = _ignored(
     kind="batch-dims",
     message="MNN misapplies the batch_dims of a GatherND whose indices address several axes.",
     trigger=OnNode("GatherND", _gathers_in_batches, hidden_by_batch=lambda node: node.attrs.get("batch_dims")),
-    remedy=Suggestion("Put each item's batch position in front of its indices, and drop the attribute."),
+    remedy="gather-rows",
     source=GEOMETRY + "GeometryGather.cpp",
     example="g (float[2,4,4] x) => (y) <int64[2,1,2] at = {1,0,1,3}> { y = GatherND <batch_dims = 1> (x, at) }",
     near_miss={"batch_dims = 1": "batch_dims = 0"},
@@ -184,7 +184,7 @@ ONE_HOT_AXIS = _ignored(
     kind="one-hot-axis",
     message="MNN's converter puts the new axis of a OneHot first by default, where ONNX puts it last.",
     trigger=OnNode("OneHot", lambda node: "axis" not in node.attrs and bool(input_shape(node)) and "no axis attribute"),
-    remedy=Suggestion("Give the attribute.", "y = OneHot<axis=-1>(...)"),
+    remedy="explicit-default",
     source=ONNX_PASS + "OnnxOneHot.cpp",
     example="g (int64[8] x) => (y) <int64 depth = {5}, float[2] values = {0,1}> { y = OneHot (x, depth, values) }",
     near_miss={"OneHot": "OneHot <axis = -1>"},

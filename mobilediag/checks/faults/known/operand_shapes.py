@@ -8,7 +8,6 @@ from mobilediag.checks.faults.record import GEOMETRY, IMPORTER, ON_ARM, ONNX_PAS
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, operands, output_shape
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 
@@ -29,10 +28,7 @@ SCATTER_ROWS = _fault(
     trigger=InFile(
         ("ScatterND", "ScatterNd"), _misjudges_rows, hidden_by_batch=lambda node: 1 in output_shape(node)[:1]
     ),
-    remedy=Suggestion(
-        "Reshape the indices and the updates, so that as many axes list the indices as one index has entries.",
-        "y = ScatterND(x, Reshape(indices, [1, -1, 2]), Reshape(updates, [1, -1, row]))",
-    ),
+    remedy="plain-scatter",
     source=GEOMETRY + "GeometryScatter.cpp",
     example="g (float[4,7,4] x, float[2,4] new) => (y) <int64[2,2] at = {0,1,2,3}> { y = ScatterND (x, at, new) }",
     near_miss={"[2,4] new": "[1,2,4] new", "[2,2] at": "[1,2,2] at"},
@@ -50,7 +46,7 @@ VARIADIC_BROADCAST = _fault(
     message="MNN stacks the operands of a {op} of three or more, and doesn't broadcast them.",
     trigger=OnNode(("Max", "Min", "Sum", "Mean"), _stacks_unequal),
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Combine two operands at a time.", "y = Max(Max(a, b), c)"),
+    remedy="accepted-form",
     source=IMPORTER + "BinaryOpOnnx.cpp",
     example="g (float[4,8] a, float[8] b) => (y) { y = Sum (b, a, a) }",
     near_miss={"[8] b": "[4,8] b"},
@@ -71,7 +67,7 @@ NORM_BROADCAST = _fault(
     kind="norm-broadcast",
     message="MNN doesn't broadcast the scale and bias of LayerNormalization.",
     trigger=OnNode("LayerNormalization", _broadcasts_affine),
-    remedy=Suggestion("Normalise with a scale of ones, then multiply and add."),
+    remedy="affine-apart",
     since="3.0.4",
     source=ONNX_PASS + "OnnxBatchNormMerge.cpp",
     example="g (float[4,8] x, float[4,8] S) => (y) { y = LayerNormalization (x, S) }",

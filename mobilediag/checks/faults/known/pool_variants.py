@@ -9,26 +9,14 @@ from mobilediag.checks.faults.record import BACKEND, ON_ARM, ONNX_PASS, STRAY, F
 from mobilediag.checks.faults.triggers import Blame, Detail, InModel, OnNode
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.onnx_window import explicit_pads, windows
-from mobilediag.ir.source import Node, SourceModel, Value
-from mobilediag.results import Suggestion
+from mobilediag.ir.pool_indices import is_plane_start
+from mobilediag.ir.source import Node, SourceModel
 
 _fault = partial(Fault, rule="sliding-window", source=BACKEND + "cpu/CPUPool.hpp", ran_on=ON_ARM)
-_WITHOUT_INDICES = Suggestion(
-    "Drop the indices. Where they are needed, take an ArgMax over the unfolded windows.",
-    pytorch="F.max_pool2d(x, ..., return_indices=False)",
-)
-
-
-def _is_plane_start(value: Value | None) -> bool:
-    """PyTorch counts within a plane: it subtracts the first index of each, which it slices from a second MaxPool."""
-    cut = value.producer if value else None
-    indices = cut.input(0) if cut and cut.op_type == "Slice" else None
-    pool = indices.producer if indices else None
-    return pool is not None and pool.op_type == "MaxPool" and prod(pool.attrs.get("kernel_shape", ())) == 1
 
 
 def _counts_within_planes(reader: Node) -> bool:
-    return _is_plane_start(reader.input(1) if reader.op_type == "Sub" else reader.outputs[0])
+    return is_plane_start(reader.input(1) if reader.op_type == "Sub" else reader.outputs[0])
 
 
 def _indices_across_planes(model: SourceModel) -> Iterator[Blame]:
@@ -48,7 +36,7 @@ POOL_INDICES = _fault(
     kind="pool-indices",
     message="MNN counts the indices of MaxPool by rows within each plane, and ONNX through the whole tensor.",
     trigger=InModel(_indices_across_planes),
-    remedy=Suggestion("Add to each plane's indices the number of elements before that plane."),
+    remedy="unfold-pool",
     example="g (float[1,2,8,8] x) => (y, i) { y, i = MaxPool <kernel_shape = [2,2], strides = [2,2]> (x) }",
     near_miss={"[1,2,8,8]": "[1,1,8,8]"},
 )
@@ -64,7 +52,7 @@ PADDED_INDICES = _fault(
     message="MNN's MaxPool with indices finds no maximum in a window that starts in the padding.",
     trigger=OnNode("MaxPool", _pads_with_indices),
     backends=("cpu",),
-    remedy=_WITHOUT_INDICES,
+    remedy="unfold-pool",
     example="""g (float[1,1,8,8] x) => (y) {
         y, i = MaxPool <kernel_shape = [3,3], strides = [2,2], pads = [1,1,1,1]> (x) }""",
     near_miss={"y, i": "y"},
@@ -75,7 +63,7 @@ INDICES_3D = _fault(
     message="MNN gives the indices of a 3-D MaxPool no size, and so skips the whole op.",
     trigger=OnNode("MaxPool", lambda node: len(node.outputs) > 1 and len(input_shape(node)) == 5),
     effect=STRAY,
-    remedy=_WITHOUT_INDICES,
+    remedy="unfold-pool",
     source="source/shape/ShapePool3D.cpp",
     example="""g (float[1,1,4,4,4] x) => (y) {
         y, i = MaxPool <kernel_shape = [2,2,2], strides = [2,2,2], pads = [0,0,0,0,0,0]> (x) }""",
@@ -97,7 +85,7 @@ LP_POOL = _fault(
     message="MNN gets {op} wrong in 3-D, and where the windows overhang more at the end than at the start.",
     trigger=OnNode(("LpPool", "GlobalLpPool"), _miscounts_window),
     effect="Wrong values, or no .mnn file.",
-    remedy=Suggestion("Write it out: Pad, Abs and Pow, an AveragePool times the window's size, and the root."),
+    remedy="unfold-pool",
     source=ONNX_PASS + "OnnxPooling.cpp",
     example="g (float[1,2,5,5] x) => (y) { y = LpPool <kernel_shape = [2,2], strides = [2,2], ceil_mode = 1> (x) }",
     near_miss={"5,5": "6,6"},

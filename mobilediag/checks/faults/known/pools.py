@@ -11,7 +11,13 @@ from mobilediag.ir.source import Node
 from mobilediag.results import Suggestion
 
 _POOLS = ("MaxPool", "AveragePool", "LpPool")
-_fault = partial(Fault, rule="sliding-window", remedy="plain-pool", source=ONNX_PASS + "OnnxPooling.cpp", ran_on=ON_ARM)
+_fault = partial(
+    Fault,
+    rule="sliding-window",
+    remedy=("plain-pool", "unfold-pool"),
+    source=ONNX_PASS + "OnnxPooling.cpp",
+    ran_on=ON_ARM,
+)
 
 
 def _is_3d(node: AnyNode) -> bool:

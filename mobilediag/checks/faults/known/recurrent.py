@@ -15,7 +15,6 @@ from mobilediag.checks.faults.record import (
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape, integers
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _LAYERS = ("LSTM", "GRU", "RNN")
 _USUAL_ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
@@ -27,7 +26,7 @@ REVERSE_DIRECTION = _fault(
     kind="reverse-direction",
     message="MNN ignores the direction of {op}.",
     trigger=OnNode(_LAYERS, lambda node: node.attrs.get("direction") == "reverse" and "direction is reverse"),
-    remedy=Suggestion("Reverse the sequence before and after a forward layer."),
+    remedy=("plain-recurrence", "unroll-recurrence"),
     example=_LSTM.format("", "y, h, c", ', direction = "reverse"', ""),
     near_miss={"reverse": "forward"},
 )
@@ -36,7 +35,7 @@ BATCH_FIRST = _fault(
     kind="batch-first",
     message="MNN ignores the layout of {op}.",
     trigger=OnNode(_LAYERS, lambda node: bool(node.attrs.get("layout")) and f"layout is {node.attrs['layout']}"),
-    remedy=Suggestion("Transpose the sequence to the front, and leave the attribute out."),
+    remedy="plain-recurrence",
     example=_LSTM.format("", "y, h, c", ", layout = 1", ""),
     near_miss={"layout = 1": "layout = 0"},
     ran_on=ON_X86,
@@ -47,7 +46,7 @@ SHORT_LSTM = _fault(
     message="MNN's converter crashes on an LSTM without its third output.",
     trigger=OnNode("LSTM", lambda node: len(node.proto.output) < 3 and "no Y_c"),
     effect=MAY_CRASH,
-    remedy=Suggestion("Name all three outputs, even if nothing reads them.", "y, h, c = LSTM(...)"),
+    remedy="plain-recurrence",
     since="3.2.2",
     example=_LSTM.format("", "y", "", ""),
     near_miss={"y = ": "y, h, c = "},
@@ -59,7 +58,7 @@ PEEPHOLES = _fault(
     message="MNN doesn't support an LSTM with peepholes.",
     trigger=OnNode("LSTM", lambda node: bool(node.input(7)), needs_shapes=False),
     effect=NO_FILE,
-    remedy="unroll-lstm",
+    remedy="unroll-recurrence",
     example=_LSTM.format(", float[1,9] P", "y, h, c", "", ', "", "", "", P'),
     near_miss={", float[1,9] P": "", ', "", "", "", P': ""},
 )
@@ -68,7 +67,7 @@ RESET_ORDER = _fault(
     kind="reset-order",
     message="MNN computes a GRU wrongly unless linear_before_reset is 1.",
     trigger=OnNode("GRU", lambda node: not node.attrs.get("linear_before_reset") and "linear_before_reset is 0"),
-    remedy=Suggestion("Train the layer in the form that PyTorch uses, which is reset_after=True in Keras."),
+    remedy="unroll-recurrence",
     since="3.0.0",
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
     example="""g (float[5,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] B) => (y) {
@@ -90,7 +89,7 @@ CELL_ATTRIBUTE = _fault(
     kind="cell-attribute",
     message="MNN ignores or refuses an attribute of {op} that changes its cell.",
     trigger=OnNode(_LAYERS, _has_own_cell, needs_shapes=False),
-    remedy=Suggestion("Write the cell out in a Loop."),
+    remedy="unroll-recurrence",
     example=_LSTM.format("", "y, h, c", ", clip = 0.5", ""),
     near_miss={", clip = 0.5": ""},
 )
@@ -107,7 +106,7 @@ SEQUENCE_LENGTHS = _fault(
     trigger=OnNode(_LAYERS, _has_short_sequences),
     effect="Wrong states and results for each sequence that is shorter than the longest.",
     severity="warning",
-    remedy=Suggestion("Run one sequence at a time, cut to its length."),
+    remedy="unroll-recurrence",
     example=_LSTM.format(", int32[5] lengths", "y, h, c", "", ", lengths"),
     near_miss={", int32[5] lengths": "", ", lengths": ""},
 )
@@ -118,7 +117,7 @@ UNNAMED_SEQUENCE = _fault(
     message="MNN's converter gives the whole sequence in place of the last state of a {op} that has no Y.",
     trigger=OnNode(("GRU", "RNN"), lambda node: not node.proto.output[0] and input_shape(node)[:1] != (1,)),
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Name both outputs, even if nothing reads the first.", "y, h = GRU(...)"),
+    remedy=("plain-recurrence", "unroll-recurrence"),
     source=IMPORTER + "onnxConverter.cpp",
     example='g (float[5,2,4] x, float[1,3,4] W, float[1,3,3] R) => (h) { "", h = RNN <hidden_size = 3> (x, W, R) }',
     near_miss={'""': "y"},

@@ -11,7 +11,6 @@ from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape, output_shape
 from mobilediag.ir.onnx_resize import ResizedAxis, interpolated_rank, resized_axes
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 from mobilediag.target import BACKENDS
 
 _CUBIC_COEFFICIENT = -0.75
@@ -31,7 +30,7 @@ RESIZE_DEFAULT_MODE = _fault(
         lambda node: "mode" not in node.attrs and (node.op_type == "Upsample" or bool(resized_axes(node))),
     ),
     effect="A Resize interpolates linearly, and an Upsample fails to run.",
-    remedy=Suggestion("Give the attribute.", 'y = Resize<mode="nearest">(...)'),
+    remedy="explicit-default",
     example=_EXAMPLE.format('(x, "", scales)'),
     near_miss={"Resize": 'Resize <mode = "nearest">'},
 )
@@ -64,7 +63,7 @@ RESIZE_OPSET_10 = _fault(
     kind="resize-opset-10",
     message="MNN samples a Resize of opset 10 at the pixels' centres, as later opsets do, which shifts the image.",
     trigger=OnNode("Resize", _is_shifted),
-    remedy=Suggestion("Export with opset 11 or later.", pytorch="torch.onnx.export(..., opset_version=17)"),
+    remedy="resize-by-axis",
     example=_EXAMPLE.format('<mode = "linear"> (x, scales)'),
     near_miss={"linear": "nearest"},
     opset=10,
@@ -92,7 +91,7 @@ NEAREST_ROUNDING = _fault(
     trigger=OnNode("Resize", _picks_a_neighbour),
     effect="Some rows or columns are copies of their neighbour.",
     severity="warning",
-    remedy=Suggestion("Pick the pixels with a Gather of constant indices."),
+    remedy="resize-by-axis",
     source=BACKEND + "cpu/CPUResize.hpp",
     example="""g (float[1,1,14,14] x) => (y) <int64[4] sizes = {1,1,23,23}> {
         y = Resize <mode = "nearest", nearest_mode = "floor", coordinate_transformation_mode = "align_corners">
@@ -111,7 +110,7 @@ CUBIC_COEFFICIENT = _fault(
     kind="cubic-coefficient",
     message="MNN ignores the cubic_coeff_a of Resize.",
     trigger=OnNode("Resize", _has_own_coefficient),
-    remedy=Suggestion("Resize with two MatMuls by the interpolation matrices."),
+    remedy="resize-by-axis",
     backends=tuple(backend for backend in BACKENDS if backend != "metal"),  # whose kernel has another constant
     source=GEOMETRY + "GeometryImageOp.cpp",
     example=_EXAMPLE.format(
@@ -135,7 +134,7 @@ RESIZE_RANK = _fault(
     message="MNN's {op} is made for the axes after batch and channels, and gets these wrong.",
     trigger=OnNode(("Resize", "Upsample"), _has_unusual_axes),
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Reshape to [batch, channels, rows, columns], and resize the last two axes."),
+    remedy="resize-by-axis",
     source=GEOMETRY + "GeometryImageOp.cpp",
     example='g (float[4,5] x) => (y) <float[2] s = {1,2}> { y = Resize <mode = "nearest"> (x, "", s) }',
     near_miss={"[4,5]": "[1,4,5]", "float[2] s = {1,2}": "float[3] s = {1,1,2}"},

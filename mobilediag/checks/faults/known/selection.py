@@ -19,6 +19,7 @@ PADDED_BOXES = Fault(
         "Load the model with Express::Module::load, and ignore this kind. Or return the boxes and scores, and select "
         "in the app."
     ),
+    why_no_rewrite="The number of boxes depends on the data, and a Session fixes every shape beforehand.",
     source=SHAPES + "ShapeNonMaxSuppressionV2.cpp",
     ran_on=ON_ARM,
     example="""g (float[1,20,4] boxes, float[1,1,20] scores) => (y)

@@ -17,7 +17,7 @@ BATCH_STATISTICS = _fault(
         lambda node: bool(node.attrs.get("training_mode")) and "the stored mean and variance stand in for the batch's",
         needs_shapes=False,
     ),
-    remedy=Suggestion("Export after model.eval(), or write out the mean and variance where the batch's are meant."),
+    remedy="batch-moments",
     source=ONNX_PASS + "OnnxBatchNormMerge.cpp",
     example="""g (float[2,2,3] x, float[2] S, float[2] B) => (y) <float[2] mean = {1,2}, float[2] variance = {3,4}> {
         y, m, v = BatchNormalization <epsilon = 0.001, training_mode = 1> (x, S, B, mean, variance) }""",
@@ -39,6 +39,7 @@ ACTIVE_DROPOUT = _fault(
     trigger=OnNode("Dropout", _drops_values, needs_shapes=False),
     effect="Nothing is dropped or rescaled.",
     remedy=Suggestion("Export after model.eval(), and pass training=self.training to functional calls."),
+    why_no_rewrite="The mask is random, so no other graph gives the same result.",
     source=LATE_PASS + "RemoveDropout.cpp",
     example="""g (float[8,8] x) => (y) <float ratio = {0.5}, bool training = {1}> {
         d = Dropout (x, ratio, training) y = Neg (d) }""",
@@ -59,7 +60,7 @@ IGNORED_TARGETS = _loss(
     message="MNN's {op} counts the ignored targets too when it takes the mean.",
     trigger=OnNode(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), _averages_ignored_targets),
     severity="warning",
-    remedy=Suggestion("Give each class a weight of 1."),
+    remedy="plain-loss",
     example="""g (float[3,4] x) => (y) <int64[3] targets = {0,1,2}> {
         y = SoftmaxCrossEntropyLoss <ignore_index = 1> (x, targets) }""",
     near_miss={"index = 1": "index = 3"},
@@ -71,7 +72,7 @@ LOG_PROBABILITIES = _loss(
     message="MNN's converter has no second output for SoftmaxCrossEntropyLoss.",
     trigger=OnNode("SoftmaxCrossEntropyLoss", lambda node: len(node.outputs) > 1, needs_shapes=False),
     effect=NO_OUTPUT,
-    remedy=Suggestion("Take it from a LogSoftmax.", "log_prob = LogSoftmax<axis=1>(x)"),
+    remedy="plain-loss",
     example="g (float[3,4] x) => (y, p) <int64[3] targets = {0,1,2}> { y, p = SoftmaxCrossEntropyLoss (x, targets) }",
     near_miss={"y, p": "y"},
 )

@@ -9,7 +9,6 @@ from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import AnyNode, input_shape, output_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, split_padding, transposed_padding, windows
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _fault = partial(Fault, remedy="explicit-padding", source=ONNX_PASS + "OnnxConvolutionMerge.cpp", ran_on=ON_ARM)
 _shape_fault = partial(_fault, rule="conv-transpose-output-shape")
@@ -156,14 +155,13 @@ def _grouped_3d(node: Node) -> Detail:
 
 _GROUPED_3D = """g (float[1,4,3,3,3] x, float[4,2,1,1,1] W, float[4] B) => (y) {
         y = ConvTranspose <group = 2, kernel_shape = [1,1,1]> (x, W, B) }"""
-_BY_GROUP = Suggestion("Split the channels, and use one ConvTranspose for each group.")
 _UNGROUPED = {"group = 2, ": "", "[4,2,1,1,1]": "[4,4,1,1,1]"}
 
 GROUPED_BIAS_3D = _window_fault(
     kind="grouped-bias-3d",
     message="MNN's converter keeps only the first group's bias of a 3-D ConvTranspose.",
     trigger=OnNode("ConvTranspose", lambda node: _has_bias(node) and _grouped_3d(node)),
-    remedy=_BY_GROUP,
+    remedy="split-groups",
     source=LATE_PASS + "TransformGroupConvolution.cpp",
     example=_GROUPED_3D,
     near_miss=_UNGROUPED,
@@ -175,7 +173,7 @@ STRAY_BIAS_3D = _flattened_fault(
     trigger=OnNode("ConvTranspose", lambda node: not _has_bias(node) and _grouped_3d(node)),
     effect=STRAY,
     severity="warning",
-    remedy=_BY_GROUP,
+    remedy="split-groups",
     example=_GROUPED_3D.replace(", float[4] B", "").replace(", B)", ")"),
     near_miss=_UNGROUPED,
 )

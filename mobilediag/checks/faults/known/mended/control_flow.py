@@ -75,7 +75,7 @@ OUTER_CONSTANT_WEIGHTS = _fault(
     kind="outer-constant-weights",
     message="In a branch or a loop, MNN's converter doesn't see weights that come from a Constant node outside it.",
     trigger=in_model(_CONTROL_FLOW, _convolves_with_outer_constant),
-    remedy=Suggestion("Store the weights as an initializer."),
+    remedy="raw-constants",
     fixed_in="3.2.3",
     commit="27d582062",
     example=_BRANCHES.format("", "w = Constant <value = float[1,4,1,1] {1,2,3,4}> () ", "Conv (x, w)", "other"),

@@ -8,10 +8,8 @@ from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape, is_constant, output_shape
 from mobilediag.ir.onnx_window import windows
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
-_GROUP_BY_GROUP = Suggestion("Split the input and the weights by group, convolve each part, and join the results.")
 _fault = partial(
     Fault,
     rule="sliding-window",
@@ -43,7 +41,7 @@ GROUPED_PADS = _fault(
     trigger=OnNode(
         _CONVOLUTIONS, lambda node: _is_split_into_groups(node) and is_constant(node, 1) and _needs_end_padding(node)
     ),
-    remedy=Suggestion("Leave out the pads: put a Pad before a Conv, or a Slice after a ConvTranspose."),
+    remedy="split-groups",
     fixed_in="2.9.2",
     commit="65ec0ea40",
     example="g (float[1,16,6,6] x, float[16,8,3,3] W) => (y) { y = Conv <group = 2, pads = [0,0,1,1]> (x, W) }",
@@ -54,7 +52,7 @@ UNEVEN_3D_PADS = _fault(
     kind="uneven-3d-pads",
     message="MNN pads the end of each axis of a 3-D Conv like its start.",
     trigger=OnNode("Conv", lambda node: len(input_shape(node)) == 5 and _needs_end_padding(node)),
-    remedy=Suggestion("Pad with a node of its own.", "y = Conv(Pad(x, pads), w)"),
+    remedy="flat-convolution",
     fixed_in="3.0.4",
     source=SHAPES + "ShapeConvolution3D.cpp",
     commit="766815282",
@@ -69,7 +67,7 @@ COMPUTED_3D_BIAS = _fault(
     trigger=OnNode(
         _CONVOLUTIONS, lambda node: len(input_shape(node)) == 5 and bool(node.input(2)) and not is_constant(node, 2)
     ),
-    remedy=Suggestion("Add the bias with a node of its own.", "y = Add(Conv(x, w), Reshape(b, [-1,1,1,1]))"),
+    remedy="explicit-padding",
     source=ONNX_PASS + "OnnxConvolutionMerge.cpp",
     ran_on=ON_ARM,
     example="""g (float[1,4,5,6,6] x, float[4,4,3,3,3] W, float[4] b) => (y) {
@@ -86,7 +84,7 @@ COMPUTED_GROUPS = _fault(
     kind="computed-groups",
     message="MNN ignores the groups of a {op} whose weights are computed.",
     trigger=OnNode(_CONVOLUTIONS, _has_computed_groups),
-    remedy=_GROUP_BY_GROUP,
+    remedy="split-groups",
     fixed_in="2.9.3",
     commit="c6f25cafc",
     example="g (float[1,16,6,6] x, float[16,8,3,3] w) => (y) { y = Conv <group = 2, kernel_shape = [3,3]> (x, w) }",
@@ -99,7 +97,7 @@ COMPUTED_TRANSPOSED_GROUPS = _fault(
     trigger=OnNode(
         "ConvTranspose", lambda node: _has_computed_groups(node) and input_shape(node)[1] != output_shape(node)[1]
     ),
-    remedy=_GROUP_BY_GROUP,
+    remedy="split-groups",
     since="2.9.3",
     ran_on=ON_ARM,
     example="""g (float[1,16,6,6] x, float[16,4,3,3] w) => (y) {
@@ -122,7 +120,7 @@ GROUPED_TRANSPOSE_NORM = Fault(
     rule="unsafe-fusion",
     message="MNN's converter folds this BatchNormalization into a grouped ConvTranspose as if it had no groups.",
     trigger=OnNode("BatchNormalization", _folds_into_groups),
-    remedy=Suggestion("Fold it into the weights and the bias before the export."),
+    remedy="separate-input",
     fixed_in="2.9.2",
     source=LATE_PASS + "MergeBNToConvolution.cpp",
     commit="65ec0ea40",

@@ -12,13 +12,11 @@ from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import input_shape, integers, output_shape
 from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.plan import Raster
-from mobilediag.results import Suggestion
 
 _FUSION = "source/core/TensorUtils.cpp"
 _INHERITING = mnn_ops(OpClass.RESHAPE, OpClass.PAD)  # a Pad only if it adds nothing
 _FILLING = mnn_ops(OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.CONCAT)
-_KEEP_APART = Suggestion("Keep the two copies apart with a node that changes no value.", "t = Max(t, t)")
-_fault = partial(Fault, rule="merged-copy", remedy=_KEEP_APART, ran_on=ON_X86)
+_fault = partial(Fault, rule="merged-copy", ran_on=ON_X86)
 
 
 def _is_reshaped_at_once(op: Op, analysis: Analysis) -> Detail:
@@ -34,6 +32,7 @@ RESHAPED_SUMS = _fault(
     kind="reshaped-sums",
     message="MNN reshapes this CumSum's result before the sums are taken, and gets only the first of them.",
     trigger=WithAnalysis[Op](partial(OnOp, "CumSum"), _is_reshaped_at_once),
+    remedy="separate-output",
     since="3.4.0",
     fixed_in="3.6.0",
     source=GEOMETRY + "GeometryCumSum.cpp",
@@ -59,7 +58,7 @@ UNCLEARED_PADDING = _fault(
     message="MNN's CPU backend takes this Pad for a plain change of layout, and never writes the zeros.",
     trigger=OnRaster(_unpacks_into_larger),
     effect=STRAY,
-    remedy=Suggestion("Join a constant of zeros instead.", "y = Concat(x, zeros)"),
+    remedy="separate-layout",
     backends=("cpu",),
     fixed_in="3.4.0",
     source=BACKEND + "cpu/CPURaster.cpp",
@@ -87,6 +86,7 @@ WRAPPED_COPY = _fault(
     kind="wrapped-copy",
     message="MNN merges this copy with the one before it, and drops the part that runs on into the next row.",
     trigger=OnRaster(_loses_wrapped_part),
+    remedy=("separate-input", "separate-output"),
     since="2.9.2",
     fixed_in="2.9.5",
     source=_FUSION,
@@ -121,6 +121,7 @@ MERGED_BORDER = _fault(
     message="MNN merges this Pad with the copy after it, which then takes the border's values from the Pad's input.",
     effect="Wrong values in the border, or stray memory where it lies past the end of the input.",
     trigger=WithAnalysis[Raster](OnRaster, _reads_border_from_source),
+    remedy="separate-output",
     fixed_in="2.9.2",
     source=_FUSION,
     commit="65ec0ea40",

@@ -26,12 +26,10 @@ from mobilediag.checks.faults.record import (
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import integers, is_float
 from mobilediag.ir.source import Node, Value
-from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_X86)
 _clip = partial(
     _fault,
-    remedy=Suggestion("Use a Min for the upper bound, and a Max for the lower.", "y = Min(Max(x, low), high)"),
     source=ONNX_PASS + "OnnxClip.cpp",
 )
 
@@ -48,7 +46,7 @@ CLIP_WITHOUT_MINIMUM = _clip(
     kind="clip-without-minimum",
     message="MNN gives a Clip without a minimum the smallest positive float as one, so negative values become 0.",
     trigger=OnNode("Clip", _lacks_minimum, needs_shapes=False),
-    remedy=Suggestion("Use a Min.", "y = Min(x, high)", "y = torch.minimum(x, high)"),
+    remedy="plain-clip",
     fixed_in="3.2.3",
     commit="318a3de86",
     example='g (float[4,8] x) => (y) <float high = {1}> { y = Clip (x, "", high) }',
@@ -63,6 +61,7 @@ INTEGER_CLIP = _clip(
         lambda node: _is_integer(node.input(0)) and all(bound.constant for bound in node.inputs[1:] if bound),
         needs_shapes=False,
     ),
+    remedy="plain-clip",
     fixed_in="2.9.5",
     commit="ae6253fb4",
     example="g (int64[4,8] x) => (y) <int64 low = {1}, int64 high = {3}> { y = Clip (x, low, high) }",
@@ -85,6 +84,7 @@ UNTYPED_CLIP = _clip(
     kind="untyped-clip",
     message="MNN's converter can't tell the type of this Clip, and makes up an integer for the bound that it lacks.",
     trigger=in_model("Clip", _guesses_integers),
+    remedy="plain-clip",
     effect=NO_SESSION,
     ran_on=ON_ARM,
     example="g (float[1,n] x) => (y) { t = Neg (x) low = ReduceMean <keepdims = 0> (x) y = Clip (t, low) }",
@@ -98,7 +98,7 @@ INTEGER_TO_HALF = _fault(
         "Cast", lambda node: _is_integer(node.input(0)) and node.outputs[0].dtype == "float16", needs_shapes=False
     ),
     effect=NO_SESSION,
-    remedy=Suggestion("Cast to float first.", "y = Cast<to=10>(Cast<to=1>(x))"),
+    remedy="accepted-form",
     fixed_in="3.0.4",
     source=IMPORTER + "CastOnnx.cpp",
     commit="766815282",
@@ -122,7 +122,7 @@ DROPPED_CAST = _fault(
     message="MNN's converter takes the result of an ArgMin for floats, and drops this Cast.",
     trigger=in_model("Cast", _casts_positions),
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Take the ArgMax of the negated values.", "i = ArgMax(Neg(x))"),
+    remedy="search-floats",
     fixed_in="2.9.2",
     source=LATE_PASS + "RemoveInvalidCast.cpp",
     commit="65ec0ea40",
@@ -146,7 +146,7 @@ INTEGER_EXPONENT = _fault(
     message="MNN's converter rebuilds a Pow to cast its integer exponent to float, and breaks it.",
     trigger=in_model("Pow", _casts_exponent),
     effect=FAILS,
-    remedy=Suggestion("Raise floats to a float.", "y = Pow(Cast<to=1>(x), Cast<to=1>(exponent))"),
+    remedy="accepted-form",
     fixed_in="3.1.3",
     source=MERGE_PASS + "BinaryAddToEltwise.cpp",
     commit="0769b81b5",

@@ -9,7 +9,6 @@ from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode, OnOp
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _WRITTEN_OUT = """g (float[2,8,16,32] x{}) => (y) <float epsilon = {{0.00001}}, float two = {{2}}> {{
         mean = ReduceMean <axes = {axes}> (x) centred = Sub (x, mean) squares = Pow (centred, two)
@@ -92,10 +91,7 @@ NORM_SEVERAL_AXES = Fault(
     rule="layer-norm-axis",
     message="MNN normalises along the axis of this LayerNormalization alone, and not along those after it.",
     trigger=OnNode("LayerNormalization", _normalises_several_axes),
-    remedy=Suggestion(
-        "Merge the axes into one, in the scale and the bias too.",
-        "y = Reshape(LayerNormalization<axis=-1>(Flatten<axis=...>(x), flat_scale, flat_bias), Shape(x))",
-    ),
+    remedy="affine-apart",
     since="3.0.4",
     fixed_in="3.1.3",
     source=ONNX_PASS + "OnnxBatchNormMerge.cpp",

@@ -8,26 +8,20 @@ from mobilediag.checks.faults.record import LATE_PASS, NO_OUTPUT, ON_ARM, ON_X86
 from mobilediag.checks.faults.triggers import ByConverter, Detail
 from mobilediag.ir.nodes import input_shape, integers
 from mobilediag.ir.source import Node, Value
-from mobilediag.results import Suggestion
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 _COPIES = ("Identity", *_NEUTRAL)
 _VANISHING = ("Dropout", "Concat", "Split")  # the last two only with one input and one output
 # Those of which the converter keeps only one, if two have the same inputs.
 _MERGED = ("Add", "Sub", "Mul", "Div", "Abs", "Neg", "Exp", "Log", "Sqrt", "Relu", "Sigmoid", "Tanh")
-_OWN_NODE = Suggestion("Give the output a node of its own, which changes no value.", "y = Max(t, t)")
-_lost = partial(Fault, rule="lost-output", effect=NO_OUTPUT, remedy=_OWN_NODE, ran_on=ON_X86)
+_lost = partial(Fault, rule="lost-output", effect=NO_OUTPUT, ran_on=ON_X86)
 
 OVERWRITTEN_OUTPUT = Fault(
     kind="overwritten-output",
     rule="unsafe-fusion",
     message="MNN's converter moves this {op} ahead of the reshape that gives an output, and so changes that output.",
     trigger=ByConverter(),
-    remedy=Suggestion(
-        "Give the output that this node reads a node of its own, which changes no value.",
-        "logits = Max(t, t)\ny = Sigmoid(t)",
-        "return torch.maximum(t, t), t.sigmoid()",
-    ),
+    remedy="separate-input",
     source=LATE_PASS + "MoveUnaryOpBeforeReshape.cpp",
     ran_on=ON_ARM,
     example="""g (float[1,8] x, float[8,4] W, float[4] B) => (logits, y) {
@@ -65,7 +59,7 @@ RENAMED_INPUT = Fault(
     trigger=in_model(_COPIES, _renames_input),
     effect="The values are right, but an app that asks for the input by its name finds none.",
     severity="warning",
-    remedy=Suggestion("Remove the node, which does nothing."),
+    remedy="lasting-copy",
     fixed_in="3.2.3",
     source=LATE_PASS + "RemoveCopy.cpp",
     commit="318a3de86",
@@ -97,6 +91,7 @@ COPIED_OUTPUT = _lost(
     kind="copied-output",
     message="MNN's converter removes this copy, although the tensor has a name of its own on each side.",
     trigger=in_model((*_COPIES, *_VANISHING), _joins_two_names),
+    remedy="lasting-copy",
     fixed_in="3.2.3",
     source=LATE_PASS + "RemoveCopy.cpp",
     commit="318a3de86",
@@ -108,6 +103,7 @@ VANISHED_OUTPUT = _lost(
     kind="vanished-output",
     message="MNN's converter removes this {op}, and the output's name with it.",
     trigger=in_model(_VANISHING, lambda node, analysis: _vanishes(node) and is_output(node.outputs[0], analysis)),
+    remedy="lasting-copy",
     effect="The file holds the output under the name of the tensor before it.",
     fixed_in="3.0.3",
     source=LATE_PASS + "RemoveTestNoUseOps.hpp",
@@ -130,6 +126,7 @@ TWIN_OUTPUTS = _lost(
     kind="twin-outputs",
     message="MNN's converter keeps only one of two outputs that are computed alike.",
     trigger=in_model(_MERGED, _repeats_output),
+    remedy="separate-output",
     fixed_in="3.0.1",
     source=LATE_PASS + "FuseDupOp.cpp",
     commit="809bff1b3",
@@ -155,6 +152,7 @@ ABSORBED_OUTPUT = _lost(
     kind="absorbed-output",
     message="MNN's converter folds this {op} into a convolution whose own result is an output.",
     trigger=in_model(("Relu", "Clip", "BatchNormalization"), _absorbs_output),
+    remedy="separate-input",
     fixed_in="2.9.2",
     source=LATE_PASS + "MergeToConvolution.hpp",
     commit="65ec0ea40",

@@ -9,13 +9,11 @@ from mobilediag.checks.faults.record import MAY_CRASH, MERGE_PASS, NO_SESSION, O
 from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode
 from mobilediag.ir.nodes import input_shape, is_constant
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _einsum = partial(
     Fault,
     rule="matmul-operands",
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion("Write it with Transposes, Reshapes and a MatMul."),
     fixed_in="3.1.3",
     source=ONNX_PASS + "OnnxEinsum.cpp",
     commit="0769b81b5",
@@ -26,6 +24,7 @@ EINSUM_DOTS = _einsum(
     kind="einsum-dots",
     message="MNN's converter reads the dots of an ellipsis as three letters.",
     trigger=OnNode("Einsum", lambda node: "..." in node.attrs.get("equation", ""), needs_shapes=False),
+    remedy="plain-einsum",
     example='g (float[2,4,5] a, float[2,5,6] b) => (y) { y = Einsum <equation = "...ij,...jk->...ik"> (a, b) }',
     near_miss={"...": "b"},
 )
@@ -34,6 +33,7 @@ EINSUM_BATCH = _einsum(
     kind="einsum-batch",
     message="MNN's converter broadcasts an operand of this Einsum where it should merge the operand's axes.",
     trigger=ByConverter(),
+    remedy="plain-einsum",
     example='g (float[2,3,4,5] a, float[2,3,5] b) => (y) { y = Einsum <equation = "bhid,bhd->bhi"> (a, b) }',
     near_miss={"[2,3,": "[1,1,"},
 )
@@ -41,6 +41,7 @@ EINSUM_BATCH = _einsum(
 EINSUM_BATCH_BY_CHANCE = replace(
     EINSUM_BATCH,
     kind="einsum-batch-by-chance",
+    remedy="plain-einsum",
     message="MNN's converter picks an operand of this Einsum to broadcast by its address, and only one of them fits.",
     effect=MAY_CRASH,
     severity="warning",
@@ -61,6 +62,7 @@ EINSUM_FIRST_TRANSPOSED = _einsum(
     kind="einsum-first-transposed",
     message="MNN's converter makes a MatMul of this Einsum, and doesn't transpose the first operand.",
     trigger=OnNode("Einsum", _sums_rows_of_first),
+    remedy="plain-einsum",
     fixed_in="2.9.5",
     commit="ae6253fb4",
     example='g (float[2,3,5,4] a, float[2,3,5,6] b) => (y) { y = Einsum <equation = "bhcw,bhck->bhwk"> (a, b) }',
@@ -78,7 +80,7 @@ HIDDEN_VECTOR = _einsum(
     message="MNN's converter takes a vector for a matrix where it follows from an open size.",
     trigger=in_model("MatMul", _multiplies_hidden_vector),
     effect=NO_SESSION,
-    remedy=Suggestion("Give the vector a second axis.", "y = Squeeze(MatMul(Unsqueeze(x, [0]), w), [0])"),
+    remedy="full-rank",
     fixed_in="2.8.4",
     source=MERGE_PASS + "ConvertMatMulToConv2D.cpp",
     commit="589524360",

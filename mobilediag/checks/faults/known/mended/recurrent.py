@@ -79,7 +79,7 @@ LSTM_ACTIVATIONS = Fault(
     rule="ignored-attribute",
     message="MNN ignores the activations of LSTM.",
     trigger=OnNode("LSTM", _has_own_activations, needs_shapes=False),
-    remedy=Suggestion("Write the cell out in a Loop."),
+    remedy="unroll-recurrence",
     fixed_in="3.2.2",
     source=ONNX_PASS + "OnnxLSTMMerge.cpp",
     commit="db0f559f9",

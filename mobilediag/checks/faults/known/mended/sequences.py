@@ -7,11 +7,8 @@ from mobilediag.checks.faults.record import GEOMETRY, IMPORTER, ON_ARM, ON_X86, 
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import is_float
 from mobilediag.ir.source import Node, Value
-from mobilediag.results import Suggestion
 
 _INTEGER_TYPES = (6, 7, 9)  # ONNX's numbers for int32, int64 and bool
-_USE_SPLIT = Suggestion("Use a Split, and no sequence.")
-_USE_CONCAT = Suggestion("Use a Concat, and no sequence.")
 _on_node = partial(OnNode, needs_shapes=False)
 _misplaced = partial(Fault, rule="wrong-copy", source=GEOMETRY + "GeometryTensorArray.cpp", ran_on=ON_X86)
 _mistyped = partial(Fault, rule="mistranslated-op", effect=WRONG_OR_FAILS, ran_on=ON_X86)
@@ -31,7 +28,7 @@ UNEVEN_SEQUENCE_SPLIT = _misplaced(
     kind="uneven-sequence-split",
     message="MNN misplaces a part of a SplitToSequence that follows two equal ones.",
     trigger=_on_node("SplitToSequence", lambda node: _changes_after_equal_parts(node, node.outputs[0])),
-    remedy=_USE_SPLIT,
+    remedy="plain-sequence",
     fixed_in="2.8.4",
     commit="589524360",
     example="""g (float[2,10] x) => (y) <int64[3] parts = {2,2,6}, int64 last = {2}> {
@@ -43,7 +40,7 @@ UNEVEN_SEQUENCE_CONCAT = _misplaced(
     kind="uneven-sequence-concat",
     message="MNN misplaces a part of a ConcatFromSequence that follows two equal ones.",
     trigger=_on_node("ConcatFromSequence", lambda node: _changes_after_equal_parts(node, node.input(0))),
-    remedy=_USE_CONCAT,
+    remedy="plain-sequence",
     fixed_in="3.0.5",
     commit="3b6ddc034",
     example="""g (float[2,2] a, float[2,2] b, float[2,3] c) => (y) {
@@ -61,7 +58,7 @@ SPLIT_INTEGERS = _mistyped(
     kind="split-integers",
     message="MNN takes the parts of a SplitToSequence for floats.",
     trigger=_on_node("SplitToSequence", _holds_integers),
-    remedy=_USE_SPLIT,
+    remedy="plain-sequence",
     source=IMPORTER + "SequenceOnnx.cpp",
     ran_on=ON_ARM,
     example="""g (int64[2,4] x) => (y) <int64 part = {2}, int64 last = {1}> {
@@ -78,7 +75,7 @@ INTEGER_SEQUENCE = _mistyped(
     kind="integer-sequence",
     message="MNN takes the members of this sequence for floats when it joins them.",
     trigger=_on_node("SequenceConstruct", _joins_integers),
-    remedy=_USE_CONCAT,
+    remedy="plain-sequence",
     fixed_in="3.0.0",
     source=SHAPES + "ShapeTensorArray.cpp",
     commit="5b901d9d8",
@@ -91,7 +88,7 @@ EMPTY_INTEGER_SEQUENCE = _mistyped(
     kind="empty-integer-sequence",
     message="MNN ignores the dtype of SequenceEmpty, and takes the members for floats.",
     trigger=_on_node("SequenceEmpty", lambda node: node.attrs.get("dtype") in _INTEGER_TYPES),
-    remedy=Suggestion("Cast the members to float, and the result back."),
+    remedy="plain-sequence",
     fixed_in="3.0.5",
     source=IMPORTER + "SequenceOnnx.cpp",
     commit="3b6ddc034",

@@ -1,0 +1,63 @@
+"""A scatter along the first axis, which is the one form whose rows and reduction MNN gets right."""
+
+import numpy as np
+
+from mobilediag.rewrites.engine.dims import DeclinedError, current, product, settled
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.flat_indices import from_start, row_numbers
+from mobilediag.rewrites.engine.tensors import Tensor, arange, given
+
+_MOST_PAIRS = 1 << 24
+# The reduction over the updates, and the op that joins its result to the data.
+_REDUCTIONS = {"add": ("Sum", "Add"), "mul": ("Prod", "Mul"), "max": ("Max", "Max"), "min": ("Min", "Min")}
+
+
+def _by_comparison(data: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> Tensor:
+    """Each row of the data takes part in a reduction over all the updates, of which those for other rows are masked."""
+    if np.prod(current((data.shape[0], *updates.shape))) > _MOST_PAIRS:
+        raise DeclinedError("comparing every update with every row would take too much memory")
+    slots = arange(data.draft, data.shape[0]).reshape(data.shape[0], *[1] * rows.rank)
+    hits = slots.apply("Equal", rows.unsqueeze(0))
+    # The data is neutral for a maximum or minimum, whatever its type.
+    neutral = {"add": 0, "mul": 1}.get(reduction, data.unsqueeze(1))
+    whole, (over, join) = (data.shape[0], *updates.shape), _REDUCTIONS[reduction]
+    masked = updates.unsqueeze(0).expand(*whole).where(hits.expand(*whole), data.like(neutral).expand(*whole))
+    reduced = masked.reduce(over, 1, keep=False)
+    return data.apply(join, reduced)
+
+
+def _scattered(data: Tensor, rows: Tensor, updates: Tensor, compare: bool) -> Tensor:
+    """`rows` broadcasts to the shape of `updates`."""
+    reduction = data.draft.node.attrs.get("reduction", "none")
+    data.draft.exact = reduction not in ("add", "mul")
+    if compare:
+        if reduction == "none" or data.shape[1:] != updates.shape[1:]:
+            raise DeclinedError("its updates cover only a part of the other axes")
+        data.draft.summary = "Mask the updates by comparing their indices with each position, and reduce them."
+        return _by_comparison(data, rows, updates, reduction)
+    if reduction in ("max", "min") or (reduction != "none" and "float" not in data.dtype):
+        raise DeclinedError("")  # MNN only adds and multiplies, and only floats
+    attrs = {} if reduction == "none" else {"reduction": reduction}
+    return data.op("ScatterElements", [rows.expand(*updates.shape), updates], data.shape, attrs)
+
+
+def _write(draft: Draft, compare: bool) -> None:
+    data, indices, updates = (given(draft, index) for index in range(3))
+    if draft.node.op_type == "ScatterElements":
+        axis = draft.axis()
+        indices = from_start(indices, data.shape[axis]).cast("int64")
+        _scattered(data.swap(0, axis), indices.swap(0, axis), updates.swap(0, axis), compare).swap(0, axis).output()
+        return
+    (depth,) = settled(indices.shape[-1:])
+    count, width = product(indices.shape[:-1]), product(data.shape[depth:])
+    rows = row_numbers(indices.reshape(count, depth), data.shape[:depth]).reshape(count, 1)
+    matrix, updates = data.reshape(product(data.shape[:depth]), width), updates.reshape(count, width)
+    if draft.node.attrs.get("reduction", "none") == "none" and not compare:
+        y = matrix.op("ScatterND", [rows, updates], matrix.shape)
+    else:
+        y = _scattered(matrix, rows, updates, compare)
+    y.reshape(*data.shape).output()
+
+
+_SUMMARY = "Scatter along the first axis only, with no axis attribute."
+REWRITE = Rewrite("plain-scatter", _SUMMARY, {"ScatterND", "ScatterElements"}, _write, [(False,), (True,)])
