@@ -12,3 +12,5 @@ class Measure(NamedTuple):
 
     largest: Callable[[Analysis, Set[str]], int]  # the highest count that any of these nodes causes
     severities: Callable[[Analysis], Iterable[Severity | None]] = lambda _: ()  # of each command that it counts
+    # For a rule whose rewrites cost launches to save something else: how much of that the whole model takes.
+    whole: Callable[[Analysis], int] | None = None

@@ -76,8 +76,10 @@ def _write(draft: Draft, count: int) -> None:
         if whole.shape[-2] != queries:
             raise DeclinedError("its mask is broadcast only at some sizes")
         if value not in padded:
-            padded[value] = whole.pad(-2, 0, spare(queries, count)) if queries.free else whole
-        return padded[value].narrow(-2, start, rows)
+            held = whole.cast("float32") if queries.free and whole.dtype == "bool" else whole  # Pad takes no booleans
+            padded[value] = held.pad(-2, 0, spare(queries, count)) if queries.free else held
+        part = padded[value].narrow(-2, start, rows)
+        return part if part.dtype == whole.dtype else part > 0.5
 
     def chunk(start: Size, rows: Size) -> Tensor:
         made: dict[Value, Tensor] = {}

@@ -111,4 +111,4 @@ def _severities(analysis: Analysis) -> list[Severity | None]:
     return [_severity(analysis), "error" if _oversized(analysis.memory) else None]
 
 
-MEASURE = Measure(_largest, _severities)
+MEASURE = Measure(_largest, _severities, lambda analysis: analysis.memory.session_bytes)

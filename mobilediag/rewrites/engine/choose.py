@@ -19,6 +19,8 @@ from mobilediag.rewrites.engine.opsets import OLDEST_OPSET, in_opset
 from mobilediag.rewrites.engine.samples import Samples
 from mobilediag.target import Target
 
+_WORTH_LAUNCHES = 0.8  # the share of its memory that a place may keep, if a rewrite adds launches to save the rest
+
 
 class Choice(NamedTuple):
     rewrite: str
@@ -40,6 +42,7 @@ class _Trial(NamedTuple):
     scores: list[Score]  # by release
     elsewhere: list[Score]  # by release of the other targets
     left: int
+    whole: int | None  # as for `Measure`
 
 
 def shown_target(finding: Finding, target: Target) -> Target:
@@ -202,7 +205,8 @@ class Chooser:
         elsewhere = [score(trial.on(each)) for other in self.beside for each in dict.fromkeys((_oldest(other), other))]
         measure = measure_of(finding.rule)
         left = measure.largest(trial.on(targets[0]), nodes) if measure else 0
-        return _Trial(faults, passing, [score(trial.on(each)) for each in targets], elsewhere, left)
+        whole = measure.whole(trial.on(targets[0])) if measure and measure.whole else None
+        return _Trial(faults, passing, [score(trial.on(each)) for each in targets], elsewhere, left, whole)
 
     def _is_progress(self, old: Finding, old_node: Node, new: Finding, node: Node | None) -> bool:
         """An error about results may give way to a warning, or to another fault that a later round can cure."""
@@ -223,5 +227,7 @@ def _improves(finding: Finding, before: _Trial, after: _Trial) -> bool:
     mends_error = total(after.scores).errors < total(before.scores).errors
     for old, new in zip(before.elsewhere, after.elsewhere, strict=True):
         gains_findings |= new.errors > old.errors or (new[:2] > old[:2] and not mends_error)
+    if before.whole is not None and after.whole is not None:
+        return after.whole <= _WORTH_LAUNCHES * before.whole and not gains_findings
     smaller = after.left < before.left or after.scores[0][:2] < before.scores[0][:2]
     return smaller and not gains_findings and no_worse(total(before.scores), total(after.scores))

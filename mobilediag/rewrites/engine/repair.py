@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base.phrases import counted
 from mobilediag.base.progress import Progress
-from mobilediag.checks import is_about_cost, run_checks
+from mobilediag.checks import is_about_cost, measure_of, run_checks
 from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import pb
@@ -39,6 +39,11 @@ class Applied(NamedTuple):
     target: Target  # on which the finding showed
 
 
+def _whole(finding: Finding) -> Callable[[Analysis], int] | None:
+    measure = measure_of(finding.rule)
+    return measure.whole if measure else None
+
+
 class Scan(NamedTuple):
     """A model on one target."""
 
@@ -46,10 +51,18 @@ class Scan(NamedTuple):
     findings: list[Finding]
 
     def places(self, wanted: Callable[[Finding], bool]) -> int:
-        """Past an unknown shape every node is unanalysed, so there more nodes are no more harm."""
+        """Past an unknown shape every node is unanalysed, so there more nodes are no more harm.
+
+        Nor are they where a rule judges the whole model, and only names the nodes that take the most.
+        """
         return sum(
-            1 if finding.rule == UNANALYSED else len(finding.places) or 1 for finding in filter(wanted, self.findings)
+            1 if finding.rule == UNANALYSED or _whole(finding) else len(finding.places) or 1 for finding in filter(wanted, self.findings)
         )
+
+    @property
+    def excess(self) -> int:
+        """What the model takes, by the rules that judge it whole and find it too large."""
+        return sum(whole(self.analysis) for whole in set(map(_whole, self.findings)) if whole)
 
     @property
     def errors(self) -> int:
@@ -87,6 +100,7 @@ class Revision:
             ),
             sum(scan.errors for scan in self.scans),
             sum(scan.places(lambda finding: finding.severity == "warning") for scan in self.scans),
+            sum(scan.excess for scan in self.scans),
             fsum(score(self.analysis.on(target)).cost for target in costed),
         )
 

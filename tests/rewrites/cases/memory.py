@@ -1,4 +1,4 @@
-"""Work in pieces. The free axes are a multiple of the sizes here, so that there are rows enough to cut."""
+"""Work in pieces. A free axis is tiled, so that there are rows enough to cut."""
 
 TALL = "t = Tile (x, [1,1,5,1])"
 LONG = "t = Tile (x, [1,5,1]) k = Transpose <perm = [0,2,1]> (t) s = MatMul (t, k)"
