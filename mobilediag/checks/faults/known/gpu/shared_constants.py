@@ -1,12 +1,13 @@
-"""Constants that MNN moves to the GPU although the CPU still reads them."""
+"""Constants that MNN moves to the GPU, or to half precision, although the CPU still reads them as they were."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from mobilediag.analysis import Analysis
+from mobilediag.backends.memory.cpu import runs_in_half
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.known.gpu.dataflow import small_constant
-from mobilediag.checks.faults.record import Fault
+from mobilediag.checks.faults.record import ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Blame, Trigger
 from mobilediag.convert.net import NetTensor
 from mobilediag.ir.graph import Tensor
@@ -62,24 +63,30 @@ def _in_shape_arithmetic(analysis: Analysis) -> Iterator[Hashable]:
                     yield value.shape, data.item(), "float32" if data.dtype.kind == "f" else "int32"
 
 
+def _moved_after_use(
+    analysis: Analysis, moves: Callable[[Command], bool], where: str, dtype: str = ""
+) -> Iterator[Blame]:
+    """The first readers of constants that a later command `moves`. MNN replaces the tensor, and makes no copy."""
+    computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
+    first_reader: dict[Hashable, Command] = {}
+    moved: dict[Hashable, Blame] = {}
+    for command in analysis.plan.commands:
+        for tensor in command.inputs:
+            if tensor.constant and dtype in ("", tensor.dtype) and _is_stored(tensor, computed):
+                first = first_reader.setdefault(key := _identity(tensor), command)
+                if not moves(first) and moves(command):
+                    data = small_constant(tensor) if tensor.size == 1 else None
+                    named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
+                    detail = f"the constant {named}, which {command.op.origin} then reads {where}"
+                    moved.setdefault(key, Blame(first.op, detail))
+    kept = _sizing_constants(analysis) if moved else ()
+    yield from (blame for key, blame in moved.items() if key not in kept)
+
+
 class _MovedAfterUse(Trigger):
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        if on_cpu or not analysis.totals.on_cpu:
-            return
-        computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
-        first_reader: dict[Hashable, Command] = {}
-        moved: dict[Hashable, Blame] = {}
-        for command in analysis.plan.commands:
-            for tensor in command.inputs:
-                if tensor.constant and _is_stored(tensor, computed):
-                    first = first_reader.setdefault(key := _identity(tensor), command)
-                    if analysis.costs[first].refusal and not analysis.costs[command].refusal:
-                        data = small_constant(tensor) if tensor.size == 1 else None
-                        named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
-                        detail = f"the constant {named}, which {command.op.origin} then reads on the GPU"
-                        moved.setdefault(key, Blame(first.op, detail))
-        kept = _sizing_constants(analysis) if moved else ()
-        yield from (blame for key, blame in moved.items() if key not in kept)
+        if not on_cpu and analysis.totals.on_cpu:
+            yield from _moved_after_use(analysis, lambda command: not analysis.costs[command].refusal, "on the GPU")
 
 
 MOVED_CONSTANT = Fault(
@@ -94,6 +101,29 @@ MOVED_CONSTANT = Fault(
     ran_on=ANDROID_GPUS,
     example="g (bool[2,8] x, bool[2,8] A, bool[8] B) => (y) { c = Xor (x, A) y = Concat <axis = 0> (c, A) }",
     near_miss={"(x, A)": "(x, B)"},
+)
+
+
+class _HalvedAfterUse(Trigger):
+    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
+        if not on_cpu:  # what a GPU leaves to the CPU runs in floats throughout
+            yield from _moved_after_use(analysis, runs_in_half, "in half precision", "float32")
+
+
+HALVED_CONSTANT = Fault(
+    kind="halved-constant",
+    rule="cpu-kernel",
+    message="This {op} runs in floats, and MNN then turns one of its constants into half precision for a later op.",
+    trigger=_HalvedAfterUse(),
+    effect="It reads the halves, and stray memory after them, as floats.",
+    remedy="own-constant",
+    backends=("cpu",),
+    precisions=("low",),
+    source="source/core/WrapExecution.cpp",
+    ran_on=ON_ARM,
+    example="""g (float[4,8] x) => (y) <float limit = {0.5}, float fill = {2}> {
+        c = Greater (x, limit) y = Where (c, x, limit) }""",
+    near_miss={"(c, x, limit)": "(c, x, fill)"},
 )
 
 
