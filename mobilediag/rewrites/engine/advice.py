@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mobilediag.analysis import Analysis
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed, printable, shape_text
-from mobilediag.checks import is_about_cost, rewrites_for
+from mobilediag.checks import is_about_cost, measure_of, rewrites_for
 from mobilediag.checks.cost.cpu_fallback import RULE as FALLBACK
 from mobilediag.ir.nodes import attributes, operand
 from mobilediag.results import Finding, Place, Suggestion
@@ -68,6 +68,10 @@ def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
                 changes.setdefault((form(choice.draft), change.obstacle), change).nodes.append(place.node)
         if finding.rule == FALLBACK and (any(obstacles) or not changes):
             _mention_fix(finding, obstacles.count(""))
+        elif (measure := measure_of(finding.rule)) and measure.whole and (own := finding.suggestion):
+            if changes:  # one more remedy beside the rule's own
+                steps = _suggested(finding, list(changes.values()))
+                finding.suggestion = replace(steps, summary=f"{steps.summary} {own.summary}")
         elif changes:
             finding.suggestion = _suggested(finding, list(changes.values()))
         elif obstacles and is_about_cost(finding.rule):

@@ -31,7 +31,8 @@ def test_pieces_save_memory(graph, size, backend, rewrite, free, tmp_path):
     target = {"backend": backend, "mnn": "3.6.1", "dims": {"n": size} if free else None}
     result = fix(saved(tmp_path, graph, "n" if free else size), tmp_path / "fixed.onnx", proof=False, **target)
     assert {each.rewrite for each in result.rewrites} == {rewrite}
-    assert result.after.memory.session_bytes < 0.65 * result.before.memory.session_bytes
+    before, after = (scan(path, **target).memory.session_bytes for path in (result.path, result.output))
+    assert after < 0.65 * before
     assert fix(result.output, dry_run=True, **target).outcome == "unchanged"
 
 
