@@ -40,7 +40,7 @@ def test_the_finding_keeps_its_other_remedies(tmp_path):
     found = scan(saved(tmp_path, CONVOLUTION, 640), backend="opencl-buffer", mnn="3.6.1").findings
     advice = next(each.suggestion for each in found if each.rule == "memory")
     assert advice.summary.startswith("Convolve overlapping bands")
-    assert "saves" in advice.summary
+    assert "--weightQuantBits" in advice.summary
     assert "Concat" in advice.onnx
 
 
