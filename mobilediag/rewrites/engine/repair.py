@@ -56,7 +56,8 @@ class Scan(NamedTuple):
         Nor are they where a rule judges the whole model, and only names the nodes that take the most.
         """
         return sum(
-            1 if finding.rule == UNANALYSED or _whole(finding) else len(finding.places) or 1 for finding in filter(wanted, self.findings)
+            1 if finding.rule == UNANALYSED or _whole(finding) else len(finding.places) or 1
+            for finding in filter(wanted, self.findings)
         )
 
     @property
