@@ -70,7 +70,8 @@ def _expected(source, feeds):
     except onnxruntime.capi.onnxruntime_pybind11_state.Fail:  # as for a batch-first LSTM
         from onnx.reference import ReferenceEvaluator
 
-        return ReferenceEvaluator(str(source)).run(None, feeds)
+        evaluator = ReferenceEvaluator(str(source))
+        return dict(zip(evaluator.output_names, evaluator.run(None, feeds), strict=True))
 
 
 def keeps_outputs(result, source, output, feeds):

@@ -6,7 +6,7 @@ from mobilediag.report.rule_text import explanation
 # ONNX can express a cure for these, but no rewrite writes it yet.
 UNWRITTEN = {
     "cast-types", "computed-upsample", "omitted-inner-input", "oversized-window", "roi-opset-10", "shared-branch-name",
-    "unique-axis", "unique-sorted", "unique-unsorted", "unrolled-gru", "unrolled-lstm",
+    "unique-axis", "unique-sorted", "unique-unsorted", "unrolled-gru", "unrolled-lstm", "fused-head-count",
 }  # fmt: skip
 
 
