@@ -25,8 +25,8 @@ from mobilediag.rewrites.engine.repair import Applied
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
 
-# Fewer bits would round 4-bit weights a second time, on another grid.
-REQUANTISING = ("--weightQuantBits", "8")
+# Fewer bits would round 4-bit weights a second time, on another grid. Without blocks, one large weight coarsens a row.
+REQUANTISING = ("--weightQuantBits", "8", "--weightQuantBlock", "64")
 _DYNAMIC = frozenset({"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"})
 _DITHERED_RUNS = 3
 _TOLERANCE, _HALF_TOLERANCE = 1e-4, 4e-3

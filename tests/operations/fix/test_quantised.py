@@ -32,8 +32,8 @@ def test_each_mode_passes_with_its_weights_quantised_again(network, mode, tmp_pa
     path = quantise(network, mode, tmp_path / "model.onnx")
     result = fixed(path)
     assert (result.verdict, result.left) == ("pass", [])
-    assert result.commands[0].endswith("--weightQuantBits 8")
-    assert [each.target.converter for each in result.on_mnn] == [(), ("--weightQuantBits", "8")]
+    assert result.commands[0].endswith("--weightQuantBits 8 --weightQuantBlock 64")
+    assert [each.target.converter[:2] for each in result.on_mnn] == [(), ("--weightQuantBits", "8")]
     assert_close(path, result, feeds(network, 5), 0.03)
     assert fix(result.output, dry_run=True, **TARGET).outcome == "unchanged"
 
