@@ -49,7 +49,8 @@ def _prefix(result: ModelResult) -> str:
 
 
 def _page(result: ModelResult, prefix: str) -> ModelPage:
-    pictures = [plots.placement(result.stretches)] if result.stretches else []
+    pictures = [plots.memory_use(result.memory)] if result.memory.timeline and result.memory.session_bytes else []
+    pictures += [plots.placement(result.stretches)] if result.stretches else []
     matrix = grouped_by(lambda cell: cell.backend, result.matrix)
     answers = scan_answers(result, prefix)
     return ModelPage(result, prefix, answers, anchored(result, prefix), pictures, _commands(result), dict(matrix))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from math import ceil, log10
 
-from mobilediag.base.phrases import counted, listed
-from mobilediag.results import Stretch
+from mobilediag.base.phrases import bytes_text, counted, listed
+from mobilediag.results import Memory, Stretch
 from mobilediag.run_results import InnerError
 
 _COLUMNS = 300  # a longer series keeps the highest value of each column
@@ -22,6 +22,7 @@ class Plot:
     area: str = ""
     alarm: str = ""  # an area in the colour of a warning
     mark: tuple[float, float] | None = None  # from 0 to 1, across and up
+    notes: Sequence[str] = ()
     rows_title: str = ""
     rows: Sequence[tuple[str, str]] = field(default_factory=list)  # names, and a figure for each
 
@@ -36,6 +37,24 @@ def _staircase(heights: Sequence[float]) -> str:
 def _curve(title: str, caption: str, ticks: Sequence[tuple[float, str]], heights: Sequence[float], at: int) -> Plot:
     line = _staircase(heights)
     return Plot(title, caption, ticks, line, f"{line}V100H0z", mark=((at + 0.5) / len(heights), heights[at]))
+
+
+def memory_use(memory: Memory) -> Plot:
+    """What is in use as an area, under the line of what MNN has taken from the system."""
+    points, top = memory.timeline, memory.session_bytes
+    in_use = [min((memory.weights + point.live) / top, 1) for point in points]
+    caption = f"{bytes_text(memory.weights)} of it is the model's weights."
+    caption += " The shade is what is in use, and the line what MNN holds."
+    if memory.evidence == "source":
+        caption += " This is read from MNN's source, and not measured."
+    title = f"Memory: {'' if memory.complete else 'at least '}{bytes_text(top)} at the peak"
+    ticks = [(1, bytes_text(top)), (0.5, bytes_text(top // 2)), (0, "0")]
+    plot = _curve(title, caption, ticks, in_use, in_use.index(max(in_use)))
+    plot.line = _staircase([min((memory.weights + point.held) / top, 1) for point in points])
+    plot.notes = [f"It {'is ' if line.startswith('unknown') else ''}{line}." for line in memory.growth]
+    plot.rows_title = "What is in use at the dot"
+    plot.rows = [(block.name, bytes_text(block.bytes)) for block in memory.largest]
+    return plot
 
 
 def placement(stretches: Sequence[Stretch]) -> Plot:

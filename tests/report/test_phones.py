@@ -8,6 +8,7 @@ from functools import cache
 import pytest
 
 import mobilediag
+from mobilediag.base.phrases import bytes_text
 from mobilediag.report import chain_sheet, diff_sheet, fix_sheet, profile_sheet, verify_sheet
 from testkit.runtime_models import RUNTIME_SAMPLES
 from testkit.support import SAMPLES, save
@@ -147,3 +148,12 @@ def test_the_error_rises_at_the_node_to_blame(show, report, name, node):
     frame, dot = plot.locator(".frame").bounding_box(), plot.locator(".dot").bounding_box()
     assert f"At the dot, {node} is" in plot.inner_text() and dot["y"] < frame["y"] + frame["height"] / 6
     assert float(re.match(r"M0 ([\d.]+)", plot.locator(".line").get_attribute("d"))[1]) > 50
+
+
+def test_memory_is_drawn_with_the_tensors_of_its_peak(show, report):
+    [result] = report("scan-pass").models
+    plot = show(report("scan-pass"), width=390, unfolded=True).locator(".plot", has_text="Memory")
+    assert bytes_text(result.memory.session_bytes) in plot.locator("h3").inner_text()
+    assert plot.locator("td code").all_text_contents() == [block.name for block in result.memory.largest]
+    area, dot = plot.locator(".area").bounding_box(), plot.locator(".dot").bounding_box()
+    assert abs(dot["y"] + dot["height"] / 2 - area["y"]) < 2
