@@ -19,7 +19,8 @@ for (const block of document.querySelectorAll(".copyable")) {
     }
     setTimeout(() => (copy.textContent = "Copy"), 1500);
   });
-  block.append(copy);
+  if (code.tagName === "PRE") block.prepend(copy); // it floats
+  else block.append(copy);
 }
 
 function revealTarget() {

@@ -39,7 +39,13 @@ def render(run: ScanRun) -> str:
     findings = [finding for result in run.models for finding in (*result.findings, *result.accepted)]
     kinds = {rule: {each.kind for each in own} for rule, own in grouped_by(lambda each: each.rule, findings).items()}
     return render_page(
-        "scan.html.j2", run=run, pages=pages, overall=_overall(run), kinds=kinds, backends=BACKENDS, effect=effect_text
+        "scan.html.j2",
+        run=run,
+        pages=pages,
+        overall=_overall(run, pages),
+        kinds=kinds,
+        backends=BACKENDS,
+        effect=effect_text,
     )
 
 
@@ -56,11 +62,12 @@ def _page(result: ModelResult, prefix: str) -> ModelPage:
     return ModelPage(result, prefix, answers, anchored(result, prefix), pictures, _commands(result), dict(matrix))
 
 
-def _overall(run: ScanRun) -> Answers:
+def _overall(run: ScanRun, pages: list[ModelPage]) -> Answers:
     files = {result.path for result in run.models}
     held = {result.path for result in run.models if wording.standing(result)[0] != "pass"}
     if not held:
-        ship = "Nothing found stands in the way of shipping."
+        doubts = {page.result.path for page in pages if page.answers.level != "pass"}
+        ship = f"Check {counted(len(doubts), 'model')} before you ship." if doubts else "All can ship."
     elif len(files) == 1:
         ship = "Don't ship it to every target yet."
     else:

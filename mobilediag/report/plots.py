@@ -1,7 +1,7 @@
 """The pictures that follow a run from start to end, drawn in a square of 100 that the page stretches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from math import ceil, log10
 
@@ -22,6 +22,7 @@ class Plot:
     area: str = ""
     alarm: str = ""  # an area in the colour of a warning
     mark: tuple[float, float] | None = None  # from 0 to 1, across and up
+    mark_level: str = "note"
     notes: Sequence[str] = ()
     rows_title: str = ""
     rows: Sequence[tuple[str, str]] = field(default_factory=list)  # names, and a figure for each
@@ -43,10 +44,9 @@ def memory_use(memory: Memory) -> Plot:
     """What is in use as an area, under the line of what MNN has taken from the system."""
     points, top = memory.timeline, memory.session_bytes
     in_use = [min((memory.weights + point.live) / top, 1) for point in points]
-    caption = f"{bytes_text(memory.weights)} of it is the model's weights."
-    caption += " The shade is what is in use, and the line what MNN holds."
+    caption = f"Shaded is what is in use, with {bytes_text(memory.weights)} of weights. The line is what MNN holds."
     if memory.evidence == "source":
-        caption += " This is read from MNN's source, and not measured."
+        caption += " Read from MNN's source, not measured."
     title = f"Memory: {'' if memory.complete else 'at least '}{bytes_text(top)} at the peak"
     ticks = [(1, bytes_text(top)), (0.5, bytes_text(top // 2)), (0, "0")]
     plot = _curve(title, caption, ticks, in_use, in_use.index(max(in_use)))
@@ -85,4 +85,4 @@ def error_growth(errors: Sequence[InnerError], blamed: Sequence[str]) -> Plot:
     ticks = [(1 - power / _DECADES, f"{100 / 10**power:g}%") for power in range(0, _DECADES + 1, 2)]
     there = "wholly wrong" if shares[at] == 1 else f"off by {100 * shares[at]:.2g}% of its largest value"
     caption = f"How far each step's result is from the right one. At the dot, {errors[at].node} is {there}."
-    return _curve("Where the error starts", caption, ticks, heights, at)
+    return replace(_curve("Where the error starts", caption, ticks, heights, at), mark_level="error")

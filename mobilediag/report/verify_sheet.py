@@ -159,7 +159,8 @@ def problem_card(problem: Problem) -> Card:
     if place := problem.place:
         facts += [("at", place.node), ("op", f"{place.op_type} {wording.signature(place)}")]
         if place.source:
-            facts.append(("source", f"{place.source.file}:{place.source.line}  {place.source.code}"))
+            facts.append(("source", wording.source_text(place.source)))
+            facts += [("caller", wording.source_text(place.source.caller))] if place.source.caller else []
     if problem.advice:
         facts.append(("advice", problem.advice))
     if problem.repro:

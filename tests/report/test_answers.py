@@ -46,7 +46,15 @@ def test_two_errors_of_one_rule_have_a_step_each():
         for node in ("/a", "/b")
     ]
     for page in forms(ScanRun([replace(mobilediag.scan(WARP), findings=findings, upgrade="")])):
-        assert "Mend /a (at /a)" in page and "Mend /b (at /b)" in page
+        assert "at /a. Mend /a." in page and "at /b. Mend /b." in page
+
+
+@pytest.mark.parametrize(("rule", "level"), [("fp16-range", "warning"), ("cpu-fallback", "pass")])
+def test_a_warning_about_results_is_not_waved_through_as_one_about_speed_is(rule, level):
+    result = replace(mobilediag.scan(SAMPLES / "healthy.onnx"), findings=[Finding(rule, "warning", "Look.")])
+    answers = scan_answers(result)
+    assert (answers.level, "can ship" in answers.ship) == (level, level == "pass")
+    assert answers.steps[0].command.startswith("mobilediag verify") == (level == "warning")
 
 
 def test_an_upgrade_is_offered_only_if_the_model_then_passes(tmp_path):

@@ -11,7 +11,7 @@ import mobilediag
 from mobilediag.base.phrases import bytes_text
 from mobilediag.report import chain_sheet, diff_sheet, fix_sheet, profile_sheet, verify_sheet
 from testkit.runtime_models import RUNTIME_SAMPLES
-from testkit.support import SAMPLES, save
+from testkit.support import MODELS, SAMPLES, save
 
 WARP, HEALTHY, WHERE = "affine_warp.onnx", "healthy.onnx", "wrong_where.onnx"
 FALLS_BACK = "g (float[1,8,64,64] x) => (y) { a = Relu (x) b = Erf (a) y = Tanh (b) }"
@@ -39,6 +39,11 @@ REPORTS = {
     ),
     "scan-never": (lambda: scan(WHERE, fail_on="never"), "not ready", "wrong results"),
     "scan-cpu": (lambda: scan(save(".", FALLS_BACK), backend="vulkan"), "pass", "the GPU waits"),
+    "scan-real": (
+        lambda: scan(shutil.copy(MODELS / "rtdetr.onnx", "."), backend="opencl-image"),
+        "pass",
+        "Check it before you ship",
+    ),
     "folder": (lambda: scan([HEALTHY, WARP, WHERE]), "fail", "Don't ship 2 of the 3 models"),
     "fix": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, "fixed.onnx")), "pass", f"fixed.onnx in place of {WARP}"),
     "fix-dry": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, dry_run=True)), "dry run", "can hang"),

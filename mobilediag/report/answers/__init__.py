@@ -57,8 +57,12 @@ def distinct(effects: Iterable[Effect]) -> list[Effect]:
     return [first for first, *_ in grouped_by(lambda effect: effect.text, effects).values()]
 
 
+def led_by(words: str, effect: str) -> str:
+    return f"{words} {effect[0].lower()}{effect[1:]}"
+
+
 def sometimes(effect: str) -> str:
-    return f"In some cases {effect[0].lower()}{effect[1:]}"
+    return led_by("In some cases", effect)
 
 
 def scope_text(target: Target) -> str:

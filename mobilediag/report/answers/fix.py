@@ -1,7 +1,7 @@
 """The three answers for `fix`. They are about the file that the reader now has: the result, or else the original."""
 
 from mobilediag.fix_results import FixResult
-from mobilediag.report.answers import DONT_SHIP, Answers, Effect, Step, distinct, scope_text
+from mobilediag.report.answers import DONT_SHIP, Answers, Effect, Step, distinct, led_by, scope_text
 from mobilediag.report.answers.scan import effect_text, step_for, verify_step
 from mobilediag.report.answers.verify import HIGH_PRECISION, verify_answers
 from mobilediag.results import ModelResult
@@ -33,10 +33,13 @@ def fix_answers(result: FixResult) -> Answers:
     if result.outcome == "unchanged":
         steps_to_ship = _converting(result, "Convert it, and ship the result.") or [verify_step(result.after)]
         return Answers("pass", "pass", "It can ship as it is.", scope, after, steps_to_ship)
+    proved = " It gave the same results as the old file." if result.proof else ""
     remaining = {effect.text for effect in after}
-    cured = [Effect(f"Cured: {effect.text}", "pass") for effect in before if effect.text not in remaining]
+    cured = [
+        Effect(led_by("Cured: with the old file", each.text), "pass") for each in before if each.text not in remaining
+    ]
     converting = _converting(result, f"Convert and ship {result.output} in place of {result.path}.")
-    return Answers("pass", "pass", "Ship this repaired copy.", scope, [*after, *cured], converting)
+    return Answers("pass", "pass", "Ship this repaired copy.", scope + proved, [*after, *cured], converting)
 
 
 def _converting(result: FixResult, text: str) -> list[Step]:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from mobilediag.base.phrases import counted, listed
+from mobilediag.base.phrases import counted
 from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks import is_about_cost
 from mobilediag.checks.faults import all_faults, record
 from mobilediag.report import wording
 from mobilediag.report.answers import (
@@ -22,6 +23,7 @@ from mobilediag.results import SEVERITIES, Finding, ModelResult
 from mobilediag.target import releases
 
 Anchored = tuple[str, Finding]
+_LONGEST_NAME = 24  # of a node in a step; its end tells the most
 _FAULT_EFFECTS = {
     record.WRONG: WRONG_RESULTS,
     record.WRONG_SHAPE: "The app gets a result in another shape than it expects.",
@@ -50,6 +52,7 @@ def scan_answers(result: ModelResult, prefix: str = "") -> Answers:
     if result.verdict == "error":
         return Answers(level, label, "This file could not be scanned.", f"The cause: {result.error}.")
     problems = [pair for pair in anchored(result, prefix) if pair[1].severity != "note" or result.fail_on == "note"]
+    problems.sort(key=lambda pair: (SEVERITIES.index(pair[1].severity), is_about_cost(pair[1].rule)))
     answers = _about(result, problems)
     if result.totals.unanalysed:
         answers.effects.append(Effect(all_rules()["unanalysed-ops"].effect, "warning", f"{prefix}unanalysed"))
@@ -64,7 +67,9 @@ def scan_answers(result: ModelResult, prefix: str = "") -> Answers:
             Step("app", f"The scan assumed {sizes}. If the app uses other sizes, give them with --dim.")
         )
     if level == "pass" and result.format == "onnx":
-        answers.steps.append(verify_step(result))
+        answers.steps.insert(0 if _in_doubt(result) else len(answers.steps), verify_step(result))
+    if level == "pass" and _in_doubt(result):
+        answers.level = "warning"
     return answers
 
 
@@ -105,13 +110,19 @@ def _ship(result: ModelResult) -> str:
         return f"{DONT_SHIP[:-1]}: {counted(counts['error'], noun)} to fix."
     if result.verdict == "fail":
         return f"{DONT_SHIP[:-1]}: this project allows no {result.fail_on}s."
+    if _in_doubt(result):
+        return "Check it before you ship it."
     if any(finding.severity == "error" for finding in result.accepted):
         return "Nothing new stands in the way. Known problems remain."
-    if result.totals.unanalysed:
-        return "Nothing found stands in the way, but not all was checked."
     if counts["warning"]:
         return f"It can ship, with {counted(counts['warning'], noun)} worth a look."
     return "It can ship: no known problem was found."
+
+
+def _in_doubt(result: ModelResult) -> bool:
+    """It may not run right, though nothing shows for certain that it doesn't."""
+    doubts = (finding.severity == "warning" and not is_about_cost(finding.rule) for finding in result.findings)
+    return bool(result.totals.unanalysed) or any(doubts)
 
 
 def _scope(result: ModelResult) -> str:
@@ -127,22 +138,31 @@ def _steps(result: ModelResult, problems: Sequence[Anchored]) -> Iterator[Step]:
     if upgrades:
         yield Step("app", _upgrade_text(result, errors))
     repaired = [finding for _, finding in problems if result.fix_command and _wholly_fixable(finding)]
+    minor = []  # what the model's author may do without, which shares one step
     for anchor, finding in problems:
-        instead = upgrades and finding.severity == "error"
-        if repaired and finding is repaired[0]:
-            text = f"{'Or run' if instead else 'Run'} this, and hand over the repaired copy."
-            yield Step("model", text + _share_text(len(repaired), len(problems)), result.fix_command)
-        elif not (result.fix_command and _wholly_fixable(finding)):
-            step = step_for(finding)
-            yield step._replace(text=f"Without that upgrade: {step.text}" if instead else step.text, anchor=anchor)
+        instead, step = upgrades and finding.severity == "error", step_for(finding)._replace(anchor=anchor)
+        if result.fix_command and _wholly_fixable(finding):
+            if finding is repaired[0]:
+                text = f"{'Or run' if instead else 'Run'} this, and hand over the repaired copy."
+                yield Step("model", text + _share_text(len(repaired), len(problems)), result.fix_command)
+        elif finding.severity == "error" or step.owner == "app":
+            yield step._replace(text=f"Without that upgrade: {step.text}" if instead else step.text)
+        else:
+            minor.append(anchor)
+    if minor:
+        text = f"Look at {counted(len(minor), 'finding')} below that no command mends."
+        yield Step("model", text, anchor=minor[0])
 
 
 def step_for(finding: Finding) -> Step:
     """What to do by hand."""
     owner = finding.suggestion.owner if finding.suggestion else "model"
     text = finding.suggestion.summary if finding.suggestion else finding.message
-    where = f" (at {listed(finding.nodes, 1)})" if finding.places and owner == "model" else ""
-    return Step(owner, f"{text.rstrip('.')}{where}.")
+    if owner == "app" or not finding.places:
+        return Step(owner, text)
+    first, *others = finding.nodes
+    where = first if len(first) <= _LONGEST_NAME else f"...{first[-_LONGEST_NAME:]}"
+    return Step(owner, f"Change the model at {where}{f' and {len(others):,} more' if others else ''}. {text}")
 
 
 def _wholly_fixable(finding: Finding) -> bool:
@@ -151,8 +171,8 @@ def _wholly_fixable(finding: Finding) -> bool:
 
 def _share_text(repaired: int, problems: int) -> str:
     if repaired < problems:
-        return f" That mends {repaired:,} of the {problems:,} problems."
-    return {1: "", 2: " That mends both problems."}.get(problems, f" That mends all {problems:,} problems.")
+        return f" That mends {repaired:,} of the {problems:,} findings."
+    return " That mends all of the above." if problems > 1 else ""
 
 
 def _upgrade_text(result: ModelResult, errors: Sequence[Finding]) -> str:
