@@ -18,7 +18,7 @@ FALLS_BACK = "g (float[1,8,64,64] x) => (y) { a = Relu (x) b = Erf (a) y = Tanh 
 
 
 def scan(models, **options):
-    return mobilediag.scan_many(models, matrix=True, config=False, **options)
+    return mobilediag.scan_many(models, config=False, **{"matrix": True} | options)
 
 
 def verify(*models):
@@ -38,9 +38,9 @@ REPORTS = {
         "can hang when it loads or runs the model. Only with MNN 2.8.2 and 2.8.3",
     ),
     "scan-never": (lambda: scan(WHERE, fail_on="never"), "not ready", "wrong results"),
-    "scan-cpu": (lambda: scan(save(".", FALLS_BACK), backend="vulkan"), "pass", "the GPU waits"),
+    "scan-cpu": (lambda: scan(save(".", FALLS_BACK), backend="vulkan", matrix=False), "pass", "the GPU waits"),
     "scan-real": (
-        lambda: scan(shutil.copy(MODELS / "rtdetr.onnx", "."), backend="opencl-image"),
+        lambda: scan(shutil.copy(MODELS / "rtdetr.onnx", "."), backend="opencl-image", matrix=False),
         "pass",
         "Check it before you ship",
     ),
@@ -162,3 +162,10 @@ def test_memory_is_drawn_with_the_tensors_of_its_peak(show, report):
     assert plot.locator("td code").all_text_contents() == [block.name for block in result.memory.largest]
     area, dot = plot.locator(".area").bounding_box(), plot.locator(".dot").bounding_box()
     assert abs(dot["y"] + dot["height"] / 2 - area["y"]) < 2
+
+
+def test_start_up_comes_with_the_apps_code(show, report):
+    [result] = report("scan-real").models
+    card = show(report("scan-real")).locator(".startup")
+    assert f"{result.startup.trials:,} trials" in card.inner_text()
+    assert card.locator("pre").text_content() == result.startup.app_code.rstrip("\n")
