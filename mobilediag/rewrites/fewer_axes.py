@@ -70,9 +70,11 @@ def _top_k(draft: Draft, last: bool) -> None:
         restored(Tensor(draft, result, dtype)).output(index)
 
 
-def _lp_norm(draft: Draft, last: bool) -> None:
+def _normalise(draft: Draft, last: bool) -> None:
+    if draft.node.op_type == "LogSoftmax" and draft.node.opset < 13:
+        raise DeclinedError("it covers every axis from its own on")
     view, restored = _along(given(draft), [draft.axis(-1)], last)
-    restored(view.op("LpNormalization", [], view.shape, draft.node.attrs | {"axis": 1})).output()
+    restored(view.op(draft.node.op_type, [], view.shape, draft.node.attrs | {"axis": 1})).output()
 
 
 def _layer_norm(draft: Draft, last: bool) -> None:
@@ -133,7 +135,7 @@ _FORMS: dict[str, Callable[[Draft, bool], None]] = {
     **dict.fromkeys(("BatchNormalization", "PRelu", "Mul", "Add"), _per_channel),
     **dict.fromkeys(("Reciprocal", "Div", "Pow"), _elementwise),
     "TopK": _top_k,
-    "LpNormalization": _lp_norm,
+    **dict.fromkeys(("LpNormalization", "LogSoftmax"), _normalise),
     "LayerNormalization": _layer_norm,
     "Gather": _gather,
 }

@@ -12,6 +12,7 @@ CASES = {
         (IMAGE, "y = ArgMax <axis = 1, keepdims = 0> (x)"),
         (IMAGE, "y, y1 = TopK <axis = 2> (x, [3])"),
         (X, "y, y1 = TopK (x, [2])"),
+        (IMAGE, "y = LogSoftmax <axis = 1> (x)", 17),
         (IMAGE, "y = LpNormalization <axis = 2> (x)"),
         (X, "y = LayerNormalization (x, w[5], w[5])", 17),
         (VOLUME, "y = LayerNormalization <axis = 3> (x, w[5,5])", 17),
@@ -28,6 +29,16 @@ CASES = {
     ],
     "compare-difference": [(f"{X}, float[n,1,5] z", f"y = {op} (x, z)") for op in ("Greater", "Less")],
     "arithmetic-where": [(f"{t}[n,h] x, {t}[h] z, bool[n,1] c", "y = Where (c, x, z)") for t in ("int32", "int64")],
+    "count-rivals": [
+        ("int32[n,h,3] x", "y = ArgMax <axis = 1> (x)"),
+        ("int64[n,6] x", "y = ArgMin <axis = 1, keepdims = 0, select_last_index = 1> (x)", 17),
+    ],
+    "each-direction": [
+        (
+            "float[h,2,3] x",
+            'y, y1 = RNN <hidden_size = 2, direction = "bidirectional"> (x, w[2,2,3], w[2,2,2], w[2,4])',
+        ),
+    ],
     "chain-operands": [(f"{X}, float[n,h,5] z", f"y = {op} (x, z, x)") for op in ("Sum", "Mean", "Max", "Min")],
     "grow-layer": [
         (IMAGE, "y = Conv <pads = [0,0,1,1], strides = [2,1]> (x, w[3,2,1,1], w[3])"),

@@ -25,7 +25,7 @@ INTEGER_ORDER = _in_images(
     trigger=OnKernel(("ArgMax", "ArgMin", "TopKV2"), lambda search: search.inputs[0].dtype == "int32"),
     effect="Wrong results for negative values, and for all on a GPU that flushes denormal floats to zero.",
     severity="warning",
-    remedy=Suggestion("Cast to float first. In half precision that is exact up to 2,048."),
+    remedy="count-rivals",
     backends=VULKAN,
     ran_on=VULKAN,
     since={"vulkan": "2.9.5"},
