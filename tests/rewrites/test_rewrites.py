@@ -159,13 +159,13 @@ def test_a_pass_over_a_huge_tensor_is_not_worth_a_few_launches(tmp_path):
     text = "g (float[10,11,120,130,140] x) => (float[140,120,10,130,11] y) { y = Transpose <perm = [4,2,0,3,1]> (x) }"
     result = mobilediag.fix(save(tmp_path, text), dry_run=True, **VULKAN)
     assert not result.rewrites
-    assert [left.reason for left in result.left] == ["no rewrite costs less on the target"]
+    assert [left.reason for left in result.left if left.rule != "memory"] == ["no rewrite costs less on the target"]
 
 
 def test_a_window_too_large_to_spell_out_is_left(tmp_path):
     text = """g (float[1,1,2000000000,4] x) => (y) {
         y = AveragePool <kernel_shape = [3,3], strides = [1,1], dilations = [2,1]> (x) }"""
-    (finding,) = mobilediag.scan(save(tmp_path, text, opset=19)).findings
+    (finding,) = (each for each in mobilediag.scan(save(tmp_path, text, opset=19)).findings if each.rule != "memory")
     assert (finding.rule, finding.fixable) == ("sliding-window", False)
 
 
