@@ -64,3 +64,10 @@ def test_sampling_a_volume_takes_a_few_times_its_memory(tmp_path):
     assert result.notices == [
         f"The rewrites raise the memory on Vulkan from {before / 1e6:.1f} MB to {after / 1e6:.1f} MB."
     ]
+
+
+def test_every_op_on_the_cpu_gets_a_constant_of_its_own(tmp_path):
+    text = """g (float[n,8] x) => (y) <float z = {0.5}> {
+        c = Greater (x, z) w = Where (c, x, z) s = Sin (w) y = Mul (s, z) }"""
+    result = repaired(tmp_path, text, backend="vulkan")
+    assert (result.verdict, [item.rewrite for item in result.rewrites]) == ("pass", ["own-constant", "own-constant"])

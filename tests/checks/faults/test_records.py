@@ -74,7 +74,8 @@ def test_the_rewrite_cures_the_example(fault, tmp_path, engine):
     for target in affected_targets(fault):
         result = fix(path, tmp_path / "fixed.onnx", proof=False, **options(target))
         assert {applied.rewrite for applied in result.rewrites} & set(fault.rewrites)
-        assert [found.kind for found in result.after.findings if found.kind in all_faults()] == []
+        warned = {found.kind for found in result.before.findings if found.severity == "warning"} - {fault.kind}
+        assert {found.kind for found in result.after.findings} & all_faults().keys() <= warned
         assert result.rewrites[0].steps.onnx == faults_in(path, target)[fault.kind].suggestion.onnx
     _, feeds = example_model(fault.example, fault.opset)
     assert keeps_outputs(result, str(path), result.output, feeds)

@@ -60,7 +60,10 @@ CASES = {
     ],
     "multiplied-power": [(X, f"e = Constant <value = float {{{e}}}> () y = Pow (x, e)") for e in (2, 3, 6, -1)],
     "divided-remainder": [("int64[n,2] x", f"y = Mod <fmod = {fmod}> (x, [3,-7])") for fmod in (0, 1)],
-    "halving-product": [(IMAGE, "y = ReduceProd <axes = [1,2], keepdims = 0> (x)")],
+    "by-halves": [
+        ("int32[n,7] x", "y = ReduceMin <axes = [1]> (x)", 17),
+        (IMAGE, "y = ReduceProd <axes = [1,2], keepdims = 0> (x)"),
+    ],
     "plain-sums": [
         (IMAGE, f"k = Constant <value = int64 {{2}}> () y = CumSum <reverse = {r}, exclusive = {e}> (x, k)")
         for r, e in ((0, 0), (1, 0), (0, 1))

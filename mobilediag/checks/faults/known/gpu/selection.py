@@ -51,6 +51,7 @@ OVERLONG_TOP_K = _top_k(
     message="{backend} takes a TopK with k above 1,024, for which it has no room.",
     trigger=OnKernel("TopKV2", lambda top_k: (k := _lengths(top_k)[1]) > _CANDIDATES and f"k = {k:,}"),
     remedy=Suggestion("Keep k at or below 1,024, or make the row an output and sort it in the app."),
+    why_no_rewrite="TopK is the only op that sorts, and ranking by comparisons would take the square of the row.",
     since={"opencl-buffer": "3.5.0", **dict.fromkeys(ANDROID_GPUS[1:], "3.6.0")},
     example="g (float[1,2000] x) => (y, i) <int64[1] k = {1100}> { y, i = TopK (x, k) }",
     near_miss={"1100": "100"},
@@ -78,7 +79,7 @@ GPU_POOL_INDICES = _fault(
     kind="gpu-pool-indices",
     message="{backend} leaves no usable indices in the second output of a MaxPool.",
     trigger=OnKernelInContext("Pooling", _indices_are_read),
-    remedy=Suggestion("Do without the indices: to unpool, enlarge the maxima and compare them with the pool's input."),
+    remedy="unfold-pool",
     backends=("metal", *ANDROID_GPUS),
     since=dict.fromkeys(ANDROID_GPUS[:2], "2.8.4"),  # before, OpenCL held integers as the floats that it writes here
     source=BACKEND + "opencl/execution/cl/pooling_buf.cl",

@@ -66,21 +66,25 @@ def _in_shape_arithmetic(analysis: Analysis) -> Iterator[Hashable]:
 def _moved_after_use(
     analysis: Analysis, moves: Callable[[Command], bool], where: str, dtype: str = ""
 ) -> Iterator[Blame]:
-    """The first readers of constants that a later command `moves`. MNN replaces the tensor, and makes no copy."""
+    """The earlier readers of constants that a later command `moves`. MNN replaces the tensor, and makes no copy."""
     computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
-    first_reader: dict[Hashable, Command] = {}
-    moved: dict[Hashable, Blame] = {}
+    readers: dict[Hashable, list[Command]] = {}  # those that leave it in place, if the first one does
+    moved: dict[Hashable, list[Blame]] = {}
     for command in analysis.plan.commands:
         for tensor in command.inputs:
             if tensor.constant and dtype in ("", tensor.dtype) and _is_stored(tensor, computed):
-                first = first_reader.setdefault(key := _identity(tensor), command)
-                if not moves(first) and moves(command):
+                is_first = (key := _identity(tensor)) not in readers
+                earlier = readers.setdefault(key, [])
+                if not moves(command):
+                    if is_first or earlier:
+                        earlier.append(command)
+                elif earlier and key not in moved:
                     data = small_constant(tensor) if tensor.size == 1 else None
                     named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
                     detail = f"the constant {named}, which {command.op.origin} then reads {where}"
-                    moved.setdefault(key, Blame(first.op, detail))
+                    moved[key] = [Blame(op, detail) for op in dict.fromkeys(each.op for each in earlier)]
     kept = _sizing_constants(analysis) if moved else ()
-    yield from (blame for key, blame in moved.items() if key not in kept)
+    yield from (blame for key, blames in moved.items() if key not in kept for blame in blames)
 
 
 class _MovedAfterUse(Trigger):

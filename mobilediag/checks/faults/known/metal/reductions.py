@@ -9,7 +9,6 @@ from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.nodes import is_float
 from mobilediag.ir.plan import Kernel
-from mobilediag.results import Suggestion
 
 _SIMD_WIDTH = 32
 _fault = partial(Fault, rule="gpu-kernel", backends=("metal",), source=BACKEND + "metal/MetalReduction.mm")
@@ -57,7 +56,7 @@ PRODUCT_OF_RESULTS = _fault(
     kind="product-of-results",
     message="{backend} multiplies the results of a ReduceProd with those of the neighbouring threads.",
     trigger=OnKernel("Reduction", _multiplies_results),
-    remedy="halving-product",
+    remedy="by-halves",
     since="3.3.0",
     example="g (float[8,4] x) => (y) { y = ReduceProd <axes = [1]> (x) }",
     near_miss={"[8,4]": "[2,4]"},

@@ -8,7 +8,6 @@ from mobilediag.checks.faults.kernels import OnKernelInContext
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
-from mobilediag.results import Suggestion
 
 _NEAREST, _CUBIC = 1, 3
 _CENTRED = ("HalfPixels", "PytorchHalfPixels")
@@ -42,7 +41,7 @@ CATMULL_ROM_RESIZE = _resize(
     kind="catmull-rom-resize",
     message="{backend}'s cubic {op} always uses the coefficient -0.5.",
     trigger=OnKernelInContext("Interp", _wants_other_cubic),
-    remedy=Suggestion("Resize linearly, or multiply each axis by its constant interpolation matrix with a MatMul."),
+    remedy="resize-by-axis",
     example="""g (float[1,4,8,8] x) => (y) <float[4] scales = {1,1,2,2}> {
         y = Resize <mode = "cubic", coordinate_transformation_mode = "align_corners"> (x, "", scales) }""",
     near_miss={'"cubic"': '"linear"'},
@@ -58,7 +57,7 @@ UNCLAMPED_NEAREST = _resize(
     kind="unclamped-nearest",
     message="{backend} reads outside the image for the first rows and columns of a nearest {op} that rounds down.",
     trigger=OnKernel("Interp", _starts_before_image),
-    remedy=Suggestion("Pick the pixels with a Gather of constant indices along each axis."),
+    remedy="resize-by-axis",
     example="""g (float[1,4,8,8] x) => (y) <float[4] scales = {1,1,2,2}> {
         y = Resize <mode = "nearest", nearest_mode = "floor"> (x, "", scales) }""",
     near_miss={'"floor"': '"floor", coordinate_transformation_mode = "asymmetric"'},

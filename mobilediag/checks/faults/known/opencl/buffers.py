@@ -13,7 +13,6 @@ from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
-from mobilediag.results import Suggestion
 
 _KERNELS = BACKEND + "opencl/execution/cl/"
 _SEARCHES = ("ArgMax", "ArgMin")

@@ -6,7 +6,6 @@ from mobilediag.checks.faults.known.gpu.backends import OPENCL
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnLoop
 from mobilediag.ir.plan import Loop
-from mobilediag.results import Suggestion
 
 _fault = partial(
     Fault,
@@ -50,7 +49,7 @@ BATCHED_STATE = _fault(
     kind="batched-state",
     message="OpenCL writes the product of a recurrent layer's state transposed, which mixes up the items of a batch.",
     trigger=OnLoop(_has_batched_state, hidden_by_batch=_multiplies_state),
-    remedy="in-pieces",
+    remedy=("in-pieces", "unroll-recurrence"),
     example=_RNN,
     near_miss={"[3,2,4]": "[3,1,4]"},
 )
@@ -65,7 +64,7 @@ BACKWARD_STEPS = _fault(
     kind="backward-steps",
     message="OpenCL writes only the first two steps of the backward direction of an RNN.",
     trigger=OnLoop(_steps_backwards),
-    remedy=Suggestion("Run the backward direction as a forward RNN, on the reversed sequence."),
+    remedy="each-direction",
     example=_RNN.replace("[3,2,", "[3,1,").replace("[1,", "[2,").replace("8>", '8, direction = "bidirectional">'),
     near_miss={"[2,": "[1,", "bidirectional": "forward"},
 )
@@ -74,7 +73,7 @@ INTEGER_SCATTER = _fault(
     kind="integer-scatter",
     message="In buffer mode, OpenCL reads the integers of a scatter with a reduction as floats.",
     trigger=OnLoop(lambda loop: loop.kind == "scatter" and bool(loop.operation) and loop.outputs[0].dtype == "int32"),
-    remedy=Suggestion("Cast the data and the updates to float, and the result back."),
+    remedy="plain-scatter",
     backends=("opencl-buffer",),
     ran_on=("opencl-buffer",),
     source=BACKEND + "opencl/execution/buffer/LoopBufExecution.cpp",

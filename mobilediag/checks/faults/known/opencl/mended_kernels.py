@@ -111,6 +111,7 @@ UNBUILT_SELECT = _image(
     trigger=OnKernel("Select", bool),
     effect=FAILS,
     remedy=Suggestion("Use precision Normal, or OpenCL's buffer mode (MNN_GPU_MEMORY_BUFFER)."),
+    why_no_rewrite="Only a Where can drop a float that may be infinite, as a masked score is.",
     precisions=("low",),
     fixed_in="3.0.0",
     source=_OPENCL + "cl/select.cl",

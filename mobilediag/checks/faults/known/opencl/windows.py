@@ -11,7 +11,6 @@ from mobilediag.checks.faults.record import BACKEND, STRAY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.window import Convolution
-from mobilediag.results import Suggestion
 
 _KERNELS = BACKEND + "opencl/execution/cl/"
 _fault = partial(Fault, rule="gpu-kernel", backends=OPENCL, ran_on=OPENCL)
@@ -89,7 +88,7 @@ def _is_not_plain_cube(resize: Kernel) -> Detail:
 
 _volume = partial(
     _fault,
-    remedy=Suggestion("Take the nearest values with a Gather along each axis that changes."),
+    remedy="resize-by-axis",
     example="""g (float[2,3,4,4,5] x) => (y) <float[5] s = {1,1,2,1,1}, int64[8] i = {0,0,1,1,2,2,3,3}> {
         y = Resize <mode = "nearest", nearest_mode = "floor", coordinate_transformation_mode = "asymmetric">
         (x, "", s) }""",
