@@ -55,10 +55,11 @@ def _by_columns(places: Tensor, lengths: Dims) -> Tensor:
 
 def _maximum(x: Tensor, taps: Tensor, places: Tensor, shape: Dims) -> None:
     draft, node, planes, area = x.draft, x.draft.node, taps.shape[0], number(x.draft, product(x.shape[2:]))
-    peak = taps.reduce("Max", 1)
-    peak.reshape(*shape).output()
-    smaller = (peak - taps > 0).cast("int32")  # and so out of the running
-    found = (places.cast("int32") + smaller * area.cast("int32")).reduce("Min", 1, keep=False).cast("int64")
+    taps.reduce("Max", 1).reshape(*shape).output()
+    count = places.shape[1]
+    best = Tensor(draft, draft.add("ArgMax", [taps.view], (planes, ONE, count), {"axis": 1}), "int64")
+    entries = best.reshape(planes, count) * number(draft, count) + arange(draft, count).reshape(1, count)
+    found = places.reshape(product(places.shape)).take(0, entries)
     if node.attrs.get("storage_order"):
         found = _by_columns(found, x.shape[2:])
     (found + (arange(draft, planes) * area).reshape(planes, 1)).reshape(*shape).output(1)

@@ -52,7 +52,8 @@ class _Replay:
                 raise DeclinedError("its body branches on a size")
             self.run(node.bodies[0])
             return [self.read(value) for value in node.bodies[0].outputs]
-        if node.bodies or node.domain or any(value.shape is None for value in node.outputs):
+        unsized = not self.draft.any_shape and any(value.shape is None for value in node.outputs)
+        if node.bodies or node.domain or unsized:
             raise DeclinedError(f"its body holds a {node.op_type} that can't be copied")
         inputs = [self.read(value) if value else None for value in node.inputs]
         if node.op_type in ("Identity", "CastLike") and inputs[0]:

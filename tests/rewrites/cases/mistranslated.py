@@ -162,6 +162,15 @@ CASES = {
         ("float[4,n,5] x", layer("RNN", 1, ', activations = ["LeakyRelu"], activation_alpha = [0.2]'), 17),
         ("float[4,3,5] x", LENGTHS + layer("GRU", 3, ', direction = "bidirectional"', more=", l", directions=2), 17),
     ],
+    "unroll-loop": [
+        (
+            X,
+            """m = Constant <value = int64 {3}> () c = Constant <value = bool {1}> () y, y1 = Loop (m, c, x) <
+            body = trip (int64 i, bool go, float[n,h,5] s) => (bool on, float[n,h,5] t, float[n,h] r) {
+                on = Identity (go) t = Add (s, x) r = Gather <axis = 2> (t, i) }>""",
+            17,
+        )
+    ],
     "take-branch": [("float[n,1,5] x", SQUEEZE_IF_ONE, 17)],
     "plain-sequence": [
         (X, "a = SplitToSequence <axis = 2> (x, [1,1,3]) i = Constant <value = int64 {-1}> () y = SequenceAt (a, i)"),

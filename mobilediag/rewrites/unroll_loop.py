@@ -1,0 +1,48 @@
+"""A Loop with a stored number of trips, with its body written out for each. A Session can then run the model."""
+
+from mobilediag.ir.source import Value
+from mobilediag.rewrites.engine.copies import set_outputs
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.replay import replayed
+from mobilediag.rewrites.engine.tensors import concat, constant, given
+
+_MOST_TRIPS = 32
+
+
+def _stored_number(value: Value | None) -> int:
+    data = value.data if value and value.stored is not None and value.constant else None
+    if data is None or data.size != 1:
+        raise DeclinedError("its number of trips is not stored in the model")
+    return int(data.item())
+
+
+def _uncopied(value: Value) -> Value:
+    while value.producer and value.producer.op_type in ("Identity", "Cast") and (source := value.producer.input(0)):
+        value = source
+    return value
+
+
+def _write(draft: Draft) -> None:
+    node = draft.node
+    trips = _stored_number(node.input(0))
+    if not node.bodies or not 0 < trips <= _MOST_TRIPS:
+        raise DeclinedError(f"it doesn't make from 1 to {_MOST_TRIPS} trips")
+    body, state = node.bodies[0], [given(draft, index) for index in range(2, len(node.inputs))]
+    conditions = (node.input(1), _uncopied(body.outputs[0]))
+    if not all(_stored_number(each) for each in conditions if each and each is not body.inputs[1]):
+        raise DeclinedError("it stops early")
+    if any(value.shape is None or value.items is not None for value in body.inputs[2:]):
+        raise DeclinedError("it carries a sequence, or a tensor of unknown shape")
+    gathered = []
+    for trip in range(trips):
+        counter = constant(draft, trip, "int64").reshape(*body.inputs[0].shape or ())
+        bound = dict(zip(body.inputs, [counter, constant(draft, True, "bool"), *state], strict=True))
+        _, *results = replayed(draft, body, bound)
+        state, rows = results[: len(state)], results[len(state) :]
+        gathered.append([row.op("Unsqueeze", [], (ONE, *row.shape), axes=fixed(0)) for row in rows])
+    set_outputs([*state, *(concat(rows, 0) for rows in zip(*gathered, strict=True))])
+    draft.exact = False
+
+
+REWRITE = Rewrite("unroll-loop", "Write its body out for each trip.", {"Loop"}, _write, any_shape=True)
