@@ -16,7 +16,7 @@ from mobilediag.rewrites.engine.tensors import tensor
 
 _OP_TYPES = frozenset(
     {"BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"}
-    | {"HammingWindow", "HannWindow", "SwiGLU"}
+    | {"HammingWindow", "HannWindow", "Shrink", "SwiGLU"}
 )
 
 
