@@ -238,6 +238,7 @@ class BackendVerdict:
     errors: tuple[str, ...]  # the kinds on the target's release, as the rest
     on_cpu: int
     session_bytes: int = 0
+    memory_severity: Severity | None = None  # what the rule `memory` makes of that
 
 
 @dataclass
@@ -356,6 +357,7 @@ class ModelResult:
         """What a diff compares. A `Share` has those under the same names that can be told by module."""
         totals = self.totals
         return {
+            "session_bytes": self.memory.session_bytes,
             "flops": totals.flops,
             "launches": totals.launches,
             "regions": totals.regions,

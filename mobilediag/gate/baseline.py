@@ -33,8 +33,10 @@ def compare(result: ModelResult, baseline: Baseline, renamed: Mapping[EntryKey, 
     """
     entry = _entry(result, baseline, renamed)
     changes = changes_since(result, entry.accepted if entry else [])
-    regions, launches, flops = (entry.regions, entry.launches, entry.flops) if entry else (None, None, None)
-    result.comparison = Comparison(baseline.path, regions, launches, [each.change for each in changes], flops)
+    result.comparison = held = Comparison(baseline.path, None, None, [each.change for each in changes])
+    if entry:
+        held.regions, held.launches = entry.regions, entry.launches
+        held.flops, held.session_bytes = entry.flops, entry.session_bytes
     return {id(each.place or each.finding): each.change for each in changes if each.change.kind in ("new", "grew")}
 
 

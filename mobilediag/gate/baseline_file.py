@@ -62,7 +62,8 @@ class Entry(NamedTuple):
     regions: int
     launches: int
     accepted: list[Record]
-    flops: int | None = None  # a file of version 1 has none
+    flops: int | None = None  # a file of version 1 has neither this nor the next
+    session_bytes: int | None = None
 
 
 @dataclass
@@ -111,7 +112,8 @@ class Baseline:
             if result.verdict != "error":
                 self.entries.pop(key := self.key_of(result), None)
                 accepted, totals = sorted(record for _, _, record in records(result)), result.totals
-                entry = Entry(inputs_of(result), totals.regions, totals.launches, accepted, totals.flops)
+                memory = result.memory.session_bytes
+                entry = Entry(inputs_of(result), totals.regions, totals.launches, accepted, totals.flops, memory)
                 self.entries[key._replace(path=self._names(result.path)[0])] = entry
 
     def write(self) -> None:
@@ -203,7 +205,7 @@ def _baseline(path: str, document: Any) -> Baseline:
                 _record(record, f"a place of {where}")
                 for record in typed(model["accepted"], list, f"accepted in {where}")
             ],
-            typed(model["flops"], int, f"flops in {where}") if "flops" in model else None,
+            **{name: typed(model[name], int, f"{name} in {where}") for name in Entry._field_defaults if name in model},
         )
     return baseline
 

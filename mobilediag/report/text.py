@@ -87,6 +87,7 @@ def _facts(result: ModelResult) -> Iterator[str]:
     if assumed := wording.assumed(result):
         yield labelled("assumed", f"{assumed}; set with --dim or --shape")
     yield labelled("totals", wording.totals_text(result.totals) + wording.totals_release(result))
+    yield labelled("memory", wording.memory_text(result.memory))
     if startup := wording.startup_text(result.startup):
         yield labelled("start-up", startup)
     yield from (labelled("notice", notice) for notice in result.notices)

@@ -14,6 +14,7 @@ from mobilediag.results import (
     Finding,
     MeasuredRaster,
     Measurement,
+    Memory,
     ModelResult,
     Place,
     ScanRun,
@@ -37,6 +38,7 @@ QUANTITIES = {
     "launches": Quantity("launches"),
     "on_cpu": Quantity("commands on the CPU"),
     "flops": Quantity("arithmetic", flops_text),
+    "session_bytes": Quantity("memory", bytes_text),
     "programs": Quantity("programs to compile"),
     "trials": Quantity("tuning trials"),
 }
@@ -105,7 +107,10 @@ def totals_text(totals: Totals) -> str:
 
 def _ranked_backends(conclusion: Conclusion, release: str) -> list[BackendVerdict]:
     """The best first. The CPU is named only where no GPU runs the model wholly."""
-    verdicts = sorted(conclusion.backends, key=lambda v: (release not in v.wholly_on_gpu, bool(v.errors), v.on_cpu))
+    verdicts = sorted(
+        conclusion.backends,
+        key=lambda v: (v.memory_severity == "error", release not in v.wholly_on_gpu, bool(v.errors), v.on_cpu),
+    )
     has_gpu = release in verdicts[0].wholly_on_gpu
     return [verdict for verdict in verdicts if not (has_gpu and verdict.backend == "cpu")]
 
@@ -117,6 +122,14 @@ def conclusion_rows(conclusion: Conclusion, release: str) -> list[tuple[str, str
         (level, listed([BACKENDS[verdict.backend] for verdict in verdicts]), text)
         for (level, text), verdicts in alike.items()
     ]
+
+
+def memory_text(memory: Memory) -> str:
+    """`148.7 MB: 59.6 MB weights, 36.7 MB activations, 52.4 MB scratch`."""
+    parts = {"weights": memory.weights, "activations": memory.activations, "scratch": memory.scratch}
+    split = ", ".join(f"{bytes_text(size)} {part}" for part, size in parts.items() if size)
+    total = ("" if memory.complete else "at least ") + bytes_text(memory.session_bytes)
+    return total + (split and f": {split}") + (" (read from MNN's source)" if memory.evidence == "source" else "")
 
 
 def startup_text(startup: Startup) -> str:
@@ -136,13 +149,15 @@ def _outcome(verdict: BackendVerdict, release: str) -> tuple[str, str]:
     if verdict.errors:
         elsewhere = f" It runs right {_on_releases(verdict.right_on)}." if verdict.right_on else ""
         return "error", f"fails on MNN {release}: {listed(verdict.errors, 3)}.{elsewhere}"
+    level = verdict.memory_severity or ("warning" if verdict.on_cpu else "pass")
+    size = f"in {bytes_text(verdict.session_bytes)}" + (", which is too much" if verdict.memory_severity else "")
     if release in verdict.wholly_on_gpu:
-        return "pass", f"runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}."
-    text = f"runs it right {_on_releases(verdict.right_on)}"
+        return level, f"runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}, {size}."
+    text = f"runs it right {_on_releases(verdict.right_on)}, {size}"
     if verdict.on_cpu:
         text += f", but on {release} leaves {counted(verdict.on_cpu, 'command')} to the CPU"
     text += f"; wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}." if verdict.wholly_on_gpu else "."
-    return "warning" if verdict.on_cpu else "pass", text
+    return level, text
 
 
 def _on_releases(chosen: tuple[str, ...]) -> str:
@@ -183,7 +198,13 @@ def measured_text(measurement: Measurement) -> str:
     differing = sum(row.predicted != row.measured for row in measurement.rasters)
     agreement = counted(differing, "Raster differs", "Rasters differ") if differing else "every Raster agrees"
     counts = f"{counted(measurement.measured_regions, 'region')}, {measurement.predicted_regions:,} predicted"
-    return f"on MNN {measurement.mnn}: {counts}; {agreement}"
+    text = f"on MNN {measurement.mnn}: {counts}; {agreement}"
+    if measurement.measured_bytes is None or measurement.predicted_bytes is None:
+        return text
+    measured, predicted = bytes_text(measurement.measured_bytes), bytes_text(measurement.predicted_bytes)
+    if measurement.memory_backend == "cpu":
+        return f"{text}; {measured} on this CPU in floats, {predicted} predicted for ARM"
+    return f"{text}; {measured} on {BACKENDS[measurement.memory_backend]}, {predicted} predicted"
 
 
 def measured_rows(measurement: Measurement) -> list[MeasuredRaster]:

@@ -22,7 +22,7 @@ from mobilediag.runtime.child.serve import ModuleOnlyError
 from mobilediag.runtime.errors import ConvertError, EngineError, Failure, MnnRunError, NeedsModuleError, OnnxRunError
 from mobilediag.runtime.mnn_weights import require_weights
 from mobilediag.runtime.process import ChildProcess
-from mobilediag.runtime.runs import Feeds, Port, Run, TracedCommand
+from mobilediag.runtime.runs import Device, Feeds, Port, Run, TracedCommand
 
 T = TypeVar("T")
 
@@ -157,6 +157,10 @@ class Engine:
         """
         shapes = {name: array.shape for name, array in (feeds or {}).items()} | dict(shapes or {})
         return self.call(MnnRunError, mnn_path, mnn_calls.trace, os.path.abspath(mnn_path), shapes, feeds)
+
+    def session_memory(self, mnn_path: PathArg, shapes: Mapping[str, Shape], device: Device) -> int | None:
+        """The bytes that MNN reports for a resized session, or None if it lacks the backend. Raises MnnRunError."""
+        return self.call(MnnRunError, mnn_path, mnn_calls.session_memory, os.path.abspath(mnn_path), shapes, device)
 
     def ports(self, mnn_path: PathArg) -> list[Port]:
         """A converted model's inputs. Raises MobilediagError if the file is not one, or lacks its weights."""

@@ -21,13 +21,13 @@ _MOST_PLACES = 64
 
 def check(analysis: Analysis) -> Iterator[Finding]:
     held, target = analysis.memory, analysis.target
-    if severity := _severity(analysis):
+    if level := severity(analysis):
         bound = "at least " if analysis.plan.skipped else ""
         parts = {"weights": held.weights, "activations": held.activations, "scratch": held.scratch}
         peak = [f"{block.name} ({bytes_text(block.bytes)})" for block in live_at_peak(analysis, 3)]
         yield Finding(
             RULE,
-            severity,
+            level,
             f"The session takes {bound}{bytes_text(held.session_bytes)} on {target.label}: "
             f"{listed([f'{bytes_text(size)} of {part}' for part, size in parts.items() if size])}.",
             _heaviest(analysis),
@@ -46,11 +46,11 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             unit="MB",
             cost="The size overflows, so MNN fails to resize the session, crashes, or gives wrong values.",
             releases=(target.mnn,) if target.pinned else (),
-            suggestion=None if severity else remedy(analysis),
+            suggestion=None if level else remedy(analysis),
         )
 
 
-def _severity(analysis: Analysis) -> Severity | None:
+def severity(analysis: Analysis) -> Severity | None:
     return severity_of(analysis.memory.session_bytes, analysis.thresholds(RULE))
 
 
@@ -108,7 +108,7 @@ def _largest(analysis: Analysis, nodes: Set[str]) -> int:
 
 
 def _severities(analysis: Analysis) -> list[Severity | None]:
-    return [_severity(analysis), "error" if _oversized(analysis.memory) else None]
+    return [severity(analysis), "error" if _oversized(analysis.memory) else None]
 
 
 MEASURE = Measure(_largest, _severities, lambda analysis: analysis.memory.session_bytes)

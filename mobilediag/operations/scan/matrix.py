@@ -8,6 +8,7 @@ from mobilediag.backends import backend_traits, raster_cost
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import is_about_cost, rule_findings
+from mobilediag.checks.cost import memory
 from mobilediag.checks.cost.region_explosion import RULE, raster_severity
 from mobilediag.checks.faults import fault_kinds
 from mobilediag.ir.plan import Raster
@@ -90,4 +91,6 @@ def _verdict(analysis: Analysis, cells: list[MatrixCell]) -> BackendVerdict:
         wholly_on_gpu=tuple(release for cell in on_gpu for release in cell.releases),
         errors=_obstacles(now),
         on_cpu=now.on_cpu,
+        session_bytes=analysis.memory.session_bytes,
+        memory_severity=memory.severity(analysis),
     )

@@ -1,6 +1,10 @@
 """`--measure`: convert and trace with the installed MNN, and let its counts decide the verdict for its release."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from mobilediag.analysis import Analysis
+from mobilediag.backends.winograd import CPU_THREADS
 from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import counted
 from mobilediag.base.progress import Progress
@@ -14,8 +18,8 @@ from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, MnnRunError, NeedsModuleError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
 from mobilediag.runtime.mnn_weights import require_weights
-from mobilediag.runtime.runs import TracedCommand
-from mobilediag.target import releases
+from mobilediag.runtime.runs import Device, TracedCommand
+from mobilediag.target import ALL_BACKENDS, releases
 
 
 def measure(
@@ -32,11 +36,14 @@ def measure(
             why = f"tracing {counted(measurement.predicted_regions, 'region')} could exhaust this machine's memory"
             return measurement, [engine_failure.not_measured(why)]
         try:
-            commands, representative = _trace(engine, analysis, notices, inputs, progress)
+            path = _converted(engine, analysis, notices, progress)
+            commands, representative = _trace(engine, analysis, path, notices, inputs, progress)
         except NeedsModuleError as error:
             return measurement, [engine_failure.not_measured(error.message or error.cause)]
         except (ConvertError, MnnRunError) as error:
             return measurement, [engine_failure.failed(analysis, release, error.cause, error.failure)]
+        progress("measuring the session's memory")
+        _measure_memory(engine, analysis.on_release(release), path, measurement)
     traced = [command for command in commands if command.type == "Raster"]
     pairs = align(analysis.on_release(release).graph, plan.rasters, traced)
     measurement.measured_regions = sum(command.regions for command in traced)
@@ -46,10 +53,7 @@ def measure(
     return measurement, []
 
 
-def _trace(
-    engine: Engine, analysis: Analysis, notices: list[str], inputs: PathArg | None, progress: Progress
-) -> tuple[list[TracedCommand], bool]:
-    """MNN's commands, and whether they hold for the user's data."""
+def _converted(engine: Engine, analysis: Analysis, notices: list[str], progress: Progress) -> str:
     path = analysis.model.path
     if analysis.source:
         progress("preparing the weights")
@@ -60,6 +64,25 @@ def _trace(
         path = engine.convert(complete, options=converter_words(analysis.target.converter))
     else:
         require_weights(path)
+    return path
+
+
+def _measure_memory(engine: Engine, analysis: Analysis, path: str, measurement: Measurement) -> None:
+    """On the target's GPU if the installed MNN has it and counts all its memory, and otherwise on the CPU in floats."""
+    target = analysis.target
+    own = [target] if target.backend != "cpu" and ALL_BACKENDS[target.backend].api != "OPENCL" else []
+    for each in (*own, replace(target, backend="cpu", precision="high")):
+        with suppress(MnnRunError):  # shapes that depend on data leave no Session to ask
+            if size := engine.session_memory(path, analysis.input_shapes, Device(each, CPU_THREADS, tuned=False)):
+                measurement.memory_backend, measurement.measured_bytes = each.backend, size
+                measurement.predicted_bytes = analysis.on(each).memory.session_bytes
+                return
+
+
+def _trace(
+    engine: Engine, analysis: Analysis, path: str, notices: list[str], inputs: PathArg | None, progress: Progress
+) -> tuple[list[TracedCommand], bool]:
+    """MNN's commands, and whether they hold for the user's data."""
     progress("tracing MNN's commands")
     try:
         return engine.trace(path, analysis.input_shapes), True

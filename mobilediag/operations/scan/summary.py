@@ -115,6 +115,7 @@ class _Origins:
             share.regions += command.regions if isinstance(command, Raster) else 0
             share.launches += cost.launches
             share.flops += analysis.flops[command]
+            share.session_bytes += analysis.memory.shares[command]
             if work := analysis.preparation.by_command.get(command):
                 share.programs += work.programs
                 share.trials += work.trials
@@ -128,6 +129,7 @@ class _Origins:
             module.regions += node.regions
             module.launches += node.launches
             module.flops += node.flops
+            module.session_bytes += node.session_bytes
             module.programs += node.programs
             module.trials += node.trials
         totals = analysis.totals

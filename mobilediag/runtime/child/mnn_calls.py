@@ -57,6 +57,13 @@ def trace(path: str, shapes: Mapping[str, Shape], feeds: Feeds | None, device: D
     return list_commands(open_traceable(path, device, shapes, feeds)[0])
 
 
+def session_memory(path: str, shapes: Mapping[str, Shape], device: Device) -> int | None:
+    """None if this build lacks the backend."""
+    from mobilediag.runtime.child.mnn_runners import open_session
+
+    return open_session(path, device, shapes).memory() if has_backend(device) else None
+
+
 def open_traceable(
     path: str, device: Device, shapes: Mapping[str, Shape], feeds: Feeds | None
 ) -> tuple["SessionRunner", Feeds]:

@@ -15,7 +15,7 @@ from mobilediag.runtime.runs import Api, Array, Device, Feeds, Port, as_held
 expr = MNN.expr
 
 _RESIZE_DEFER = 7
-_INFO_BACKEND, _INFO_RESIZE_STATUS = 2, 3
+_INFO_MEMORY, _INFO_BACKEND, _INFO_RESIZE_STATUS = 0, 2, 3
 _VAR_TYPES = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8, "int8": expr.int8}
 
 
@@ -95,6 +95,10 @@ class SessionRunner:
             branches = any(var.op_type in ("If", "While") for var in expr.load_as_list(self.path))
             raise ModuleOnlyError if branches else SessionRefusedError
         self.outputs = self.interpreter.getSessionOutputAll(self.session)
+
+    def memory(self) -> int:
+        """MNN's own figure, in bytes."""
+        return round(float(self.interpreter.getSessionInfo(self.session, _INFO_MEMORY)) * 2**20)
 
     def prepare(self, feeds: Feeds) -> None:
         """Make the host tensors once, as an app would."""
