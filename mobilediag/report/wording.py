@@ -59,6 +59,7 @@ def run_standing(run: ScanRun) -> tuple[str, str]:
     if run.verdict == "pass" and _NOT_READY in map(standing, run.models):
         return _NOT_READY
     return run.verdict, run.verdict
+_TOO_LARGE = {None: "", "warning": ", too much for a small phone", "error": ", too much for most phones"}
 
 
 def title(finding: Finding) -> str:
@@ -150,14 +151,14 @@ def _outcome(verdict: BackendVerdict, release: str) -> tuple[str, str]:
         elsewhere = f" It runs right {_on_releases(verdict.right_on)}." if verdict.right_on else ""
         return "error", f"fails on MNN {release}: {listed(verdict.errors, 3)}.{elsewhere}"
     level = verdict.memory_severity or ("warning" if verdict.on_cpu else "pass")
-    size = f"in {bytes_text(verdict.session_bytes)}" + (", which is too much" if verdict.memory_severity else "")
+    size = f"It takes {bytes_text(verdict.session_bytes)} on {release}{_TOO_LARGE[verdict.memory_severity]}."
     if release in verdict.wholly_on_gpu:
-        return level, f"runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}, {size}."
-    text = f"runs it right {_on_releases(verdict.right_on)}, {size}"
+        return level, f"runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}. {size}"
+    text = f"runs it right {_on_releases(verdict.right_on)}"
     if verdict.on_cpu:
         text += f", but on {release} leaves {counted(verdict.on_cpu, 'command')} to the CPU"
     text += f"; wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}." if verdict.wholly_on_gpu else "."
-    return level, text
+    return level, f"{text} {size}"
 
 
 def _on_releases(chosen: tuple[str, ...]) -> str:

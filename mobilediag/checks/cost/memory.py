@@ -24,7 +24,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
     if level := severity(analysis):
         bound = "at least " if analysis.plan.skipped else ""
         parts = {"weights": held.weights, "activations": held.activations, "scratch": held.scratch}
-        peak = [f"{block.name} ({bytes_text(block.bytes)})" for block in live_at_peak(analysis, 3)]
+        peak = [f"{_block_text(block)} ({bytes_text(block.bytes)})" for block in live_at_peak(analysis, 3)]
         yield Finding(
             RULE,
             level,
@@ -52,6 +52,10 @@ def check(analysis: Analysis) -> Iterator[Finding]:
 
 def severity(analysis: Analysis) -> Severity | None:
     return severity_of(analysis.memory.session_bytes, analysis.thresholds(RULE))
+
+
+def _block_text(block: LiveBlock) -> str:
+    return f"a tensor {shape_text(block.shape)}" if block.kind == "tensor" else block.name
 
 
 def _origin(block: Block) -> str:

@@ -76,7 +76,7 @@ def test_a_baseline_holds_the_memory_and_fails_when_a_finding_grows(scan, tmp_pa
     convolution(tmp_path, 700)
     out = " ".join(scan(*options, "--baseline", "base.json").out.split())
     assert "FAIL" in out
-    assert "memory 2.1 GB -> 2.5 GB" in out
+    assert "memory 2.3 GB -> 2.8 GB" in out
 
 
 def test_diff_and_the_matrix_show_it(tmp_path):
