@@ -59,6 +59,8 @@ def run_standing(run: ScanRun) -> tuple[str, str]:
     if run.verdict == "pass" and _NOT_READY in map(standing, run.models):
         return _NOT_READY
     return run.verdict, run.verdict
+
+
 _TOO_LARGE = {None: "", "warning": ", too much for a small phone", "error": ", too much for most phones"}
 
 
