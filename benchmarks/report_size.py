@@ -18,7 +18,11 @@ import mobilediag
 from mobilediag.report import html
 
 RUNS = 3
-SORT = "() => { document.querySelector('.listing th button').click(); return document.body.offsetHeight; }"
+SORT = """() => {
+    document.querySelector(".listing").closest("details").open = true;
+    document.querySelector(".listing th button").click();
+    return document.body.offsetHeight;
+}"""
 
 
 def fastest(work: Callable[[], object]) -> str:

@@ -14,6 +14,7 @@ from testkit.runtime_models import RUNTIME_SAMPLES
 from testkit.support import MODELS, SAMPLES, save
 
 WARP, HEALTHY, WHERE = "affine_warp.onnx", "healthy.onnx", "wrong_where.onnx"
+OVERFLOWS = "g (float[4,8] x) => (y) <float k = {60000}> { y = Mul (x, k) }"
 FALLS_BACK = "g (float[1,8,64,64] x) => (y) { a = Relu (x) b = Erf (a) y = Tanh (b) }"
 
 
@@ -46,6 +47,7 @@ REPORTS = {
     ),
     "folder": (lambda: scan([HEALTHY, WARP, WHERE]), "fail", "Don't ship 2 of the 3 models"),
     "fix": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, "fixed.onnx")), "pass", f"fixed.onnx in place of {WARP}"),
+    "fix-fail": (lambda: fix_sheet.sheet(mobilediag.fix(save(".", OVERFLOWS), "out.onnx")), "fail", "Precision_High"),
     "fix-dry": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, dry_run=True)), "dry run", "can hang"),
     "verify-pass": (lambda: verify(HEALTHY), "pass", "not on a phone"),
     "verify-fail": (lambda: verify(WHERE), "fail", "wrong results"),

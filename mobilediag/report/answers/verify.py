@@ -47,7 +47,7 @@ def verify_answers(result: VerifyResult) -> Answers:
     if result.verdict == "pass":
         doubts = f", with {counted(len(problems), 'warning')}" if problems else ""
         ship = f"It can ship as far as its results go{doubts}."
-        steps.append(Step("app", "See whether its speed and memory allow that too.", _scan_command(result)))
+        steps.append(Step("app", "Check its speed and memory too.", _scan_command(result)))
     return Answers(result.verdict, result.verdict, ship, f"{scope_text(result.target)} {where}", effects, steps)
 
 
