@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from speed_decoder import decoder
 
 from mobilediag.formats.onnx.writer import with_weights
 from mobilediag.runtime.engine import Engine
@@ -68,14 +69,16 @@ def products(side: int) -> onnx.ModelProto:
 
 
 def main(folder: Path) -> None:
-    for name in ("vit_base", "swin_t", "affine_warp"):
+    for name in ("vit_base", "swin_t", "rtdetr", "segformer_b0", "llama_gqa", "mobilenet_v2", "affine_warp"):
         with_weights(GRAPHS / f"{name}.onnx", folder / f"{name}.onnx")
     with Engine() as engine:
-        for name in ("vit_base", "swin_t"):
-            engine.convert(folder / f"{name}.onnx", folder / f"{name}.mnn")
+        engine.convert(folder / "swin_t.onnx", folder / "swin_t.mnn")
     builders = {
         "chain_5000": lambda: chain(5000),
         "chain_50000": lambda: chain(50000),
+        "decoder_8": lambda: decoder(8, 256),
+        "decoder_80": lambda: decoder(80, 256),
+        "decoder_8_wide": lambda: decoder(8, 1024),
         "tile_10": lambda: tile([10, 1, 1]),
         "tile_1e9": lambda: tile([1000, 1000, 1000]),
         "weights_small": lambda: products(64),
