@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 
 import pytest
@@ -10,7 +11,7 @@ import mobilediag
 from mobilediag.runtime.engine import Engine
 from testkit.fix_trials import fixed
 from testkit.rewrite_cases import built
-from testkit.support import run_cli, save
+from testkit.support import SAMPLES, run_cli, save
 
 GUARDED = "g (float[n,8] x) => (float[n,8] y) { b = IsNaN (x) t = Tanh (x) y = Where (b, x, t) }"
 
@@ -18,6 +19,22 @@ GUARDED = "g (float[n,8] x) => (float[n,8] y) { b = IsNaN (x) t = Tanh (x) y = W
 @pytest.fixture
 def model(tmp_path):
     return save(tmp_path, GUARDED)
+
+
+def test_a_stock_export_fails_and_runs_right_after_fix(tmp_path):
+    source = str(SAMPLES / "tiny_bert.onnx")
+    assert run_cli("scan", source).returncode == 1
+    fixing = run_cli("fix", source, "-o", "fixed.onnx", cwd=tmp_path)
+    assert (fixing.returncode, run_cli("verify", "fixed.onnx", cwd=tmp_path).returncode) == (0, 0)
+    assert re.search(r"node +rule +rewrite\n", fixing.stdout)  # no rule here counts anything
+    result = mobilediag.scan(tmp_path / "fixed.onnx")
+    assert [axis.name for axis in result.free_axes] == ["batch", "sequence"]
+    assert mobilediag.fix(tmp_path / "fixed.onnx", dry_run=True).outcome == "unchanged"
+
+
+def test_steps_that_differ_only_in_names_are_shown_once(tmp_path):
+    save(tmp_path, "g (float[8] x) => (bool[8] y, bool[8] z) { t = Tanh (x) [a] y = IsNaN (x) [b] z = IsNaN (t) }")
+    assert "# a and 1 like it" in run_cli("fix", "model.onnx", "--dry-run", cwd=tmp_path).stdout
 
 
 def test_every_target_is_run_and_each_set_of_options_gets_a_command(tmp_path, model):
