@@ -1,5 +1,6 @@
 """The report of `fix`."""
 
+import re
 from collections.abc import Iterator
 
 from mobilediag.base.grouping import grouped_by
@@ -126,7 +127,9 @@ def _rewrites(result: FixResult) -> Table:
         + [Cell(item.unit and item.unit + release.get((item.rule, item.node), ""))]
         for item in result.rewrites
     ]
-    return Table("Rewrites", ("node", "rule", "rewrite", "before", "after", "of"), rows)
+    header = ("node", "rule", "rewrite", "before", "after", "of")
+    shown = slice(None if any(item.unit for item in result.rewrites) else header.index("before"))
+    return Table("Rewrites", header[shown], [row[shown] for row in rows])
 
 
 def _costs(result: FixResult) -> Table:
@@ -166,8 +169,11 @@ def _steps(rewrites: list[Rewritten]) -> Iterator[tuple[str, str]]:
     """Repeated layers get the same steps, which are shown once."""
 
     def wording_of(item: Rewritten) -> object:
-        lines = [line for line in item.steps.onnx.splitlines() if not line.startswith("#")]
-        return item.steps.summary, item.steps.pytorch, *lines
+        """The steps, with numbers for the tensors that their comments name."""
+        names = re.findall(r"^# (\w+) is ", item.steps.onnx, re.MULTILINE)
+        code = (line for line in f"{item.steps.onnx}\n{item.steps.pytorch}".splitlines() if not line.startswith("#"))
+        words = re.split(r"\b", "\n".join(code))
+        return item.steps.summary, *(names.index(word) if word in names else word for word in words)
 
     groups = list(grouped_by(wording_of, rewrites).values())
     more = [f"# and {len(groups) - _MOST_SHOWN:,} more, in --format json"] if len(groups) > _MOST_SHOWN else []

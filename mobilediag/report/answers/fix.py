@@ -1,5 +1,7 @@
 """The three answers for `fix`. They are about the file that the reader now has: the result, or else the original."""
 
+from itertools import chain, repeat
+
 from mobilediag.fix_results import FixResult
 from mobilediag.report.answers import DONT_SHIP, Answers, Effect, Step, distinct, led_by, scope_text
 from mobilediag.report.answers.scan import effect_text, step_for, verify_step
@@ -35,9 +37,9 @@ def fix_answers(result: FixResult) -> Answers:
         return Answers("pass", "pass", "It can ship as it is.", scope, after, steps_to_ship)
     proved = " It gave the same results as the old file." if result.proof else ""
     remaining = {effect.text for effect in after}
-    cured = [
-        Effect(led_by("Cured: with the old file", each.text), "pass") for each in before if each.text not in remaining
-    ]
+    gone = [each.text for each in before if each.text not in remaining]
+    leads = chain(["Cured: with the old file"], repeat("Also cured:"))
+    cured = [Effect(led_by(lead, text), "pass") for lead, text in zip(leads, gone, strict=False)]
     converting = _converting(result, f"Convert and ship {result.output} in place of {result.path}.")
     return Answers("pass", "pass", "Ship this repaired copy.", scope + proved, [*after, *cured], converting)
 
