@@ -1,6 +1,7 @@
 """The share of models that convert and match the original after `fix`, on real backends of MNN and at two sizes.
 
 A folder holds NAME.onnx with its inputs in NAME.npz. If it has an outcomes.jsonl, only the graphs that failed count.
+A result is settled if it declares the original's inputs and outputs, and a second `fix` would change nothing.
 """
 
 import argparse
@@ -11,6 +12,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+
+import onnx
 
 from benchmarks.sweep.corpus import feeds_of
 from benchmarks.sweep.run import POISONS, outcome_of
@@ -50,6 +53,12 @@ def references(graph: Path, host: Engine) -> Iterator[tuple[dict, dict]]:
         return
 
 
+def interface(graph: Path | str) -> list[str]:
+    """The inputs and outputs as declared, with their free axes."""
+    declared = onnx.load(graph, load_external_data=False).graph
+    return [onnx.helper.printable_value_info(info) for info in (*declared.input, *declared.output)]
+
+
 def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine]) -> dict:
     """One `fix` for all the backends, at the default precision. They then run the result at precision high."""
     config, result = Path(host.scratch(".toml")), host.scratch(".onnx")
@@ -62,6 +71,9 @@ def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine]) -> 
         row["on_mnn"] = [run.error or [problem.message for problem in run.problems] for run in fixed.on_mnn]
         if fixed.output is None:
             return row | {"cause": fixed.outcome}
+        again = fix(result, config=config, inputs=feeds_of(graph), dry_run=True)
+        row["rewrites"] = sorted({item.rewrite for item in fixed.rewrites})
+        row["settled"] = again.outcome == "unchanged" and interface(result) == interface(graph)
         file, runs = host.convert(result), list(references(graph, host))
     except (ConvertError, MobilediagError) as error:
         return row | {"cause": error.cause}
@@ -78,6 +90,7 @@ def summary(name: str, rows: list[dict], backends: list[str]) -> str:
         *(sum(row["outcome"][backend] == "right" for row in rows) for backend in backends),
         f"{len(right)} ({len(right) / max(len(rows), 1):.0%})",
         sum(row["sizes"] > 1 for row in right),
+        sum(row["settled"] for row in right),
         sum(row["verdict"] == "pass" for row in right),
         sum(row["verdict"] == "pass" for row in rows if row not in right),
     ]
@@ -94,7 +107,8 @@ def main() -> None:
     options = parser.parse_args()
     backends = [backend for backend, _ in options.on]
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
-    columns = ["Models", "Count", *backends, "Right on all", "At two sizes", "With exit 0", "Wrong with exit 0"]
+    columns = ["Models", "Count", *backends, "Right on all", "At two sizes", "Settled"]
+    columns += ["With exit 0", "Wrong with exit 0"]
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     with Engine(SECONDS) as host, ExitStack() as stack:
         engines = {}
