@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import mobilediag
+from testkit.support import save
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DILATED, BARE = "dilations = [2,2], strides = [1,1]", "dilations = [2,2]"  # the second has both faults
@@ -104,3 +105,18 @@ def test_the_modes_reach_the_header_and_fix(scan):
     scanned = mobilediag.scan("pool.onnx", **modes)
     assert shlex.split(scanned.fix_command)[-6:] == words
     assert mobilediag.fix("pool.onnx", dry_run=True, **modes).before.target == scanned.target
+
+
+def test_ignoring_a_custom_op_leaves_it_unanalysed_and_a_baseline_accepts_both(scan):
+    text = '<ir_version: 8, opset_import: ["" : 17, "mine" : 1]> g (float[4] x) => (float[?] y) { y = mine.Op (x) }'
+    path = save(Path(), text)
+
+    def reported():
+        ran = scan(path, "--format", "json")
+        return ran.status, [finding["rule"] for finding in ran.models[0]["findings"]]
+
+    assert reported() == (1, ["unsupported-op"])
+    scan(path, "--write-baseline", "base.json")
+    assert scan(path, "--baseline", "base.json").status == 0
+    Path("mobilediag.toml").write_text('[[ignore]]\nrule = "unsupported-op"\nreason = "Our build has it."\n')
+    assert reported() == (1, ["unanalysed-ops"])

@@ -4,31 +4,14 @@ from collections.abc import Iterator
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import counted
-from mobilediag.checks.faults import all_faults, fault_findings
-from mobilediag.checks.support.unsupported_op import is_refused
 from mobilediag.ir.plan import Skipped
 from mobilediag.results import Finding, Suggestion
 
 RULE = "unanalysed-ops"
 
 
-def _is_refused(analysis: Analysis, item: Skipped) -> bool:
-    node = analysis.node_of(item.op)
-    return node is not None and is_refused(node.op_type, analysis.target.mnn)
-
-
-def _nodes_with_errors(analysis: Analysis) -> set[str]:
-    findings = fault_findings(analysis, list(all_faults().values()))
-    return {node for finding in findings if finding.severity == "error" for node in finding.nodes}
-
-
 def check(analysis: Analysis) -> Iterator[Finding]:
-    # An op that MNN refuses or gets wrong has its own error, and whatever replaces it is analysed then.
-    skipped = [item for item in analysis.plan.skipped if not _is_refused(analysis, item)]
-    if skipped:
-        broken = _nodes_with_errors(analysis)
-        skipped = [item for item in skipped if item.op.origin not in broken]
-    if not skipped:
+    if not (skipped := analysis.plan.skipped):
         return
     by_node: dict[str, Skipped] = {}
     # The places where it starts come first: they are the ones to act on.
