@@ -1,0 +1,1 @@
+"""Small PyTorch modules in the idioms of mobile models, at seeded sizes."""
