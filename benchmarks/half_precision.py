@@ -18,7 +18,7 @@ from mobilediag.base.progress import silent
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.prepared import prepare
-from mobilediag.operations.verify.emulation import emulate
+from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.half.drift import measure_drift
 from mobilediag.runtime.opening import open_engine
@@ -36,7 +36,7 @@ def compare(engine: Engine, real_half, target: Target, path: Path, feeds: dict) 
     expected = prepared.reference(prepared.feeds)
     if any(measure_drift(expected[name], array, 1e-4).peak > 0.01 for name, array in in_floats.items()):
         raise MobilediagError("MNN differs from onnxruntime in floats already")
-    emulation, problems = emulate(prepared, file, target, in_floats, 0.01, silent)
+    emulation, problems = HalfRun(prepared, file, target).judged(in_floats, 0.01, silent)
     if not emulation.outputs:
         raise MobilediagError(emulation.unchecked[0])
     real = real_half.run(file, prepared.feeds).outputs

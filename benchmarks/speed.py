@@ -34,6 +34,8 @@ numpy.savez("feeds.npz", **{each.name: numpy.ones(each.shape, each.dtype) for ea
 """
 CONVERT_AND_RUN = """
 import sys, numpy
+from mobilediag.formats.onnx.partial_import import allow_partial_onnx
+allow_partial_onnx()  # neither runtime needs the onnx package, whose import would flatter us
 from mobilediag.runtime.child import mnn_calls, onnx_calls
 feeds = dict(numpy.load("feeds.npz"))
 mnn_calls.convert(sys.argv[1], "ran.mnn", [])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -15,7 +16,7 @@ from mobilediag.formats.onnx.weights import missing_data_files
 from mobilediag.formats.onnx.writer import save_with_weights
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel, Value
-from mobilediag.operations.loading import analyse, sized_by
+from mobilediag.operations.loading import read_model, sized_by
 from mobilediag.results import TensorInfo
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import EngineError
@@ -98,8 +99,10 @@ def given_inputs(inputs: InputsArg) -> dict[str, Array]:
 def prepare(engine: Engine, path: PathArg, sizes: Sizes, given: Feeds, seed: int) -> PreparedModel:
     """The arrays in `given` set their inputs' shapes; the other inputs are seeded."""
     path = os.fspath(path)
+    engine.start()
     with sized_by(given, sizes) as merged:
-        analysis = analyse(path, Target(mnn=releases.resolve(engine.version)[0]), merged)
+        model = read_model(path, merged)
+    analysis = Analysis(model, Target(mnn=releases.resolve(engine.version)[0]), partial(read_model, path))
     if not analysis.source:
         require_weights(path)
     feeds = seeded_inputs(analysis.model, seed, given)

@@ -5,11 +5,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self, TypeVar
 
 from mobilediag.base import defaults
@@ -45,6 +45,7 @@ class Engine:
         self._mnn_path = os.fspath(mnn_path) if mnn_path else None
         self._python: Sequence[str] = ()
         self._child: ChildProcess | None = None
+        self._starting, self._is_closed = Lock(), False
         self._serials = count()
         self._users_files: dict[str, str] = {}
 
@@ -73,14 +74,20 @@ class Engine:
         try:
             yield other
         finally:
+            with other._starting:  # or a call in another thread would take the end for a crash, and start over
+                other._is_closed = True
             other.restart()
 
     @contextmanager
-    def meanwhile(self, work: Callable[["Engine"], T]) -> Iterator[Future[T]]:
-        """Do `work`, one call, in another process during the block. Leaving the block ends it, done or not."""
-        with ThreadPoolExecutor(1) as pool, self.another_process() as other:
-            other._running_child()
-            yield pool.submit(work, other)
+    def keeping_onnx_loaded(self) -> Iterator[None]:
+        """During the block, onnxruntime doesn't load a model again for its next run. So no ONNX file may change."""
+        self.call(OnnxRunError, None, onnx_calls.keep_last_session, True)
+        try:
+            yield
+        except BaseException:
+            self.restart()
+            raise
+        self.call(OnnxRunError, None, onnx_calls.keep_last_session, False)
 
     def scratch(self, suffix: str, standing_for: PathArg | None = None) -> str:
         """A new path that is removed with the engine. Errors about it name `standing_for`, the user's file."""
@@ -120,12 +127,16 @@ class Engine:
         if child:
             child.kill()
 
-    def _running_child(self) -> ChildProcess:
-        if not self._child or not self._child.alive:
-            self.restart()
-            self.require_room()
-            self._child = ChildProcess(Path(self.scratch(".log")), self._mnn_path, self._python)
-        return self._child
+    def start(self) -> ChildProcess:
+        """Any call does this. Doing it earlier lets the child boot while the caller works."""
+        with self._starting:
+            if self._is_closed:
+                raise MobilediagError("the engine is closed")
+            if not self._child or not self._child.alive:
+                self.restart()
+                self.require_room()
+                self._child = ChildProcess(Path(self.scratch(".log")), self._mnn_path, self._python)
+            return self._child
 
     @cached_property
     def version(self) -> str:
@@ -180,7 +191,7 @@ class Engine:
 
     def call(self, error: type[EngineError], path: PathArg | None, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function of this package in the child. Whatever goes wrong is raised as `error`, naming `path`."""
-        child = self._running_child()
+        child = self.start()
         failure: Failure
         try:
             raised, result = child.call(function, arguments, self.timeout)

@@ -1,8 +1,13 @@
 """Run the converted model with the target's half-precision storage and sums, and judge its outputs."""
 
+import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.half import half_traits
@@ -19,63 +24,102 @@ from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.half_blame import Blame
 from mobilediag.run_results import Emulation, HalfOutput, Problem
 from mobilediag.runtime.child import half_calls
+from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.half.drift import drift_limit, loses_integers, measure_drift
-from mobilediag.runtime.half.script import OpFacts, Script
+from mobilediag.runtime.half.script import Emulated, OpFacts, Script
 from mobilediag.runtime.runs import Feeds
+from mobilediag.runtime.side_process import SideProcess
 from mobilediag.target import Target, releases
+
+T = TypeVar("T")
 
 _LEAST_SCALE = 1e-4  # of an output; one that is smaller is lost without failing
 
 
-def emulate(
-    prepared: PreparedModel, file: str, target: Target, in_floats: Feeds, tolerance: float, progress: Progress
-) -> tuple[Emulation, list[Problem]]:
-    """`file` is the .mnn model, and `in_floats` what MNN's CPU gives for it on the prepared model's inputs."""
-    progress(f"Emulating half precision on {target.label}")
-    emulation = Emulation()
-    try:
-        problems = _emulate(prepared, file, target, in_floats, tolerance, emulation)
-    except MnnRunError as error:
-        prepared.engine.restart()
-        return Emulation(unchecked=[f"The model can't be run command by command: {error.cause}."]), []
-    if problems and missing_data_files(prepared.source.proto, prepared.path):
-        emulation.unchecked.append("The weights are seeded, so real values may have other ranges.")
-        problems = [replace(problem, severity="warning") for problem in problems]
-    return emulation, problems
+class HalfRun:
+    """The .mnn model `file` on these inputs, in the target's half precision."""
 
+    def __init__(self, prepared: PreparedModel, file: str, target: Target) -> None:
+        self.prepared, self.file, self.target = prepared, file, target
+        self._early: Future[Emulated] | None = None
 
-def _emulate(
-    prepared: PreparedModel, file: str, target: Target, in_floats: Feeds, tolerance: float, emulation: Emulation
-) -> list[Problem]:
-    engine, feeds = prepared.engine, dict(prepared.feeds)
-    converted = _read(file, target, feeds)
-    source = prepared.analysis.on_release(releases.resolve(engine.version)[0])
-    blame = Blame(source, converted.graph, target)
-    assert isinstance(converted.model, MnnModel)
-    if converted.model.needed_values or any(op.bodies or op.unknown for op in converted.graph.ops):
-        whole, file = file, engine.scratch(".mnn", standing_for=file)
-        feeds = engine.call(MnnRunError, whole, half_calls.pin, whole, file, feeds)
-        converted, in_floats = _read(file, target, feeds), engine.run_mnn(file, feeds).outputs
-        kept = {op.name for op in converted.graph.ops}
+    def start_aside(self, side: SideProcess) -> None:
+        """Before it is known whether the model is right in floats. What goes wrong is left for `judged` to meet."""
+        with suppress(MnnRunError):
+            if not self._needs_pinning:
+                self._early = side.submit(self._call(half_calls.emulate))
+
+    def wait(self) -> None:
+        wait(filter(None, [self._early]))
+
+    def judged(self, in_floats: Feeds, tolerance: float, progress: Progress) -> tuple[Emulation, list[Problem]]:
+        """`in_floats` is what MNN's CPU gives for the file."""
+        progress(f"Emulating half precision on {self.target.label}")
+        prepared, emulation = self.prepared, Emulation()
+        try:
+            blame, run = Blame(self._source, self._converted.graph, self.target), self
+            if self._needs_pinning:
+                run = self._pinned(blame, emulation)
+                in_floats = prepared.engine.run_mnn(run.file, run.prepared.feeds).outputs
+            problems = run._problems(blame, in_floats, tolerance, emulation)
+        except MnnRunError as error:
+            prepared.engine.restart()
+            return Emulation(unchecked=[f"The model can't be run command by command: {error.cause}."]), []
+        if problems and missing_data_files(prepared.source.proto, prepared.path):
+            emulation.unchecked.append("The weights are seeded, so real values may have other ranges.")
+            problems = [replace(problem, severity="warning") for problem in problems]
+        return emulation, problems
+
+    @cached_property
+    def _converted(self) -> Analysis:
+        return _read(self.file, self.target, self.prepared.feeds)
+
+    @cached_property
+    def _source(self) -> Analysis:
+        return self.prepared.analysis.on_release(releases.resolve(self.prepared.engine.version)[0])
+
+    @property
+    def _needs_pinning(self) -> bool:
+        model = self._converted.model
+        assert isinstance(model, MnnModel)
+        return bool(model.needed_values) or any(op.bodies or op.unknown for op in model.graph.ops)
+
+    def _pinned(self, blame: Blame, emulation: Emulation) -> "HalfRun":
+        """Without the ops that a Session can't run, whose results become inputs."""
+        engine = self.prepared.engine
+        file = engine.scratch(".mnn", standing_for=self.file)
+        whole = os.path.abspath(self.file)
+        feeds = engine.call(MnnRunError, self.file, half_calls.pin, whole, file, self.prepared.feeds)
+        pinned = HalfRun(replace(self.prepared, feeds=feeds), file, self.target)
+        kept = {op.name for op in pinned._converted.graph.ops}
         if cut := blame.names([op.name for op in blame.graph.ops if op.name not in kept and op.inputs]):
             emulation.unchecked.append(f"{cut} ran in floats, and what follows got those results.")
-    script = _script(converted, _unfused_norms(source, target))
-    run = engine.call(MnnRunError, file, half_calls.emulate, file, engine.scratch(".mnn"), feeds, script)
-    if run.float_sums:
-        emulation.unchecked.append(f"The inner steps of {blame.names(run.float_sums)} ran in floats.")
-    depths = _depths(converted.graph)
-    limits = {t.name: max(drift_limit(depths[t]), tolerance) for t in converted.graph.outputs if t.name in in_floats}
-    emulation.outputs = _judged(in_floats, run.outputs, limits)
-    if not _suspects(in_floats, run.outputs, limits):
-        return []
-    traced = engine.call(MnnRunError, file, half_calls.trace, file, engine.scratch(".mnn"), feeds, script)
-    emulation.outputs = _judged(in_floats, traced.outputs, limits)
-    emulation.growth = blame.growth(traced.changes)
-    if traced.ties:
-        prepared.notices.append(f"Half precision settles some near ties at {blame.names(traced.ties)} the other way.")
-    suspects = _suspects(in_floats, traced.outputs, limits)
-    return blame.problems(converted.graph, traced.changes, [out for out in emulation.outputs if out.name in suspects])
+        return pinned
+
+    def _call(self, function: Callable[[str, str, Feeds, Script], T]) -> Callable[[Engine], T]:
+        script = _script(self._converted, _unfused_norms(self._source, self.target))
+        arguments = os.path.abspath(self.file), self.prepared.engine.scratch(".mnn"), self.prepared.feeds, script
+        return lambda engine: engine.call(MnnRunError, self.file, function, *arguments)
+
+    def _problems(self, blame: Blame, in_floats: Feeds, tolerance: float, emulation: Emulation) -> list[Problem]:
+        engine, graph = self.prepared.engine, self._converted.graph
+        run = self._early.result() if self._early else self._call(half_calls.emulate)(engine)
+        if run.float_sums:
+            emulation.unchecked.append(f"The inner steps of {blame.names(run.float_sums)} ran in floats.")
+        depths = _depths(graph)
+        limits = {t.name: max(drift_limit(depths[t]), tolerance) for t in graph.outputs if t.name in in_floats}
+        emulation.outputs = _judged(in_floats, run.outputs, limits)
+        if not _suspects(in_floats, run.outputs, limits):
+            return []
+        traced = self._call(half_calls.trace)(engine)
+        emulation.outputs = _judged(in_floats, traced.outputs, limits)
+        emulation.growth = blame.growth(traced.changes)
+        if traced.ties:
+            ties = blame.names(traced.ties)
+            self.prepared.notices.append(f"Half precision settles some near ties at {ties} the other way.")
+        suspects = _suspects(in_floats, traced.outputs, limits)
+        return blame.problems(graph, traced.changes, [out for out in emulation.outputs if out.name in suspects])
 
 
 def _read(file: str, target: Target, feeds: Feeds) -> Analysis:

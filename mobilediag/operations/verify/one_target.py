@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -16,14 +16,14 @@ from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.converter_options import converter_words
 from mobilediag.operations.prepared import PreparedModel, prepare, with_inputs_hint
 from mobilediag.operations.verify.blame import Blamer, Elsewhere
-from mobilediag.operations.verify.emulation import emulate
+from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.operations.verify.host_forms import COMPARISONS, host_forms, is_x86
 from mobilediag.operations.verify.leaks import compare_contained, leak_problem
 from mobilediag.operations.verify.option_causes import options_shown_by
 from mobilediag.operations.verify.predicted import fault_findings, unshown_faults
 from mobilediag.operations.verify.ranges import measure_ranges
 from mobilediag.operations.verify.request import Request
-from mobilediag.operations.verify.response import check_agreement
+from mobilediag.operations.verify.response import Response, check_agreement
 from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.trial import Trial
 from mobilediag.operations.verify.variants import Variant, batch_variants, padding_variants, plan_padding
@@ -32,6 +32,7 @@ from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.opening import open_engine
 from mobilediag.runtime.runs import Feeds, Run
+from mobilediag.runtime.side_process import SideProcess
 from mobilediag.target import Target
 
 # Two runs on one runtime differ only in the order of their sums, so they are held to more. The search for a leak's
@@ -41,6 +42,8 @@ _RANDOM_OPS = frozenset(
     {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 )
 _PLAIN = Request()
+_WORTH_A_PROCESS = 100_000  # bytes of an ONNX file; a smaller one is through before another process has started
+_TOO_LARGE_TO_HOLD_TWICE = 1 << 29  # bytes of weights
 
 
 def verify_target(
@@ -54,10 +57,26 @@ def verify_target(
     progress: Progress = silent,
 ) -> VerifyResult:
     """`given` holds the user's arrays. It reads no configuration, and guards no output. Raises MobilediagError."""
-    options = converter_words(target.converter)
     progress("Reading the model")
-    prepared = prepare(host, path, sizes, given, request.seed)
-    given, given_file = prepared.given, None if mnn_path is None else os.fspath(mnn_path)
+    host.start()
+    with closing(SideProcess(host)) if _size(path) >= _WORTH_A_PROCESS else nullcontext() as side:
+        prepared = prepare(host, path, sizes, given, request.seed)
+        return _verify(prepared, None if mnn_path is None else os.fspath(mnn_path), target, request, side, progress)
+
+
+def _size(*paths: str) -> int:
+    return sum(os.path.getsize(path) for path in paths if os.path.isfile(path))
+
+
+def _verify(
+    prepared: PreparedModel,
+    given_file: str | None,
+    target: Target,
+    request: Request,
+    side: SideProcess | None,
+    progress: Progress,
+) -> VerifyResult:
+    given, options = prepared.given, converter_words(target.converter)
     if given_file:
         _check_pair(prepared, given_file)
         options = options_shown_by(given_file)
@@ -69,7 +88,7 @@ def verify_target(
     emulates = request.mode == "emulate" or (target.backend == "cpu" and is_x86() and request.device is None)
     runs_on = replace(target, backend="cpu", precision="high", memory="normal") if emulates else target
     result = VerifyResult(
-        prepared.path, "pass", host.version, given_file or "", request.tolerance, prepared.inputs,
+        prepared.path, "pass", prepared.engine.version, given_file or "", request.tolerance, prepared.inputs,
         prepared.source.free_axes, prepared.notices, target=target, on_target=not emulates,
     )  # fmt: skip
     with ExitStack() as stack:
@@ -77,16 +96,11 @@ def verify_target(
             prepared = _without_randomness(prepared, request.seed, can_cut=not variants and not given_file)
             prepared = _on(prepared, runs_on)
             trial = stack.enter_context(_trial(prepared, runs_on, request, progress))
-            trial.given_file, trial.options, trial.emulates, result.ran = (
-                given_file,
-                options,
-                emulates,
-                trial.engine.ran,
-            )
-            blamer = Blamer(
-                trial, partial(_elsewhere, prepared, runs_on, request, progress), request.seed, request.repro
-            )
-            _check_outputs(prepared, blamer, request, result)
+            trial.given_file, trial.options, trial.emulates = given_file, options, emulates
+            result.ran = trial.engine.ran
+            elsewhere = partial(_elsewhere, prepared, runs_on, request, progress)
+            blamer = Blamer(trial, elsewhere, request.seed, request.repro)
+            _check_outputs(prepared, blamer, request, side, result)
             if request.fp16:
                 result.ranges = measure_ranges(prepared, progress)
             _check_variants(prepared, variants, blamer, result)
@@ -156,19 +170,61 @@ def _reference(prepared: PreparedModel, feeds: Feeds, known: tuple[Feeds, Run] |
     return run
 
 
-def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, result: VerifyResult) -> None:
-    trial, target = blamer.trial, result.target
-    trial.progress("Running onnxruntime")
-    with trial.converting(prepared.file):
+def _emulation_aside(prepared: PreparedModel, trial: Trial, target: Target, side: SideProcess) -> HalfRun | None:
+    file = trial.file_in_advance()
+    if not file or _size(file, f"{file}.weight") > _TOO_LARGE_TO_HOLD_TWICE:
+        return None
+    half = HalfRun(prepared, file, target)
+    half.start_aside(side)
+    return half
+
+
+def _check_outputs(
+    prepared: PreparedModel, blamer: Blamer, request: Request, side: SideProcess | None, result: VerifyResult
+) -> None:
+    """The side process converts during onnxruntime's run and the scan, and emulates during the runs in floats."""
+    trial, target, half = blamer.trial, result.target, None
+    emulates_half = trial.emulates and target.stores_half
+    if side:
+        trial.convert_aside(prepared.file, side)
+    with prepared.engine.keeping_onnx_loaded():
+        trial.progress("Running onnxruntime")
         expected = _reference(prepared, prepared.feeds, request.reference)
-    response = check_agreement(prepared, trial, expected.outputs, request.seed)
+        findings = fault_findings(prepared.analysis)
+        on_target = findings if prepared.analysis.target == target else fault_findings(prepared.analysis.on(target))
+        if side and emulates_half and all(finding.severity != "error" for finding in findings):
+            half = _emulation_aside(prepared, trial, target, side)
+        if side and not half:
+            trial.file_in_advance()
+            side.close()  # or the converter's memory would stay taken
+        response = check_agreement(prepared, trial, expected.outputs, request.seed)
+    if response.attempt.failed:
+        half = None
+    elif half:
+        half.wait()
+    if side:
+        side.close()  # a search for the node needs the cores, and clears the folder
     prepared, attempt = response.prepared, response.attempt
     result.onnxruntime_ms, result.outputs = expected.seconds * 1000, attempt.outputs
     if attempt.run:
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
-    findings = fault_findings(prepared.analysis)
     result.problems += blamer.problems(prepared, findings, response.expected, attempt)
     result.growth = blamer.growth
+    _check_proof(response, result)
+    right_in_floats = all(problem.severity != "error" for problem in result.problems)
+    result.problems += _other_shapes(prepared, attempt.outputs)
+    blamed = {name for problem in result.problems for name in problem.nodes}
+    result.problems += unshown_faults(prepared, trial, target, on_target, findings, blamed, request.ignores)
+    if emulates_half and right_in_floats and trial.file and attempt.run:
+        if not half or half.file != trial.file:
+            half = HalfRun(prepared, trial.file, target)
+        result.emulation, problems = half.judged(attempt.run.outputs, trial.tolerance, trial.progress)
+        result.problems += problems
+
+
+def _check_proof(response: Response, result: VerifyResult) -> None:
+    """Raises MobilediagError where agreement shows nothing, and says where it shows less than it seems to."""
+    prepared, attempt = response.prepared, response.attempt
     seeded = len(prepared.given) < len(prepared.feeds)
     if not result.problems and all(output.max_abs_error is None for output in attempt.outputs):
         cause = "every output is empty, NaN or infinite on these inputs, so nothing was compared"
@@ -182,15 +238,6 @@ def _check_outputs(prepared: PreparedModel, blamer: Blamer, request: Request, re
         result.notices.append(f"Some values differ only as far as rounding or a tie explains: {listed(rounded)}.")
     if spoilt := [output.name for output in attempt.outputs if output.nans[0]]:
         result.notices.append(f"onnxruntime itself gives NaN in {listed(spoilt)} on these inputs.")
-    right_in_floats = all(problem.severity != "error" for problem in result.problems)
-    result.problems += _other_shapes(prepared, attempt.outputs)
-    blamed = {name for problem in result.problems for name in problem.nodes}
-    result.problems += unshown_faults(prepared, trial, target, findings, blamed, request.ignores)
-    if trial.emulates and target.stores_half and right_in_floats and trial.file and attempt.run:
-        result.emulation, problems = emulate(
-            prepared, trial.file, target, attempt.run.outputs, trial.tolerance, trial.progress
-        )
-        result.problems += problems
 
 
 def _other_shapes(prepared: PreparedModel, outputs: list[Comparison]) -> Iterator[Problem]:

@@ -52,13 +52,13 @@ def unshown_faults(
     prepared: PreparedModel,
     trial: Trial,
     target: Target,
+    findings: list[Finding],
     here: list[Finding],
     blamed: Collection[str],
     ignores: Sequence[Ignore],
 ) -> Iterator[Problem]:
-    """The target's findings, but for those at the `blamed` nodes. `here` are the findings for what really ran."""
+    """The target's `findings`, but for those at the `blamed` nodes. `here` are those for what really ran."""
     ran, on_target = trial.engine.ran, not trial.emulates
-    findings = here if prepared.analysis.target == target else fault_findings(prepared.analysis.on(target))
     if trial.given_file:
         findings = left_in_file(findings, trial.given_file, prepared, target)
     scanned = ModelResult(prepared.path, "pass", target, findings=findings)

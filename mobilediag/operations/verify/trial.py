@@ -1,10 +1,8 @@
 """One .mnn file on one engine, tried against onnxruntime."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,8 +22,8 @@ from mobilediag.runtime.half.drift import drift_limit, measure_drift
 from mobilediag.runtime.mnn_weights import weight_storage
 from mobilediag.runtime.protocol import TargetEngine
 from mobilediag.runtime.runs import Array, Feeds
+from mobilediag.runtime.side_process import SideProcess
 
-_WORTH_A_PROCESS = 20_000_000  # bytes of a model; a smaller one converts as quickly as a process starts
 _LEAST_IN_HALF = 1e-4  # smaller values are judged as if they were this large
 
 
@@ -58,18 +56,18 @@ class Trial:
         self.engine.restart()
         self.engine.host.restart()
 
-    @contextmanager
-    def converting(self, onnx_file: str) -> Iterator[None]:
-        """Convert a large model during the block, for the next attempt. The converter uses one core."""
-        if self.given_file or os.path.getsize(onnx_file) < _WORTH_A_PROCESS:
-            yield
-            return
-        source = self._with_forms(onnx_file)
-        with self.engine.host.meanwhile(lambda host: host.convert(source, options=self.options)) as conversion:
-            yield
-            self.progress("Converting")
-            wait([conversion])
-        self._conversion = conversion
+    def convert_aside(self, onnx_file: str, side: SideProcess) -> None:
+        """Start the conversion that the first attempt needs."""
+        if not self.given_file:
+            source, options = self._with_forms(onnx_file), self.options
+            self._conversion = side.submit(lambda engine: engine.convert(source, options=options))
+
+    def file_in_advance(self) -> str | None:
+        """What the first attempt will run, once `convert_aside` is through. None if the model doesn't convert."""
+        if self._conversion is None:
+            return self.given_file
+        self.progress("Converting")
+        return None if self._conversion.exception() else self._conversion.result()
 
     def convert(self, onnx_file: str) -> str:
         if early := self._conversion:

@@ -13,6 +13,8 @@ from mobilediag.runtime.child.serve import enter_stage
 from mobilediag.runtime.child.stopwatch import time_once, time_repeatedly
 from mobilediag.runtime.runs import Feeds, Run
 
+_kept: dict[object, Any] | None = None
+
 
 def load(path: str) -> "pb.ModelProto":
     with open(path, "rb") as file:
@@ -47,8 +49,21 @@ def accepted(session: Any, feeds: Feeds) -> dict[str, Any]:
     return {name: np.asarray(array) for name, array in feeds.items() if name in names}
 
 
+def keep_last_session(keep: bool) -> None:
+    global _kept
+    _kept = {} if keep else None
+
+
+def _session(path: str, extra_outputs: Sequence[str], optimise: bool) -> Any:
+    sessions, key = {} if _kept is None else _kept, (path, frozenset(extra_outputs), optimise)
+    if key not in sessions:
+        sessions.clear()  # first, since each holds all the weights
+        sessions[key] = open_session(path, extra_outputs, optimise)
+    return sessions[key]
+
+
 def run(path: str, feeds: Feeds, extra_outputs: Sequence[str], optimise: bool) -> Run:
-    session = open_session(path, extra_outputs, optimise)
+    session = _session(path, extra_outputs, optimise)
     enter_stage("running the model")
     start = time.perf_counter()
     results = session.run(None, accepted(session, feeds))

@@ -4,7 +4,7 @@ import pytest
 from mobilediag.base.progress import silent
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.prepared import prepare
-from mobilediag.operations.verify.emulation import emulate
+from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.target import parse_target
 from testkit.support import save
 
@@ -22,7 +22,7 @@ def run(tmp_path, engine):
         prepared = prepare(engine, save(tmp_path, text), Sizes(), inputs or {}, 0)
         file = engine.convert(prepared.file, options=options)
         in_floats = engine.run_mnn(file, prepared.feeds).outputs
-        return emulate(prepared, file, parse_target(**target)[0], in_floats, 0.01, silent)
+        return HalfRun(prepared, file, parse_target(**target)[0]).judged(in_floats, 0.01, silent)
 
     return run
 
