@@ -21,11 +21,18 @@ NETWORKS = {
         """e = Gather (w[10,32], x) q = MatMul (e, w[32,32]) k = Transpose <perm = [0,2,1]> (e) s = MatMul (q, k)
         p = Softmax <axis = -1> (s) o = MatMul (p, e) b = Add (o, w[32]) y = MatMul (b, w[32,20])""",
     ),
+    "fused": (
+        "int32[n,6] x",
+        """m = Equal (x, x) mask = Cast <to = 6> (m) s = Sub (x, x)
+        e, lengths = com.microsoft.EmbedLayerNormalization (x, s, w[10,32], w[8,32], w[2,32], w[32], w[32], mask)
+        y = com.microsoft.Attention <num_heads = 2> (e, w[32,96], w[96], lengths)""",
+    ),
     "lstm": ("float[5,n,8] x", "y = LSTM <hidden_size = 16> (x, w[1,64,8], w[1,64,16])"),
 }
 _SIGNED = {"activation_type": QuantType.QInt8, "weight_type": QuantType.QInt8}
 _UNSIGNED = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8}
 _MIXED = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QInt8, "per_channel": True}
+_UNTYPED_ARE_FLOATS = {"DefaultTensorType": onnx.TensorProto.FLOAT}  # ONNX infers no type past a fused op
 MODES = {
     "dynamic": {"weight_type": QuantType.QUInt8},
     "dynamic-channels": {"weight_type": QuantType.QInt8, "per_channel": True},
@@ -40,8 +47,8 @@ MODES = {
 
 def feeds(network, n, seed=0):
     rng = np.random.default_rng(seed)
-    if network == "text":
-        return {"x": rng.integers(0, 10, (n, 6))}
+    if network in ("text", "fused"):
+        return {"x": rng.integers(0, 10, (n, 6)).astype(np.int64 if network == "text" else np.int32)}
     return {"x": rng.standard_normal((5, n, 8) if network == "lstm" else (n, 3, 12, 12), np.float32)}
 
 
@@ -66,5 +73,5 @@ def quantise(network, mode, path):
     if "quant_format" in MODES[mode]:
         quantization.quantize_static(path, path, _Calibration(network), **MODES[mode])
     else:
-        quantization.quantize_dynamic(path, path, **MODES[mode])
+        quantization.quantize_dynamic(path, path, extra_options=_UNTYPED_ARE_FLOATS, **MODES[mode])
     return path

@@ -82,6 +82,8 @@ def _table(faults: Iterable[Fault]) -> str:
 
 
 def _exception(fault: Fault) -> str:
+    if fault.cured_whole:
+        return "a change to the whole model"
     return f"None is possible. {fault.why_no_rewrite}" if fault.why_no_rewrite else "none"
 
 

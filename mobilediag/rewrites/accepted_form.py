@@ -7,6 +7,7 @@ import numpy as np
 
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.quantisation import wrapped
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
 
 
@@ -40,7 +41,8 @@ def _cast(x: Tensor) -> None:
     if x.draft.node.outputs[0].dtype not in ("int8", "uint8"):
         raise DeclinedError("MNN has no tensors of that type")
     x.draft.summary = "Pass the values through int32, and through an op that the converter keeps."
-    x.cast("int32").apply("Neg").apply("Neg").output()
+    whole = x.cast("int32")
+    (wrapped(whole, "int8") if x.dtype == "uint8" else whole.apply("Neg").apply("Neg")).output()
 
 
 def _reversal(x: Tensor) -> None:

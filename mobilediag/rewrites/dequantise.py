@@ -5,8 +5,11 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from mobilediag.ir.source import Node, Value
-from mobilediag.rewrites.engine.dims import DeclinedError, fixed
+from mobilediag.rewrites.engine.copies import trimmed
+from mobilediag.rewrites.engine.dims import DeclinedError, current, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, qualified_type
 from mobilediag.rewrites.engine.quantisation import (
     Grid,
@@ -31,10 +34,14 @@ def _give(result: Tensor, index: int = 0) -> None:
 
 
 def _op(op_type: str, x: Tensor, *others: Tensor | None, **attrs: Any) -> Tensor:
-    operands = list(others)
-    while operands and operands[-1] is None:
-        operands.pop()
-    return x.op(op_type, operands, fixed(*x.draft.node.outputs[0].shape or ()), attrs)
+    return x.op(op_type, trimmed(others), fixed(*x.draft.node.outputs[0].shape or ()), attrs)
+
+
+def _replace_with(op_type: str, x: Tensor, *others: Tensor | None) -> None:
+    """An op with the same attributes and outputs. A fused one is left to its own rewrite in the next round."""
+    draft, inputs = x.draft, [each.view if each else None for each in trimmed([x, *others])]
+    for index, view in enumerate(draft.add_several(op_type, inputs, [()] * len(draft.node.outputs), draft.node.attrs)):
+        _give(replace(x, view=view), index)
 
 
 def _weights(draft: Draft, index: int, scale: int, zero: int, axis: int) -> Tensor:
@@ -143,25 +150,36 @@ def _integer_product(draft: Draft, op_type: str, axis: int) -> None:
     _give((sums if op_type == "MatMul" else (sums + 0.5).apply("Floor")).cast("int32"))  # Winograd's method is inexact
 
 
-def _blocks(draft: Draft, codes: Tensor, zero: Value | None, rows: int, blocks: int) -> Tensor:
-    """[rows, blocks, block] of unsigned integers, with a scale and a packed zero point for each block."""
-    bits = draft.node.attrs.get("bits", 4)
-    zeros: Tensor | int = 2 ** (bits - 1)
-    if zero:
-        stored = tensor(draft, zero).cast("float32").reshape(rows, prod(known_shape(zero)) // rows)
-        zeros = (unpacked(stored, bits) if zero.dtype == "uint8" else stored).narrow(1, 0, blocks).unsqueeze(-1)
-    return (codes - zeros) * given(draft, 2).cast("float32").reshape(rows, blocks, 1)
+def _grid_by_block(draft: Draft, rows: int, blocks: int) -> tuple[Tensor, Tensor]:
+    """[rows, blocks]: the scales of unsigned integers, and their zero points, which are stored packed."""
+    bits, zero = draft.node.attrs.get("bits", 4), draft.node.input(3)
+    scales = given(draft, 2).cast("float32").reshape(rows, blocks)
+    if not zero:
+        return scales, scales.like(np.full((1, blocks), 2 ** (bits - 1)))
+    stored = tensor(draft, zero).cast("float32").reshape(rows, prod(known_shape(zero)) // rows)
+    return scales, (unpacked(stored, bits) if zero.dtype == "uint8" else stored).narrow(1, 0, blocks)
+
+
+def _blocks(codes: Tensor) -> Tensor:
+    """[rows, blocks, block] of integers as the values of each row."""
+    rows, blocks, block = current(codes.shape)
+    scales, zeros = _grid_by_block(codes.draft, rows, blocks)
+    return ((codes - zeros.unsqueeze(-1)) * scales.unsqueeze(-1)).reshape(rows, blocks * block)
 
 
 def _block_product(draft: Draft) -> None:
     node, x = draft.node, given(draft)
     depth, columns, block, bits = (node.attrs.get(name, 4) for name in ("K", "N", "block_size", "bits"))
-    if node.input(4) or bits not in (2, 4, 8):
-        raise DeclinedError("its rows are reordered, or its integers straddle bytes")
+    if bits not in (2, 4, 8):
+        raise DeclinedError("its integers straddle bytes")
     blocks = -(-depth // block)
     codes = unpacked(given(draft, 1).cast("float32").reshape(columns, blocks, block * bits // 8), bits)
-    weights = _blocks(draft, codes, node.input(3), columns, blocks).reshape(columns, blocks * block)
-    weights = weights.narrow(1, 0, depth).swap().cast(required(node, 2).dtype)
+    if groups := optional(draft, 4):  # GPTQ names the block whose scale each row takes
+        scales, zeros = (each.take(1, groups.narrow(0, 0, depth)) for each in _grid_by_block(draft, columns, blocks))
+        weights = (codes.reshape(columns, blocks * block).narrow(1, 0, depth) - zeros) * scales
+    else:
+        weights = _blocks(codes).narrow(1, 0, depth)
+    weights = weights.swap().cast(required(node, 2).dtype)
     _give(replace(_op("MatMul", x, weights), dtype=weights.dtype) + optional(draft, 5))
 
 
@@ -174,7 +192,7 @@ def _block_lookup(draft: Draft) -> None:
         codes = unpacked(given(draft).cast("float32"), node.attrs.get("bits", 4))
         width, blocks = codes.shape[-1].now, known_shape(scale)[-1]
         codes = codes.pad(-1, 0, blocks * block - width).reshape(prod(outer), blocks, block)
-        rows = _blocks(draft, codes, node.input(3), prod(outer), blocks).reshape(*outer, blocks * block)
+        rows = _blocks(codes).reshape(*outer, blocks * block)
         rows = rows.narrow(-1, 0, width)
     else:
         rows = dequantised(draft, table, Grid(scale, node.input(3), axis, block))
@@ -188,13 +206,17 @@ def _lstm(draft: Draft) -> None:
         step, zero = (given(draft, i).cast("float32") for i in (scale, scale + 1))
         shape = (directions, 1, prod(known_shape(required(node, scale))) // directions)
         matrices.append(((given(draft, index).cast("float32") - zero.reshape(*shape)) * step.reshape(*shape)).swap())
-    inputs = [
-        each.view if each else None for each in (given(draft), *matrices, *(optional(draft, i) for i in range(3, 8)))
-    ]
-    while inputs[-1] is None:
-        inputs.pop()
-    for index, view in enumerate(draft.add_several("LSTM", inputs, [()] * len(node.outputs), node.attrs)):
-        _give(Tensor(draft, view, "float32"), index)
+    _replace_with("LSTM", given(draft), *matrices, *(optional(draft, index) for index in range(3, 8)))
+
+
+def _attention(draft: Draft) -> None:
+    x, weights = _weights(draft, 0, 3, 6, -1), _weights(draft, 1, 4, 7, -1)
+    _replace_with(_CONTRIB + "Attention", x, weights, *(optional(draft, index) for index in (2, 5, 8)))
+
+
+def _embedding(draft: Draft) -> None:
+    tables = (_weights(draft, i, i + 6, i + 11, -1) if draft.node.input(i) else None for i in range(2, 7))
+    _replace_with(_CONTRIB + "EmbedLayerNormalization", given(draft), optional(draft, 1), *tables, optional(draft, 7))
 
 
 def _dequantize(draft: Draft) -> None:
@@ -233,6 +255,8 @@ _CONTRIB_OPERATORS: dict[str, _Form] = {
     "MatMulNBits": _block_product,
     "GatherBlockQuantized": _block_lookup,
     "DynamicQuantizeLSTM": _lstm,
+    "QAttention": _attention,
+    "QEmbedLayerNormalization": _embedding,
     "DynamicQuantizeMatMul": lambda draft: _fused_product(draft, given(draft), _weights(draft, 1, 2, 3, -1), 4),
     "MatMulIntegerToFloat": lambda draft: _fused_product(
         draft, _weights(draft, 0, 2, 4, -2), _weights(draft, 1, 3, 5, -1), 6

@@ -1,8 +1,8 @@
-"""A GatherND or ReverseSequence as a Gather of the rows of a matrix."""
+"""A GatherND, GatherElements or ReverseSequence as a Gather of the rows of a matrix."""
 
 from mobilediag.rewrites.engine.dims import product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.flat_indices import row_numbers
+from mobilediag.rewrites.engine.flat_indices import element_numbers, row_numbers
 from mobilediag.rewrites.engine.tensors import Tensor, arange, given, number
 
 
@@ -26,9 +26,17 @@ def _reversed(data: Tensor, lengths: Tensor) -> Tensor:
     return data.reshape(outer * inner, product(data.shape[2:])).take(0, rows).reshape(*data.shape)
 
 
+def _elements(data: Tensor, indices: Tensor) -> Tensor:
+    places = element_numbers(indices, data.shape, data.draft.axis())
+    return data.reshape(product(data.shape)).take(0, places.reshape(product(places.shape))).reshape(*indices.shape)
+
+
+_FORMS = {"GatherND": _batched, "GatherElements": _elements, "ReverseSequence": _reversed}
+
+
 def _write(draft: Draft) -> None:
-    (_batched if draft.node.op_type == "GatherND" else _reversed)(given(draft), given(draft, 1)).output()
+    _FORMS[draft.node.op_type](given(draft), given(draft, 1)).output()
 
 
 _SUMMARY = "Work out the number of each row that it picks, and use a Gather."
-REWRITE = Rewrite("gather-rows", _SUMMARY, {"GatherND", "ReverseSequence"}, _write)
+REWRITE = Rewrite("gather-rows", _SUMMARY, _FORMS.keys(), _write)

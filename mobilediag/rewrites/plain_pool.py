@@ -1,7 +1,9 @@
 """A pool with no padding, rounding, dilation or 3-D batch of its own: other nodes do those, and MNN gets them right."""
 
+from collections.abc import Mapping
 from functools import reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -62,9 +64,11 @@ def _by_slices(draft: Draft, x: View, axes: list[Window], op_type: str) -> View:
     return x
 
 
-def _counts(axis: Window, with_padding: bool) -> list[int]:
+def _counts(axis: Window, attrs: Mapping[str, Any]) -> list[int]:
     """How many of each window's positions an average counts."""
-    low, high = (-axis.before, axis.length + axis.after) if with_padding else (0, axis.length)
+    low, high = (-axis.before, axis.length + axis.after) if attrs.get("count_include_pad") else (0, axis.length)
+    if attrs.get("count_include_pad") and not attrs.get("ceil_mode"):
+        high = max(high, low + axis.span)  # a window larger than the padded input counts in full
     starts = (index * axis.stride - axis.before for index in range(axis.result))
     return [max(sum(low <= at < high for at in range(s, s + axis.span, axis.dilation)), 1) for s in starts]
 
@@ -91,7 +95,7 @@ def _pooled(draft: Draft, x: View) -> View:
     if averages:
         draft.exact = False
         check_size(0, prod(axis.result for axis in axes) + sum(axis.result * axis.kernel for axis in axes))
-        counts = [np.array(_counts(axis, bool(node.attrs.get("count_include_pad")))) for axis in axes]
+        counts = [np.array(_counts(axis, node.attrs)) for axis in axes]
         factors = (1 if dilated else prod(kernel)) / reduce(np.multiply.outer, counts)
         if (factors != 1).any() or (not node.attrs.get("count_include_pad") and any(axis.after for axis in axes)):
             settled(spatial)

@@ -3,6 +3,7 @@
 from mobilediag.rewrites.engine.copies import operands_of, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.recurrence import recurrent
 from mobilediag.rewrites.engine.tensors import Tensor, arange, given, number
 
 _STATES = slice(5, 7)
@@ -21,13 +22,7 @@ def _write(draft: Draft) -> None:
         if node.input(4):
             raise DeclinedError("each of its sequences ends at another step")
         x, attrs["direction"] = _backwards(x), "forward"
-    (steps, batch, _), (directions, _, size) = x.shape, given(draft, 2).shape
-    shapes = [
-        (steps, directions, batch, size),
-        *((directions, batch, size) for _ in range(1 + (node.op_type == "LSTM"))),
-    ]
-    inputs = [each.view if each else None for each in (x, *operands[1:])]
-    y, *states = (Tensor(draft, view, x.dtype) for view in draft.add_several(node.op_type, inputs, shapes, attrs))
+    y, *states = recurrent(draft, [x, *operands[1:]], attrs)
     y = _backwards(y) if reverse and draft.is_used(0) else y
     set_outputs([y.transpose(2, 0, 1, 3), *(state.swap(0, 1) for state in states)] if batch_first else [y, *states])
     draft.exact = False

@@ -1,9 +1,10 @@
-"""A Transpose or Pad beside a flat copy. A flat tensor is never packed, so the change of layout stays apart."""
+"""An op that moves data, beside a flat copy. A flat tensor is never packed, so the change of layout stays apart."""
 
+from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.rewrites.engine.copies import kept_copy, operands_of
-from mobilediag.rewrites.engine.dims import product
+from mobilediag.rewrites.engine.dims import DeclinedError, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.engine.tensors import Tensor
 
 
 def _copied_flat(x: Tensor) -> Tensor:
@@ -11,10 +12,18 @@ def _copied_flat(x: Tensor) -> Tensor:
 
 
 def _write(draft: Draft, before: bool) -> None:
-    x, node = given(draft), draft.node
-    y = (_copied_flat(x) if before else x).op(node.op_type, operands_of(draft)[1:], draft.expected(), node.attrs)
-    (y if before else _copied_flat(y)).output()
+    node, operands = draft.node, operands_of(draft)
+    if not before and len(node.outputs) > 1:
+        raise DeclinedError("")  # one copy before it is cheaper than one for each part
+    moved = len(operands) if node.op_type == "Concat" else 1
+    inputs = [(_copied_flat(x) if before and i < moved else x).view if x else None for i, x in enumerate(operands)]
+    shapes = [draft.expected(index) for index in range(len(node.outputs))]
+    for index, view in enumerate(draft.add_several(node.op_type, inputs, shapes, node.attrs)):
+        if draft.is_used(index):
+            y = Tensor(draft, view, node.outputs[index].dtype)
+            (y if before else _copied_flat(y)).output(index)
 
 
 _SUMMARY = "Keep it apart from the change of layout with Max(t, t) of the flattened tensor."
-REWRITE = Rewrite("separate-layout", _SUMMARY, {"Transpose", "Pad"}, _write, [(True,), (False,)])
+_MOVES = onnx_ops(OpClass.TRANSPOSE, OpClass.PAD, OpClass.CONCAT, OpClass.SLICE, OpClass.SPLIT, OpClass.REPEAT)
+REWRITE = Rewrite("separate-layout", _SUMMARY, _MOVES, _write, [(True,), (False,)])

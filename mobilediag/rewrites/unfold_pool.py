@@ -7,6 +7,7 @@ from mobilediag.ir.pool_indices import is_plane_start
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, fixed, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.pads import forward_pads
+from mobilediag.rewrites.engine.quantisation import required
 from mobilediag.rewrites.engine.tables import tabulated
 from mobilediag.rewrites.engine.tensors import Tensor, arange, constant, given, number
 
@@ -67,6 +68,8 @@ def _maximum(x: Tensor, taps: Tensor, places: Tensor, shape: Dims) -> None:
     for reader in node.outputs[1].consumers:
         if reader.op_type == "Sub" and is_plane_start(reader.input(1)):
             draft.node = reader
+            cut = required(reader, 1).producer
+            draft.covers += filter(None, [cut, cut and required(cut, 0).producer])
             found.reshape(*shape).output()
     draft.node = node
 

@@ -1,5 +1,7 @@
 """A Loop with a stored number of trips, with its body written out for each. A Session can then run the model."""
 
+from mobilediag.formats.onnx.order import subgraphs
+from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.ir.source import Value
 from mobilediag.rewrites.engine.copies import set_outputs
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed
@@ -32,11 +34,10 @@ def _write(draft: Draft) -> None:
     conditions = (node.input(1), _uncopied(body.outputs[0]))
     if not all(_stored_number(each) for each in conditions if each and each is not body.inputs[1]):
         raise DeclinedError("it stops early")
-    if any(value.shape is None or value.items is not None for value in body.inputs[2:]):
-        raise DeclinedError("it carries a sequence, or a tensor of unknown shape")
-    gathered = []
+    # PyTorch declares some counters as vectors, and onnxruntime then feeds those.
+    counter_shape, gathered = declared_type(next(subgraphs(node.proto)).input[0])[1] or (), []
     for trip in range(trips):
-        counter = constant(draft, trip, "int64").reshape(*body.inputs[0].shape or ())
+        counter = constant(draft, trip, "int64").reshape(*[ONE] * len(counter_shape))
         bound = dict(zip(body.inputs, [counter, constant(draft, True, "bool"), *state], strict=True))
         _, *results = replayed(draft, body, bound)
         state, rows = results[: len(state)], results[len(state) :]

@@ -2,18 +2,12 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.quantisation import wrapped
 from mobilediag.rewrites.engine.tensors import Tensor, optional
 
 _BYTES = ("int8", "uint8")
 _NEED_FLOATS = frozenset({"ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "MaxPool"})
 _CAN_OVERFLOW = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Div", "Pow", "BitShift", "ReduceSum", "ReduceProd"})
-
-
-def _wrapped(x: Tensor, dtype: str) -> Tensor:
-    """Into the range of a byte, since MNN's Cast may saturate."""
-    lowest = -128 if dtype == "int8" else 0
-    remainder = (x := x - lowest) - x / 256 * 256
-    return remainder + (remainder < 0).cast(x.dtype) * 256 + lowest
 
 
 def _write(draft: Draft) -> None:
@@ -27,7 +21,7 @@ def _write(draft: Draft) -> None:
     views = [(x.cast(wide) if x.dtype == narrow and i < count else x).view if x else None for i, x in enumerate(inputs)]
     dtype = node.outputs[0].dtype
     y = Tensor(draft, draft.same_op(views, fixed(*node.outputs[0].shape or ())), wide if dtype == narrow else dtype)
-    (_wrapped(y, dtype) if dtype in _BYTES and node.op_type in _CAN_OVERFLOW else y).output()
+    (wrapped(y, dtype) if dtype in _BYTES and node.op_type in _CAN_OVERFLOW else y).output()
     draft.exact = False
 
 

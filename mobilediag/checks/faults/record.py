@@ -47,6 +47,7 @@ class Fault:
     # The names of the rewrites that cure it, which also word the advice; or, only if there is none, what to do.
     remedy: str | tuple[str, ...] | Suggestion
     why_no_rewrite: str = ""  # only where no ONNX graph can avoid it; not for a rewrite that is merely unwritten
+    cured_whole: bool = False  # `fix` makes the suggested change, to the whole model; see operations/fix/whole_model.py
 
     backends: tuple[str, ...] = ()  # empty for all, as the precisions
     precisions: tuple[str, ...] = ()

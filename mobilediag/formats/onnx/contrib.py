@@ -52,10 +52,10 @@ def _fused_product(node: Node) -> list[Shape]:
     return _product(arranged(_shape(node), "A"), arranged(_shape(node, 1), "B"))
 
 
-def _attention(node: Node) -> list[Shape]:
+def _attention(node: Node, past: int = 4) -> list[Shape]:
     batch, length, _ = _shape(node)
     width, heads = node.attrs.get("qkv_hidden_sizes", [_shape(node, 1)[1] // 3])[-1], node.attrs["num_heads"]
-    return [(batch, length, width), (2, batch, heads, _past(node, 4) + length, width // heads)]
+    return [(batch, length, width), (2, batch, heads, _past(node, past) + length, width // heads)]
 
 
 def _multi_head(node: Node) -> list[Shape]:
@@ -82,7 +82,9 @@ _MICROSOFT: Mapping[str, _Rule] = {
     "MatMulNBits": lambda node: [(*_shape(node)[:-1], node.attrs["N"])],
     "BiasSplitGelu": lambda node: [(*_shape(node)[:-1], _shape(node)[-1] // 2)],
     "EmbedLayerNormalization": _embedding,
+    "QEmbedLayerNormalization": _embedding,
     "Attention": _attention,
+    "QAttention": lambda node: _attention(node, past=8),
     "MultiHeadAttention": _multi_head,
     "GroupQueryAttention": _group_query,
 }
@@ -92,6 +94,7 @@ CONTRIB: Mapping[tuple[str, str], _Rule] = {
     ("", "Optional"): _same,
     ("", "OptionalGetElement"): _same,
 }
+_TYPED_LIKE = {"EmbedLayerNormalization": 2, "QEmbedLayerNormalization": 8, "QAttention": 2}  # if not their first input
 
 
 def contrib_types(node: Node) -> list[Typed]:
@@ -100,8 +103,8 @@ def contrib_types(node: Node) -> list[Typed]:
         shapes = CONTRIB[node.domain, node.op_type](node)
     except (LookupError, ValueError, TypeError, ArithmeticError):
         return []
-    embeds = node.op_type == "EmbedLayerNormalization"
-    like = node.input(2 if embeds else 0)
+    embeds = node.op_type.endswith("EmbedLayerNormalization")
+    like = node.input(_TYPED_LIKE.get(node.op_type, 0))
     if like is None or not all(isinstance(size, int) and size >= 0 for shape in shapes for size in shape):
         return []
     return [("int32" if embeds and index == 1 else like.dtype, shape) for index, shape in enumerate(shapes)]

@@ -12,7 +12,6 @@ from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import FixResult
 from mobilediag.formats.onnx.core import pb
-from mobilediag.formats.onnx.opsets import standard_opset, upgraded
 from mobilediag.formats.onnx.proto import inline_functions
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.formats.onnx.weights import check_data_files, data_files, missing_data_files
@@ -23,13 +22,12 @@ from mobilediag.operations.fix.on_mnn import MnnCheck
 from mobilediag.operations.fix.proving import INLINED, Proved, Prover, write_result
 from mobilediag.operations.fix.quantised import dequantised
 from mobilediag.operations.fix.summary import DOUBTFUL, add_proof, fix_result, name_output
+from mobilediag.operations.fix.whole_model import changes_for
 from mobilediag.operations.loading import collector_paused, is_mnn
 from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import InputsArg, given_inputs
-from mobilediag.rewrites import actionable
 from mobilediag.rewrites.engine.edit import pinned
-from mobilediag.rewrites.engine.opsets import OLDEST_OPSET
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.planner import unsteady_values
 from mobilediag.rewrites.engine.repair import Repair, Revision, Scanner
@@ -144,10 +142,10 @@ def _prepared(scanner: Scanner, given: Revision) -> tuple[Revision, list[str]]:
     if proto.functions:
         proto = inline_functions(proto, scanner.path)[0]
         notices.append(INLINED)
-    has_work = any(actionable(scan.findings) for scan in given.scans)
-    if has_work and standard_opset(proto) < OLDEST_OPSET and (newer := upgraded(proto, OLDEST_OPSET)):
-        proto = newer
-        notices.append(f"The model was converted to opset {OLDEST_OPSET}, the oldest in which rewrites are written.")
+    for change in changes_for(given):
+        if changed := change.make(proto):
+            proto = changed
+            notices.append(change.notice)
     return scanner.scan(proto) if notices else given, notices
 
 

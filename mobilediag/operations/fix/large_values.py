@@ -21,7 +21,7 @@ from mobilediag.operations.fix.proof import HALF_TOLERANCE, difference
 from mobilediag.rewrites.engine.describe import form
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter
-from mobilediag.rewrites.engine.extract import MOVEMENT
+from mobilediag.rewrites.engine.extract import MOVEMENT, known_attributes
 from mobilediag.rewrites.engine.repair import Applied
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
@@ -124,7 +124,7 @@ class _Trial:
             return value_info(name, value.dtype, value.shape or ())
 
         added = Emitter(self.draft, name_of, lambda stem: f"{stem} {next(serials)}", frozen=True).nodes
-        nodes = [node.proto for node in self.nodes] + [node for new in added.values() for node in new]
+        nodes = [_copied(node) for node in self.nodes] + [node for new in added.values() for node in new]
         outputs = [pb.ValueInfoProto(name=name) for value in results for name in (value.name, _new(value))]
         opsets = {node.domain: node.opset for node in self.nodes} | {"": self.draft.opset}
         return subgraph_model(nodes, declare, outputs, opsets), fed
@@ -140,6 +140,11 @@ class _Trial:
         return np.asarray(
             rng.uniform(0.5, 1, shape) * rng.choice((-1, 1), shape) * _SCALES[value.dtype][size], value.dtype
         )
+
+
+def _copied(node: Node) -> "pb.NodeProto":
+    old, known = node.proto, known_attributes(node)
+    return pb.NodeProto(op_type=old.op_type, domain=old.domain, input=old.input, output=old.output, attribute=known)
 
 
 def _new(value: Value) -> str:

@@ -131,7 +131,8 @@ class Chooser:
         draft = rewrite.drafted(self.samples, node, variant)
         for op in draft.ops:
             op_type = in_opset(op, draft.opset).op_type
-            if op_type != node.op_type and not native.defs.has_schema(op_type, max(draft.opset, OLDEST_OPSET), ""):
+            is_new = op_type != node.op_type and "." not in op_type  # ONNX has no schemas for other domains
+            if is_new and not native.defs.has_schema(op_type, max(draft.opset, OLDEST_OPSET), ""):
                 raise DeclinedError(f"opset {draft.opset} has no {op_type}")
         if any(len(op.shape) > max(SAFE_RANK, len(op.owner.outputs[0].shape or ())) for op in draft.ops):
             raise DeclinedError("it would need too many axes")

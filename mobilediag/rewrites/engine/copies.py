@@ -14,6 +14,14 @@ def operands_of(draft: Draft) -> list[Tensor | None]:
     return [optional(draft, index) for index in range(len(draft.node.inputs))]
 
 
+def trimmed(operands: Sequence[Tensor | None]) -> list[Tensor | None]:
+    """Without the inputs that are left out at the end."""
+    kept = list(operands)
+    while kept and kept[-1] is None:
+        kept.pop()
+    return kept
+
+
 def repeated(draft: Draft, operands: Sequence[Tensor | None], attrs: Mapping[str, Any] | None = None) -> list[Tensor]:
     """The node's results. Their shapes are mere labels, so this suits a rewrite that uses no size."""
     node = draft.node

@@ -78,8 +78,11 @@ class Emitter:
                 self.nodes[op.owner][-1].name = result.producer.proto.name
 
     def _node(self, op_type: str, inputs: Sequence[str], attrs: dict[str, Any] | None = None, output: str = "") -> str:
+        domain, _, op_type = op_type.rpartition(".")
         name, origin = self._fresh(f"{self._owner.name}_fix_{op_type}"), self._owner.proto
         node = pb.NodeProto(op_type=op_type, name=name, input=inputs, output=[output or self._fresh(f"{name}_output")])
+        if domain:
+            node.domain = domain
         node.attribute.extend(attribute(*item) for item in (attrs or {}).items())
         if not self._frozen:  # so that a later finding still points at the line of Python
             node.metadata_props.extend(origin.metadata_props)

@@ -98,7 +98,7 @@ class Extract:
             nodes += added.get(node, ())
             if node not in replaced:
                 copy = pb.NodeProto(op_type=node.op_type, domain=node.domain, name=node.name)
-                copy.attribute.extend(_attributes(node))
+                copy.attribute.extend(known_attributes(node))
                 copy.input.extend(name_of(value) if value else "" for value in node.inputs)
                 copy.output.extend(map(name_of, node.outputs))
                 nodes.append(copy)
@@ -110,7 +110,7 @@ class Extract:
         return read_onnx(self.samples.model.path, proto=proto)
 
 
-def _attributes(node: Node) -> list["pb.AttributeProto"]:
+def known_attributes(node: Node) -> list["pb.AttributeProto"]:
     """A decided If has its taken branch twice, since what only the other one reads was never looked at."""
     condition = node.input(0) if node.op_type == "If" and len(node.bodies) == 1 else None
     if condition is None or condition.data is None:

@@ -125,17 +125,24 @@ def _range(quantiser: Node) -> tuple[int, int]:
     return _RANGES[dtype]
 
 
-def _nearest(x: Tensor) -> Tensor:
+def nearest(x: Tensor) -> Tensor:
     """Halves go to the even number, where MNN's Round takes them away from zero."""
     x = x.clip(-_PAST_ANY_RANGE, _PAST_ANY_RANGE)
     up, down = (x + 0.5).apply("Floor"), (x - 0.5).apply("Ceil")
     return up - (up - down) * (up - (up * 0.5).apply("Floor") * 2)
 
 
+def wrapped(x: Tensor, dtype: str) -> Tensor:
+    """Integers brought into the range of a byte as ONNX does it, since MNN's Cast may saturate."""
+    lowest = -128 if dtype == "int8" else 0
+    remainder = (x := x - lowest) - x / 256 * 256
+    return remainder + (remainder < 0).cast(x.dtype) * 256 + lowest
+
+
 def rounded(draft: Draft, quantiser: Node) -> Tensor:
     """The integers of a QuantizeLinear, as floats."""
     x, grid = required(quantiser, 0), Grid.of(quantiser)
-    steps = _nearest(tensor(draft, x).cast("float32") / grid.scales(draft, x))
+    steps = nearest(tensor(draft, x).cast("float32") / grid.scales(draft, x))
     return (steps + grid.zeros(draft, x)).clip(*_range(quantiser))
 
 
@@ -143,8 +150,8 @@ def rounded_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The three results of a DynamicQuantizeLinear, as floats."""
     low, high = (x.op(f"Reduce{end}", [], (), {"keepdims": 0}).apply(end, 0) for end in ("Min", "Max"))
     scale = ((high - low) / 255).where(high > low, 1)
-    zero = _nearest(low.apply("Neg") / scale)
-    return (_nearest(x / scale) + zero).clip(0, 255), scale, zero
+    zero = nearest(low.apply("Neg") / scale)
+    return (nearest(x / scale) + zero).clip(0, 255), scale, zero
 
 
 def integers(draft: Draft, value: Value) -> Tensor:

@@ -78,6 +78,11 @@ def _is_about_results(severity: str, finding: Finding) -> bool:
     return finding.severity == severity and not is_about_cost(finding.rule)
 
 
+def _is_known_wrong(finding: Finding) -> bool:
+    """A node's own error hides that its shape depends on data, which its cure then shows."""
+    return _is_about_results("error", finding) and finding.rule != UNANALYSED
+
+
 @dataclass
 class Revision:
     """The model after some rounds."""
@@ -95,6 +100,7 @@ class Revision:
 
     def standing(self, costed: set[Target]) -> tuple[float, ...]:
         return (
+            sum(scan.places(_is_known_wrong) for scan in self.scans),
             *(
                 sum(scan.places(partial(_is_about_results, severity)) for scan in self.scans)
                 for severity in ("error", "warning")
@@ -109,7 +115,7 @@ class Revision:
         """One target's gain never pays for another's new error, unless it is a right result in place of a wrong one."""
         now, then = self.standing(costed), before.standing(costed)
         harmed = any(new.errors > old.errors for old, new in zip(before.scans, self.scans, strict=True))
-        return now < then and (now[:2] < then[:2] or not harmed)
+        return now < then and (now[:3] < then[:3] or not harmed)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,33 @@
-"""Every error that a phone's CPU has is cured by a rewrite, or its record says why none can."""
+"""Every error is cured by `fix`, or its record says why no graph can avoid it."""
 
+import onnx
+import pytest
+
+from mobilediag import fix
 from mobilediag.checks.faults import all_faults
+from mobilediag.operations.fix.whole_model import CURES
 from mobilediag.report.rule_text import explanation
-
-# ONNX can express a cure for these, but no rewrite writes it yet.
-UNWRITTEN = {
-    "cast-types", "computed-upsample", "omitted-inner-input", "oversized-window", "roi-opset-10", "shared-branch-name",
-    "unique-axis", "unique-sorted", "unique-unsorted", "unrolled-gru", "unrolled-lstm", "fused-head-count",
-}  # fmt: skip
+from testkit.fault_examples import affected_targets, example_model
+from testkit.hazard_graphs import judged_by_mnn
 
 
-def test_every_error_has_a_rewrite_or_a_reason():
-    errors = [fault for fault in all_faults().values() if fault.severity == "error" and fault.releases_on("cpu")]
-    assert {fault.kind for fault in errors if not fault.rewrites and not fault.why_no_rewrite} == UNWRITTEN
+def test_every_error_has_a_cure_or_a_reason():
+    errors = [fault for fault in all_faults().values() if fault.severity == "error"]
+    assert [fault.kind for fault in errors if not (fault.rewrites or fault.cured_whole or fault.why_no_rewrite)] == []
+    assert {fault.kind for fault in all_faults().values() if fault.cured_whole} == CURES.keys()
+
+
+@pytest.mark.parametrize("kind", CURES)
+def test_a_change_to_the_whole_model_cures_the_example(kind, tmp_path, engine):
+    fault = all_faults()[kind]
+    model, feeds = example_model(fault.example, fault.opset)
+    onnx.save(model, tmp_path / "model.onnx")
+    options = {"backend": "cpu", "mnn": affected_targets(fault)[0].mnn}
+    result = fix(tmp_path / "model.onnx", tmp_path / "fixed.onnx", inputs=feeds, **options)
+    assert kind in [finding.kind for finding in result.before.findings]
+    assert (result.outcome, result.verdict, CURES[kind].notice in result.notices) == ("fixed", "pass", True)
+    assert judged_by_mnn(engine, onnx.load(result.output), feeds).correct
+    assert fix(result.output, dry_run=True, **options).outcome == "unchanged"
 
 
 def test_the_pages_list_the_exceptions():

@@ -1,5 +1,7 @@
 """`fix` on what onnxruntime's quantiser writes, through both halves of the proof."""
 
+from itertools import product
+
 import numpy as np
 import onnx
 import pytest
@@ -38,6 +40,15 @@ def test_each_mode_passes_with_its_weights_quantised_again(network, mode, tmp_pa
     assert fix(result.output, dry_run=True, **TARGET).outcome == "unchanged"
 
 
+@pytest.mark.parametrize("mode", ["dynamic", "dynamic-channels"])
+def test_a_fused_transformer_becomes_plain_floats(mode, tmp_path):
+    path = quantise("fused", mode, tmp_path / "model.onnx")
+    assert {"QAttention", "QEmbedLayerNormalization"} <= {node.op_type for node in onnx.load(path).graph.node}
+    result = fixed(path, inputs=feeds("fused", 2))
+    assert (result.verdict, result.left) == ("pass", [])
+    assert_close(path, result, feeds("fused", 5), 0.03)
+
+
 def test_a_recurrent_layer_keeps_its_values(tmp_path):
     path = quantise("lstm", "dynamic-channels", tmp_path / "model.onnx")
     assert_close(path, fixed(path, proof=False), feeds("lstm", 3), 0.03)
@@ -60,22 +71,26 @@ def packed_model(path, op_type, operands, stored, x, **attrs):
     return path
 
 
-@pytest.mark.parametrize("zero", [[], ["z"]])
-@pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("op_type", ["MatMulNBits", "GatherBlockQuantized"])
-def test_weights_packed_in_blocks(op_type, bits, zero, tmp_path):
+@pytest.mark.parametrize(
+    ("op_type", "bits", "more"),
+    [*product(("MatMulNBits", "GatherBlockQuantized"), (4, 8), ([], ["z"])), ("MatMulNBits", 4, ["", "g"])],
+)
+def test_weights_packed_in_blocks(op_type, bits, more, tmp_path):
     rng = np.random.default_rng(0)
     stored = {
         "w": rng.integers(0, 256, (24, 4, 2 * bits), np.uint8),
         "s": rng.uniform(0.01, 0.02, (24, 4)).astype(np.float32),
         "z": rng.integers(0, 256, (24, bits // 2), np.uint8),
+        "g": rng.permutation(64).astype(np.int32) // 16,
     }
     if op_type == "MatMulNBits":
-        x, given = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 56]), rng.random((3, 56), np.float32)
-        operands, attrs = ["x", "w", "s", *zero], {"K": 56, "N": 24}
+        depth = 64 if "g" in more else 56  # onnxruntime takes a g_idx only for whole blocks
+        x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", depth])
+        given = rng.random((3, depth), np.float32)
+        operands, attrs = ["x", "w", "s", *more], {"K": depth, "N": 24}
     else:
         x, given = helper.make_tensor_value_info("x", TensorProto.INT64, ["n", 2]), rng.integers(0, 24, (3, 2))
-        operands, attrs, stored["w"] = ["w", "x", "s", *zero], {}, stored["w"].reshape(24, -1)
+        operands, attrs, stored["w"] = ["w", "x", "s", *more], {}, stored["w"].reshape(24, -1)
     path = packed_model(tmp_path / "model.onnx", op_type, operands, stored, x, bits=bits, block_size=16, **attrs)
     result = fixed(path)
     assert result.verdict == "pass"

@@ -33,7 +33,9 @@ CASES = {
         ("int32[n,h,3] x", "y = ArgMax <axis = 1> (x)"),
         ("int64[n,6] x", "y = ArgMin <axis = 1, keepdims = 0, select_last_index = 1> (x)", 17),
     ],
+    "split-log": [(X, "y = Log (x)")],
     "each-direction": [
+        ("float[4,2,3] x", 'y, y1 = GRU <hidden_size = 2, direction = "bidirectional"> (x, w[2,6,3], w[2,6,2])'),
         (
             "float[h,2,3] x",
             'y, y1 = RNN <hidden_size = 2, direction = "bidirectional"> (x, w[2,2,3], w[2,2,2], w[2,4])',

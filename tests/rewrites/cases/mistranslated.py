@@ -5,7 +5,7 @@ from testkit.rewrite_cases import IMAGE, VOLUME, X
 FINITE = {
     "resize-by-axis", "unfold-pool", "plain-scatter", "gather-rows", "separate-layout", "search-floats", "affine-apart",
     "batch-moments", "plain-loss", "split-groups", "spread-kernel", "sample-cubic", "plain-recurrence", "take-branch",
-    "constant-last", "without-empties", "plain-sequence",
+    "constant-last", "without-empties", "plain-sequence", "rank-rows", "spare-step",
 }  # fmt: skip
 PLANES, INTEGERS = "float[2,n,h,6] x", "int32[n,h,5] x"
 COORDINATES = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric")
@@ -63,7 +63,12 @@ CASES = {
     "separate-input": [(X, "y = Sigmoid (x)"), (INTEGERS, "y = Add (x, x)")],
     "separate-output": [(X, "y = Abs (x)"), (X, "y = Greater (x, w[5])")],
     "lasting-copy": [(X, "y = Dropout (x)"), (X, "y = Concat <axis = 1> (x)"), (INTEGERS, "y = Identity (x)")],
-    "separate-layout": [(X, "y = Transpose <perm = [1,2,0]> (x)"), (X, "y = Pad (x, [0,0,0,0,2,0])")],
+    "separate-layout": [
+        (X, "y = Transpose <perm = [1,2,0]> (x)"),
+        (X, "y = Pad (x, [0,0,0,0,2,0])"),
+        (X, "y = Concat <axis = 1> (x, x)"),
+        (X, "y, y1 = Split <axis = 2> (x, [2,3])", 13),
+    ],
     "explicit-default": [
         (IMAGE, f'{floats("s", "1,1,2,2")} y = Resize (x, "", s)', 13),
         (
@@ -91,8 +96,18 @@ CASES = {
             )
             for how in ("add", "max")
         ),
+        *(
+            (
+                "float[3,4] x, float[2,2] u",
+                scatter("ScatterElements", f'axis = 1, reduction = "{how}"', "[2,2] {0,-1,3,2}"),
+                18,
+            )
+            for how in ("none", "min")
+        ),
     ],
     "gather-rows": [
+        (X, "i = ArgMax <axis = 1> (x) j = Sub (i, [0]) y = GatherElements <axis = 1> (x, j)"),
+        ("float[3,4,n] x", "i = Constant <value = int64[2,3,1] {0,-1,2,1,1,-3}> () y = GatherElements (x, i)"),
         (
             "float[2,4,3,n] x",
             "i = Constant <value = int64[2,1,2] {1,0,-1,2}> () y = GatherND <batch_dims = 1> (x, i)",
@@ -123,7 +138,33 @@ CASES = {
         ("float[n,4,5] x", f"y = LayerNormalization <axis = {a}> (x, w[4,5], w[4,5])", 17) for a in (-1, -2)
     ],
     "batch-moments": [(IMAGE, "y, y1, y2 = BatchNormalization <training_mode = 1> (x, w[2], w[2], w[2], w[2])", 17)],
-    "plain-loss": [("float[3,4] x", "y, y1 = SoftmaxCrossEntropyLoss <ignore_index = 1> (x, [0,1,2])", 17)],
+    "plain-loss": [
+        ("float[3,4] x", "y, y1 = SoftmaxCrossEntropyLoss <ignore_index = 1> (x, [0,1,2])", 17),
+        (X, "t = ArgMax <axis = 1, keepdims = 0> (x) y, y1 = SoftmaxCrossEntropyLoss (x, t)", 13),
+        ("float[3,4] x", 'y = NegativeLogLikelihoodLoss <reduction = "sum"> (x, [3,1,2], w[4])', 17),
+        ("float[3,4] x", "y = NegativeLogLikelihoodLoss <ignore_index = -100> (x, [3,-100,2], w[4])", 17),
+        ("float[3,4] x", 'y = NegativeLogLikelihoodLoss <ignore_index = 3, reduction = "none"> (x, [3,1,2])', 17),
+    ],
+    "rank-rows": [
+        (inputs, f"y, y1, y2, y3 = Unique <sorted = {ordered}{axis}> (x)")
+        for inputs, axis in (("int64[n,h,5] x", ""), ("float[n,h] x", ""), ("int64[2,h,9] x", ", axis = -1"))
+        for ordered in (0, 1)
+    ],
+    "fill-inputs": [
+        (IMAGE, f'{floats("s", "1,1,2,2")} y = Resize (x, "", s)', 13),
+        (X, 'y = Slice (x, [0,1], [9,9], "", [1,2])'),
+        (X, 'y = Pad (x, [1,2], "", [2])', 18),
+        (X, 'y = Clip (x, "", "")'),
+    ],
+    "spare-step": [
+        (
+            "float[h,2,4] x, float[1,2,3] s",
+            f'{outputs} = {op_type} <hidden_size = 3, direction = "{way}"> '
+            f'(x, w[1,{gates},4], w[1,{gates},3], w[1,{2 * gates}], "", s)',
+        )
+        for op_type, gates, outputs in (("GRU", 9, "y, y1"), ("LSTM", 12, "y, y1"), ("LSTM", 12, "y, y1, y2"))
+        for way in ("forward", "reverse")
+    ],
     "without-empties": [
         (X, "a, y1, y = Split <axis = 2> (x, [1,0,4])", 13),
         (X, "y = Slice (x, [2], [2], [2], [2])"),
@@ -165,11 +206,19 @@ CASES = {
     "unroll-loop": [
         (
             X,
+            """e = SequenceEmpty () a = Loop <body = step (int64[1] i, bool go, seq(float[?,?,?]) s)
+            => (bool on, seq(float[?,?,?]) t) {
+            on = Identity (go) j = Add (i, [2]) p = Slice (x, i, j, [2]) t = SequenceInsert (s, p) }> ([3], "", e)
+            y = ConcatFromSequence <axis = 2> (a)""",
+            17,
+        ),
+        (
+            X,
             """m = Constant <value = int64 {3}> () c = Constant <value = bool {1}> () y, y1 = Loop (m, c, x) <
             body = trip (int64 i, bool go, float[n,h,5] s) => (bool on, float[n,h,5] t, float[n,h] r) {
                 on = Identity (go) t = Add (s, x) r = Gather <axis = 2> (t, i) }>""",
             17,
-        )
+        ),
     ],
     "take-branch": [("float[n,1,5] x", SQUEEZE_IF_ONE, 17)],
     "plain-sequence": [

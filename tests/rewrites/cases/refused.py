@@ -22,7 +22,7 @@ SCAN = """y, y1 = Scan <num_scan_inputs = 1, scan_input_axes = [2], scan_output_
 FINITE = {
     "guard-softmax", "fold-columns", "fourier-matrix", "doubling-product", "gather-update", "sample-offsets",
     "inline-definition", "plain-einsum", "resize-in-turns", "wider-type", "plain-grid", "first-maximum", "unroll-scan",
-    "accepted-form", "unroll-recurrence",
+    "accepted-form", "unroll-recurrence", "round-bfloat",
 }  # fmt: skip
 CASES = {
     "guard-softmax": [masked("-inf"), masked("-3.4028234e38"), guarded("m = Identity (x)")],
@@ -86,6 +86,7 @@ CASES = {
         (f"{X}, float[5] z", "y = Mean (x, z)"),
         (X, "y = Pow (x, [3])", 17),
         ("int32[n,h] x", "y = Cast <to = 2> (x)"),
+        ("uint8[n,h] x", "y = Cast <to = 3> (x)"),
         ("float[5,2,h] x", "y = ReverseSequence (x, [0,3])"),
         ("float[h,n,4] x", "y, y1 = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3])"),
     ],
@@ -96,6 +97,7 @@ CASES = {
             '(x, w[2,12,4], w[2,12,3], w[2,24], "", "", c, w[2,9])',
         )
     ],
+    "round-bfloat": [(X, "a = Cast <to = 16> (x) y = Cast <to = 1> (a)", 13)],
     "store-result": [(X, "y = BitwiseXor ([5,9], [3,-1])", 18)],
     "join-ends": [
         (X, 'y = Pad <mode = "wrap"> (x, [0,1,2,0,0,1])', 19),

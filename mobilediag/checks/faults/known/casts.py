@@ -8,7 +8,6 @@ from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import is_float
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
-from mobilediag.results import Suggestion
 
 _CASTS = onnx_ops(OpClass.CAST)
 # These hand a true value on as it is, or as another that is not 0.
@@ -116,7 +115,7 @@ CAST_TYPES = _fault(
     message="MNN has no Cast between these types.",
     trigger=OnNode(_CASTS, _has_no_kernel, needs_shapes=False),
     effect=NO_SESSION,
-    remedy=Suggestion("Export the model in float32, and pass integers through int32.", pytorch="model = model.float()"),
+    remedy=("round-bfloat", "accepted-form"),
     source=BACKEND + "cpu/CPUCast.cpp",
     example="g (float[4,8] x) => (y) { c = Cast <to = 16> (x) y = Cast <to = 1> (c) }",
     near_miss={"to = 16": "to = 11"},

@@ -9,7 +9,6 @@ from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM,
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, operand, type_of
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
 
@@ -127,6 +126,7 @@ LAST_INDEX = _ignored(
 _unique = partial(
     _ignored,
     message="MNN ignores the sorted of Unique.",
+    remedy="rank-rows",
     source=BACKEND + "cpu/CPUUnique.cpp",
     example="g (int64[32] x) => (y) { y = Unique <sorted = 1> (x) }",
     near_miss={"sorted = 1": "sorted = 0"},
@@ -137,7 +137,6 @@ UNIQUE_UNSORTED = _unique(
     trigger=OnNode(
         "Unique", lambda n: bool(n.attrs.get("sorted", 1)) and "values come in order of appearance", needs_shapes=False
     ),
-    remedy=Suggestion("Sort the result with a TopK."),
     since="3.0.0",
     fixed_in="3.6.0",
 )
@@ -145,7 +144,6 @@ UNIQUE_UNSORTED = _unique(
 UNIQUE_SORTED = _unique(
     kind="unique-sorted",
     trigger=OnNode("Unique", lambda node: not node.attrs.get("sorted", 1) and "values come sorted", needs_shapes=False),
-    remedy=Suggestion("Do without the order of appearance, or restore it in the app."),
     since="3.6.0",
     example="g (int64[32] x) => (y) { y = Unique <sorted = 0> (x) }",
     near_miss={"sorted = 0": "sorted = 1"},
@@ -155,7 +153,6 @@ UNIQUE_AXIS = _unique(
     kind="unique-axis",
     message="MNN ignores the axis of Unique.",
     trigger=OnNode("Unique", lambda n: "axis" in n.attrs and f"axis is {n.attrs['axis']}", needs_shapes=False),
-    remedy=Suggestion("Find the distinct rows in the app."),
     source=IMPORTER + "UniqueOnnx.cpp",
     example="g (int64[8,2] x) => (y) { y = Unique <axis = 0> (x) }",
     near_miss={"<axis = 0> ": "", "[8,2]": "[16]"},

@@ -8,7 +8,6 @@ from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _POOLS = ("MaxPool", "AveragePool", "LpPool")
 _fault = partial(
@@ -179,7 +178,7 @@ OVERSIZED_WINDOW = _fault(
     kind="oversized-window",
     message="MNN shrinks the window of a pool that is larger than its padded input.",
     trigger=OnNode(_POOLS, _has_no_whole_window, needs_shapes=False),
-    remedy=Suggestion("Give the model a larger input, or use a global pool."),
+    remedy=("plain-pool", "without-empties"),
     source=SHAPES + "ShapePool.cpp",
     example="""g (float[1,4,3,3] x) => (y) {
         y = AveragePool <kernel_shape = [4,4], strides = [4,4], count_include_pad = 1> (x) }""",

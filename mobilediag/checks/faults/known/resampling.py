@@ -201,7 +201,10 @@ ROI_OPSET_10 = _ignored(
     kind="roi-opset-10",
     message="MNN shifts the boxes of a RoiAlign by half a pixel, which ONNX does only from opset 16.",
     trigger=OnNode("RoiAlign", lambda node: node.opset < 16 and f"opset {node.opset}", needs_shapes=False),
-    remedy=Suggestion("Export with opset 16 or later.", pytorch="torch.onnx.export(..., opset_version=17)"),
+    remedy=Suggestion(
+        "Convert the model to opset 16, as `mobilediag fix` does.", pytorch="torch.onnx.export(..., opset_version=17)"
+    ),
+    cured_whole=True,
     source=IMPORTER + "ROIAlignOnnx.cpp",
     example="""g (float[1,4,8,8] x) => (y) <float[1,4] boxes = {1,1,6,6}, int64[1] image = {0}> {
         y = RoiAlign <output_height = 2, output_width = 2> (x, boxes, image) }""",

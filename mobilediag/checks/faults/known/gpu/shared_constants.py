@@ -14,7 +14,6 @@ from mobilediag.ir.graph import Tensor
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.plan import Command
 from mobilediag.ir.source import Value
-from mobilediag.results import Suggestion
 
 # Of these ops, the operands that are data. MNN keeps the others on the CPU, since shapes follow from them.
 _DATA_OPERANDS = {"TopKV2": (0,), "OneHot": (0, 2, 3), "Range": (), "Interp": (0,), "Reduction": (0,)}
@@ -152,7 +151,7 @@ MOVED_AXIS = Fault(
     trigger=_MovedAxis(),
     effect="The first run of a Module crashes. A Session is right.",
     severity="warning",
-    remedy=Suggestion("Run the model in a Session, or flatten the tensor and use Gather or ScatterND."),
+    remedy=("gather-rows", "plain-scatter"),
     backends=("metal", *ANDROID_GPUS),
     source="express/module/PipelineModule.cpp",
     ran_on=ANDROID_GPUS,

@@ -50,10 +50,7 @@ LOG_FLOOR = _fault(
     trigger=OnKernelInContext("UnaryOp", _logs_small_values),
     effect="Wrong values wherever the operand is below 1e-7, with no error from MNN.",
     severity="warning",
-    remedy=Suggestion(
-        "After a Softmax, use LogSoftmax. Otherwise scale the operand up, and subtract the logarithm of the scale.",
-        "y = Sub(Log(Mul(x, 1e4)), 9.21034)",
-    ),
+    remedy=("split-log", "plain-loss"),
     source=BACKEND + "opencl/execution/buffer/UnaryBufExecution.cpp",
     example="g (float[4,8] x) => (y) <float least = {1e-10}> { m = Max (x, least) y = Log (m) }",
     near_miss={"1e-10": "1e-4"},

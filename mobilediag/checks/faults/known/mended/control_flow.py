@@ -41,7 +41,8 @@ SHARED_BRANCH_NAME = _fault(
     kind="shared-branch-name",
     message="MNN's converter tells branches by their names, and mixes up those that share one.",
     trigger=in_model("If", _repeats_branch_name),
-    remedy=Suggestion("Give each branch's graph a name of its own."),
+    remedy=Suggestion("Give each branch's graph a name of its own, as `mobilediag fix` does."),
+    cured_whole=True,
     example=_BRANCHES.format("", "", "Abs (x)", "one"),
     near_miss={"else_branch = one": "else_branch = other"},
 )
@@ -55,7 +56,7 @@ OMITTED_INNER_INPUT = _fault(
     kind="omitted-inner-input",
     message="In a branch or a loop, MNN's converter takes an input that {op} leaves out for a tensor without a name.",
     trigger=OnNode(_CONTROL_FLOW, _leaves_out_input, needs_shapes=False),
-    remedy=Suggestion("Give the input its default value, or an empty tensor for the roi of a Resize."),
+    remedy=("fill-inputs", "plain-clip", "unroll-recurrence"),
     example=_BRANCHES.format(
         "<float[4] s = {1,1,1,1}, float[0] roi = {}>", "", 'Resize <mode = "linear"> (x, "", s)', "other"
     ),

@@ -8,7 +8,6 @@ from mobilediag.checks.faults.record import NO_FILE, ON_ARM, ON_X86, ONNX_PASS, 
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _LSTM_ACTIVATIONS = ["Sigmoid", "Tanh", "Tanh"]
 
@@ -39,11 +38,7 @@ _unrolled = partial(
     rule="mistranslated-op",
     message="MNN's converter takes the open length of this {op}'s sequence for 1, and writes out a single step.",
     effect=WRONG_OR_FAILS,
-    remedy=Suggestion(
-        "Put the batch first in the model's input and transpose it, or export with a fixed length.",
-        "sequence = Transpose<perm=[1,0,2]>(x)",
-        "batch_first=True",
-    ),
+    remedy=("spare-step", "each-direction"),
     ran_on=ON_ARM,
 )
 

@@ -130,7 +130,11 @@ COMPUTED_UPSAMPLE = _fault(
     rule="mistranslated-op",
     message="MNN's converter writes an Upsample without its mode if it can't work out the scales.",
     trigger=in_model("Upsample", _has_unreadable_scales),
-    remedy=Suggestion("Use a Resize.", pytorch="torch.onnx.export(..., opset_version=17)"),
+    remedy=Suggestion(
+        "Convert the model to opset 11, which has Resize, as `mobilediag fix` does.",
+        pytorch="torch.onnx.export(..., opset_version=17)",
+    ),
+    cured_whole=True,
     source=ONNX_PASS + "OnnxUpsample.cpp",
     ran_on=ON_ARM,
     example="""g (float[1,4,h,w] x) => (y) <float[4] sizes = {1,4,6,6}, float[4] doubled = {1,1,2,2}> {

@@ -57,7 +57,7 @@ IMAGE_DROPPED_AXIS = _fault(
     kind="image-dropped-axis",
     message="In image mode, OpenCL writes the result of this reduction as if it kept the reduced axis.",
     trigger=OnKernel("Reduction", _moves_axes),
-    remedy=("fewer-axes", "reduce-with-sum", "chain-operands"),
+    remedy=("fewer-axes", "reduce-with-sum", "chain-operands", "plain-loss"),
     since="3.4.0",
     source=_HOST + "ReductionExecution.cpp",
     example="""g (float[1,6,7] x) => (y) <int64[1] axes = {1}> {

@@ -9,7 +9,6 @@ from mobilediag.checks.faults.record import BACKEND, FAILS, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnRaster
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Kernel
-from mobilediag.results import Suggestion
 
 _VULKAN = BACKEND + "vulkan/"
 _image = partial(Fault, rule="gpu-kernel", backends=("vulkan",))
@@ -76,7 +75,7 @@ UNSET_PACKED_COPY = _buffer(
     kind="unset-packed-copy",
     message="{backend} never tells its kernel what to copy when whole groups of channels move between convolutions.",
     trigger=OnRaster(lambda raster: is_packed(raster, "batch-first")),
-    remedy=Suggestion("Use another release, or Vulkan's image build."),
+    remedy="separate-layout",
     since="3.0.0",
     fixed_in="3.2.1",
     source=_VULKAN + "buffer/execution/VulkanRaster.cpp",
