@@ -16,7 +16,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.weights import missing_data_files
 from mobilediag.ir.graph import Graph, Op, Tensor
-from mobilediag.ir.ops import OpClass, op_class
+from mobilediag.ir.ops import OpClass, mnn_ops, op_class
 from mobilediag.ir.plan import Raster
 from mobilediag.ir.sizes import SizeError, Sizes
 from mobilediag.operations.loading import analyse
@@ -34,6 +34,7 @@ from mobilediag.target import Target, releases
 
 T = TypeVar("T")
 
+_HAND_ON = {"ReLU6", *mnn_ops(OpClass.CAST, OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.BLOCK_SHUFFLE)}
 _LEAST_SCALE = 1e-4  # of an output; one that is smaller is lost without failing
 
 
@@ -113,6 +114,7 @@ class HalfRun:
         if not _suspects(in_floats, run.outputs, limits):
             return []
         traced = self._call(half_calls.trace)(engine)
+        in_floats = traced.in_floats  # an ordinary run has other kernels, whose last bits may decide a tie otherwise
         emulation.outputs = _judged(in_floats, traced.outputs, limits)
         emulation.growth = blame.growth(traced.changes)
         if traced.ties:
@@ -139,11 +141,25 @@ def _script(converted: Analysis, unfused: set[str]) -> Script:
     for command, cost in converted.costs.items():
         if cost.refusal:
             on_cpu[command.trigger if isinstance(command, Raster) else command.op].add(command.type)
+    limits = _output_limits(converted.graph)
     ops = {
-        op.name: OpFacts(op.type, op.params, frozenset(on_cpu[op]), not _computes(op), op.name in unfused)
+        op.name: OpFacts(
+            op.type, op.params, frozenset(on_cpu[op]), not _computes(op), op.name in unfused, limits.get(op, 0)
+        )
         for op in converted.graph.ops
     }
     return Script(half_traits(converted.target), ops)
+
+
+def _output_limits(graph: Graph) -> dict[Op, float]:
+    """The drift that passes, for the ops whose results are only cast, clipped and rearranged into outputs."""
+    depths, limits = _depths(graph), {}
+    operands: set[Tensor] = set()
+    for op in reversed(graph.ops):
+        if is_final := bool(op.outputs) and operands.isdisjoint(op.outputs):
+            limits[op] = drift_limit(depths[op.outputs[0]])
+        operands.update(op.inputs[1:] if is_final and op.type in _HAND_ON else op.inputs)
+    return limits
 
 
 def _unfused_norms(source: Analysis, target: Target) -> set[str]:

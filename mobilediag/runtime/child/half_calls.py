@@ -25,7 +25,8 @@ def trace(path: str, copy: str, feeds: Feeds, script: Script) -> Traced:
     from mobilediag.runtime.child.mnn_stepping import run_stepwise
 
     floats = FloatRun(script)
-    run_stepwise(path, feeds, floats.before, floats.after)
+    in_floats = run_stepwise(path, feeds, floats.before, floats.after)
     tracer = Tracer(script, round_weights(path, copy, script), floats)
+    tracer.traced.in_floats = in_floats
     tracer.traced.outputs = run_stepwise(copy, feeds, tracer.before, tracer.after)
     return tracer.traced

@@ -24,7 +24,8 @@ class Operand:
     def __init__(self, tensor: Any) -> None:
         self._tensor = tensor
         self.is_float = tensor.getDataType() is MNN.Halide_Type_Float
-        self.is_readable = all(tensor.getShape()) and (self.is_float or tensor.getDataType() is MNN.Halide_Type_Int)
+        is_whole = any(tensor.getDataType() is kind for kind in (MNN.Halide_Type_Int, MNN.Halide_Type_Uint8))
+        self.is_readable = all(tensor.getShape()) and (self.is_float or is_whole)
 
     @property
     def address(self) -> int:

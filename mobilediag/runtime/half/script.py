@@ -22,6 +22,7 @@ class OpFacts(NamedTuple):
     on_cpu: frozenset[str] = frozenset()  # the types of its commands that the target leaves to the CPU, in floats
     moves: bool = False  # it computes nothing new
     unfused: bool = False  # a LayerNorm that the target's converter would leave written out
+    output_limit: float = 0.0  # how far its result may drift, if nothing computes with that before it is an output
 
     @property
     def operation(self) -> str:
@@ -55,5 +56,6 @@ class Traced:
     """A run whose near ties are settled as they were in floats."""
 
     outputs: dict[str, Array] = field(default_factory=dict)
+    in_floats: dict[str, Array] = field(default_factory=dict)  # the outputs of the run that settled them
     changes: dict[str, Change] = field(default_factory=dict)  # by op
     ties: list[str] = field(default_factory=list)  # the ops that would have decided otherwise

@@ -109,8 +109,10 @@ class Tracer(Emulator):
             return False
         ordinary = np.isfinite(basis) & ~still_masks(basis, now)
         change = np.sqrt(np.mean(np.square(now - basis), where=ordinary))
-        if self.facts(step).operation in _TO_WHOLE:
-            return bool(change <= _NEAR_A_STEP and (basis != np.rint(basis)).any())
+        if (op := self.facts(step)).operation in _TO_WHOLE:
+            # An index must stay what it is, while a pixel may drift as it would in a float.
+            is_near = change <= _NEAR_A_STEP or not measure_drift(basis, now).exceeds(op.output_limit)
+            return bool(is_near and (basis != np.rint(basis)).any())
         return bool(change <= _NEAR_IN_RANK * np.std(basis, where=ordinary))
 
     def _change(self, step: Step, right: _InFloats) -> Change:

@@ -137,6 +137,23 @@ def test_a_long_batched_product_stalls_only_where_its_sum_is_half(run):
     assert blamed(run(text, inputs=inputs, backend="vulkan")) == []  # it runs on the CPU
 
 
+@pytest.mark.parametrize(
+    ("tail", "offset", "found"),
+    [
+        ("y = Cast <to = 2> (p)", 0, []),
+        ("r = Round (p)  c = Clip (r, low, k)  u = Cast <to = 2> (c)  y = Transpose (u)", 0, []),
+        ("q = Mul (p, k)  y = Cast <to = 6> (q)", 0, []),
+        ("y = Cast <to = 2> (p)", 3000, error("loss")),
+        ("q = Mul (p, k)  [n] i = Cast <to = 7> (q)  y = Gather (table, i)", 0, error("loss")),
+    ],
+)
+def test_a_pixel_may_drift_and_an_index_may_not(run, tail, offset, found):
+    text = f"""g (float[64,64] x, float[65536] table) => (y)
+      <float k = {{255}}, float low = {{0}}, float o = {{{offset}}}> {{
+      [{"n" if offset else "m"}] a = Sub (x, o)  s = Sigmoid (a)  p = Mul (s, k)  {tail} }}"""
+    assert blamed(run(text, inputs={"x": normal(64, 64, offset=offset)})) == found
+
+
 def test_near_ties_pass_and_lost_ranks_fail(run):
     text = "g (float[4000,16] x) => (y) { [n] y = ArgMax <axis = 1> (x) }"
     emulation, problems = run(text, inputs={"x": normal(4000, 16, offset=10)})

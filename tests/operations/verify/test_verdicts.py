@@ -33,6 +33,12 @@ def test_each_kind_of_output_passes_when_right_and_fails_with_two_colours_swappe
     assert [verdict(engine, path, engine.convert(file), False) for file in (path, twin)] == ["pass", "fail"]
 
 
+@pytest.mark.parametrize("kind", ["uint8 image", "int32", "rounded", "class map", "bool mask"])
+def test_whole_numbers_pass_under_the_defaults(tmp_path, kind):
+    result = verify(written(tmp_path, conversion(len(HEADS) + list(HEADS).index(kind)).model()))
+    assert result.emulation.outputs and not result.problems
+
+
 @pytest.mark.parametrize("leeway", [None, Leeway()])
 @pytest.mark.parametrize(("axis", "part"), [(0, "[4:84, :, :]"), (1, "[:, 4:84, :]"), (2, "[:, :, 4:84]")])
 def test_scores_beside_boxes_have_their_own_scale(axis, part, leeway):
