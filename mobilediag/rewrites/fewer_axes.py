@@ -155,4 +155,5 @@ REWRITE = Rewrite(
     _FORMS.keys(),
     _write,
     [(False,), (True,)],
+    keeps_op=True,
 )

@@ -126,6 +126,11 @@ def _remedy(reasons: Sequence[str], able: Sequence[str], hurts: bool) -> Suggest
     return Suggestion(" ".join([*(remedy.summary for remedy in remedies), *otherwise]))
 
 
+def nodes_without_kernel(analysis: Analysis) -> set[str]:
+    """Those that fall back at any shape."""
+    return {command.op.origin for command, cost in analysis.costs.items() if cost.refusal == command.type}
+
+
 def _written_on_cpu(analysis: Analysis, nodes: Set[str]) -> int:
     refused = (command for command, cost in analysis.costs.items() if cost.refusal and nodes & {*command.nodes})
     return copied_bytes({tensor for command in refused for tensor in command.outputs})

@@ -71,6 +71,18 @@ def _reduction(function: Callable[..., Array]) -> Callable[..., Array]:
     return fold
 
 
+def _scatter(node: Node, data: Array, indices: Array, updates: Array) -> Array:
+    if node.attrs.get("reduction", "none") != "none":
+        return np.asarray(reference_outputs(node, [data, indices, updates])[0])
+    result = data.copy()
+    result[tuple(np.moveaxis(indices, -1, 0))] = updates
+    return result
+
+
+def _triangle(node: Node, data: Array, diagonal: Array | None = None) -> Array:
+    return (np.triu if node.attrs.get("upper", 1) else np.tril)(data, 0 if diagonal is None else diagonal.item())
+
+
 def _plain(function: Callable[..., Any]) -> Callable[..., Array]:
     return lambda _, *inputs: function(*inputs)
 
@@ -87,7 +99,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 # These need no arithmetic: the result is cast and reshaped to the inferred output in any case.
 _SAME_ELEMENTS = onnx_ops(OpClass.RESHAPE, OpClass.CAST)
 
-# The shape arithmetic of real exports. Anything else goes to onnx.reference, which is slow to import.
+# The shape arithmetic, masks and grids of real exports. Anything else goes to onnx.reference, which is slow to import.
 _FOLDS: dict[str, Callable[..., Any]] = {
     **{name: _plain(function) for name, function in _ELEMENTWISE.items()},
     **dict.fromkeys(_SAME_ELEMENTS, lambda _, data, *rest: data),
@@ -99,6 +111,8 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Mod": lambda node, left, right: (np.fmod if node.attrs.get("fmod") else np.mod)(left, right),
     "Range": lambda node, start, _, step: start + step * np.arange(node.outputs[0].shape[0]),
     "Slice": _slice,
+    "ScatterND": _scatter,
+    "Trilu": _triangle,
     "ReduceProd": _reduction(np.prod),
     "ReduceSum": _reduction(np.sum),
     "ReduceMin": _reduction(np.min),

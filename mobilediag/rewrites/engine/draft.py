@@ -233,6 +233,7 @@ class Rewrite(NamedTuple):
     variants: Sequence[tuple[Any, ...]] = ((),)
     group: Callable[[Samples, Node], list[Node]] | None = None  # the nodes that it replaces as one, if several
     any_shape: bool = False  # it uses no size, so it holds too where shapes are unknown, empty or depend on data
+    keeps_op: bool = False  # it changes only the shapes that the op sees
 
     def takes(self, node: Node) -> bool:
         return qualified_type(node) in self.op_types if self.op_types else not node.domain

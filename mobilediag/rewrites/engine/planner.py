@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
+from mobilediag.checks.cost.cpu_fallback import RULE as FALLBACK
+from mobilediag.checks.cost.cpu_fallback import nodes_without_kernel
 from mobilediag.formats.onnx.shapes import DATA_DEPENDENT, shape_inputs
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.results import Finding
@@ -54,6 +56,10 @@ class Planner:
         return Chooser(self.analysis, self.model, others, self.beside) if others else self._at_these_sizes
 
     @cached_property
+    def _without_kernel(self) -> set[str]:
+        return nodes_without_kernel(self.analysis)
+
+    @cached_property
     def _unsteady(self) -> set[Value]:
         return unsteady_values(self.model)
 
@@ -76,7 +82,10 @@ class Planner:
     def propose(self, node: Node | None, finding: Finding, also_on: Iterable[Target] = ()) -> Proposal:
         if node is None:
             return Proposal(None, "no single node causes it")
-        if not Chooser.rewrites(node, finding):
+        rewrites = Chooser.rewrites(node, finding)
+        if finding.rule == FALLBACK and node.name in self._without_kernel:
+            rewrites = [each for each in rewrites if not each.keeps_op]
+        if not rewrites:
             return Proposal(None, no_rewrite(node))
         if choice_at_any_shape := self._at_these_sizes.at_any_shape(node, finding, also_on):
             return Proposal(choice_at_any_shape, self._freezes(choice_at_any_shape.draft))
