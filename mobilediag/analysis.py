@@ -160,6 +160,11 @@ class Analysis:
         return self.shared_by(self.plan, "commands", lambda: grouped_by(lambda each: each.type, self.plan.commands))
 
     @cached_property
+    def every_type(self) -> set[str]:
+        """Of the nodes, the ops and the commands."""
+        return {*self.nodes_by_type, *self.ops_by_type, *self.commands_by_type}
+
+    @cached_property
     def largest_image(self) -> int:
         return self.thresholds("image-limit")["max_size"]
 

@@ -1,6 +1,6 @@
 """What each command costs on a backend, and which commands it leaves to the CPU."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mobilediag.backends.images import USUAL_IMAGE_LIMIT, Image, oversized
 from mobilediag.backends.launches import kernel_launches, loop_launches, raster_launches
@@ -12,8 +12,7 @@ from mobilediag.target import Target
 __all__ = ["BackendTraits", "Cost", "backend_traits", "command_cost", "raster_cost"]
 
 
-@dataclass(frozen=True, slots=True)
-class Cost:
+class Cost(NamedTuple):
     launches: int = 0  # kernels launched on every run
     buffers: int = 0  # GPU objects allocated, one per region, while the session is resized
     refusal: str = ""  # what the backend can't run, as a noun phrase; the command then runs on the CPU

@@ -25,7 +25,7 @@ def all_faults() -> dict[str, Fault]:
 
 
 def fault_findings(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[Finding]:
-    for fault, runner in _affecting(analysis, faults):
+    for fault, runner in _affecting(analysis, (each for each in faults if each.trigger.has_sites(analysis))):
         yield from _findings(analysis, fault, runner)
 
 

@@ -36,10 +36,12 @@ class Trigger(ABC):
         """All that the places depend on, so that targets which agree on it share them."""
         return analysis.graph
 
+    def has_sites(self, analysis: Analysis) -> bool:
+        return not self.op_types or not analysis.every_type.isdisjoint(self.op_types)
+
     def may_fire(self, analysis: Analysis) -> bool:
         """False only if it has no place on any target with this plan."""
-        present = analysis.nodes_by_type, analysis.ops_by_type, analysis.commands_by_type
-        return not self.op_types or any(op_type in by_type for op_type in self.op_types for by_type in present)
+        return self.has_sites(analysis)
 
     def may_start_with_batch(self, analysis: Analysis) -> bool:
         """Whether it is worth reading the model again at a batch of 2."""
@@ -106,7 +108,9 @@ class _ByType(Trigger, Generic[Site]):
                 yield found if isinstance(found, Blame) else Blame(node, "" if found is True else found)
 
     def may_fire(self, analysis: Analysis) -> bool:
-        return analysis.shared_by(self.basis(analysis), self, lambda: any(map(self._test, self._sites(analysis))))
+        return self.has_sites(analysis) and analysis.shared_by(
+            self.basis(analysis), self, lambda: any(map(self._test, self._sites(analysis)))
+        )
 
     def may_start_with_batch(self, analysis: Analysis) -> bool:
         return self._hidden_by_batch is not None and any(map(self._hidden_by_batch, self._sites(analysis)))

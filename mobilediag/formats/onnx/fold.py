@@ -134,6 +134,8 @@ class Folder:
 
     def __call__(self, wanted: Value) -> Array | None:
         results = self._results
+        if wanted in results:
+            return results[wanted]
         pending = [wanted]  # a stack of our own, since chains outgrow Python's
         while pending:
             value = pending[-1]

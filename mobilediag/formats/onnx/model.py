@@ -139,7 +139,7 @@ class _Reader:
         return SourceGraph(inputs, outputs, nodes)
 
     def stored(self, name: str, tensor: "pb.TensorProto") -> Value:
-        shape = tuple(tensor.dims)
+        shape = tuple(tensor.dims[:])  # a slice of a repeated field is far quicker than iterating over it
         if shape and not is_possible(shape):
             raise MobilediagError(f"the tensor {name!r} has an impossible shape", self.path)
         self.store.file_of(tensor)  # refuses a path that leaves the folder, even if nothing reads it
@@ -153,11 +153,12 @@ class _Reader:
         reads: list[list[Value]] = []
         for position, proto in enumerate(protos):
             op_type = proto.op_type
-            if op_type == "Constant" and len(proto.output) == 1 and (tensor := constant_tensor(proto)) is not None:
-                local[proto.output[0]] = self.stored(proto.output[0], tensor)
+            made = proto.output[:]
+            if op_type == "Constant" and len(made) == 1 and (tensor := constant_tensor(proto)) is not None:
+                local[made[0]] = self.stored(made[0], tensor)
                 continue
             try:
-                inputs = [scope[name] if name else None for name in proto.input]
+                inputs = [scope[name] if name else None for name in proto.input[:]]
                 values = (
                     [scope[n] for n in names_read(proto)] if op_type in CONTROL_FLOW else list(filter(None, inputs))
                 )
@@ -166,10 +167,10 @@ class _Reader:
                     raise MobilediagError(f"nothing produces {missing}", self.path) from None
                 rest = self.link(sort_nodes(protos[position:], scope, self.path), scope, local, in_order=True)
                 return nodes + rest[0], reads + rest[1]
-            node = self.node(proto, text(op_type), inputs)
+            node = self.node(proto, text(op_type), inputs, [Value(text(name)) for name in made])
             for value in values:
                 value.consumers.append(node)
-            for name, output in zip(proto.output, node.outputs, strict=True):
+            for name, output in zip(made, node.outputs, strict=True):
                 if name in local:
                     raise MobilediagError(f"the tensor {name!r} is produced twice", self.path)
                 if name:
@@ -178,14 +179,13 @@ class _Reader:
             reads.append(values)
         return nodes, reads
 
-    def node(self, proto: "pb.NodeProto", op_type: str, inputs: list[Value | None]) -> Node:
-        outputs = [Value(text(name)) for name in proto.output]
+    def node(self, proto: "pb.NodeProto", op_type: str, inputs: list[Value | None], outputs: list[Value]) -> Node:
         name = text(proto.name) or next((output.name for output in outputs if output.name), op_type)
         while name in self.name_uses:
             self.name_uses[name] += 1
             name = f"{name}#{self.name_uses[name]}"
         self.name_uses[name] = 1
-        plain = [a for a in proto.attribute if not a.HasField("g")] if op_type in CONTROL_FLOW else proto.attribute
+        plain = [a for a in proto.attribute if not a.HasField("g")] if op_type in CONTROL_FLOW else proto.attribute[:]
         key = tuple([attribute.SerializeToString() for attribute in plain])
         if key not in self.attributes:
             self.attributes[key] = {text(attribute.name): attribute_value(attribute) for attribute in plain}

@@ -54,7 +54,7 @@ def declared_type(info: "pb.ValueInfoProto") -> tuple[str, DeclaredShape | None]
         return dtype, None
     return dtype, tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _axis_name(str(dim.dim_param))
-        for dim in tensor.shape.dim
+        for dim in tensor.shape.dim[:]
     )
 
 
@@ -150,7 +150,7 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
         raise ShapeMismatchError(re.split(r"InferenceError\] ", str(error))[-1].strip()) from None
     except (ValueError, RuntimeError, IndexError, MemoryError, DecodeError) as error:
         raise ShapeMismatchError(str(error)) from None
-    found = {info.name: info for info in inferred.graph.value_info}
+    found = {info.name: info for info in inferred.graph.value_info[:]}
     return [_concrete(found[name]) if name in found else ("", None) for name in results]
 
 
@@ -188,9 +188,9 @@ def _versions_of(op_type: str, domain: str) -> list[Any]:
 
 def _concrete(info: "pb.ValueInfoProto") -> Typed:
     dtype, declared = declared_type(info)
-    if any(dim.dim_value < 0 for dim in info.type.tensor_type.shape.dim):
-        raise ShapeMismatchError("its output would have a negative size")
     if declared is None or any(isinstance(size, str) for size in declared):
+        if any(dim.dim_value < 0 for dim in info.type.tensor_type.shape.dim):
+            raise ShapeMismatchError("its output would have a negative size")
         return dtype, None
     shape = tuple(map(int, declared))
     if not is_possible(shape):

@@ -18,6 +18,7 @@ from mobilediag.formats.onnx.wire import IN_MODEL_FILE, length_delimited
 NUMPY_DTYPES = frozenset(
     {"bool", "float16", "float32", "float64"} | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 )
+_READABLE = {number: np.dtype(name) for number, name in DTYPES.items() if name in NUMPY_DTYPES}
 _PLAIN_FIELDS = {9, 4, 10}  # raw_data, float_data and double_data are all little-endian arrays on the wire
 _CHUNK_BYTES = 1 << 20
 
@@ -60,15 +61,14 @@ class TensorStore:
 
     def array(self, tensor: "pb.TensorProto") -> NDArray[Any] | None:
         """None when the data file is missing or the data doesn't fill the shape."""
-        pieces = list(self.chunks(tensor))
-        if not pieces or sum(piece.size for piece in pieces) != prod(tensor.dims):
+        if not (pieces := list(self.chunks(tensor))):
             return None
-        return (pieces[0] if len(pieces) == 1 else np.concatenate(pieces)).reshape(tuple(tensor.dims))
+        flat, shape = pieces[0] if len(pieces) == 1 else np.concatenate(pieces), tensor.dims[:]
+        return flat.reshape(shape) if flat.size == prod(shape) else None
 
     def chunks(self, tensor: "pb.TensorProto") -> Iterator[NDArray[Any]]:
-        if DTYPES.get(tensor.data_type) not in NUMPY_DTYPES:
+        if (dtype := _READABLE.get(tensor.data_type)) is None:
             return
-        dtype = np.dtype(DTYPES[tensor.data_type])
         try:
             if not tensor.external_data:
                 yield _inline(tensor, dtype)

@@ -55,6 +55,7 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
                 )
             )  # fmt: skip
     shares = origins.shares(analysis)
+    _add_preparation(analysis, shares)
     result.totals, result.startup = analysis.totals, startup_summary(analysis)
     result.stretches = list(origins.stretches(analysis)) if result.totals.on_cpu else []
     result.modules = tuple(dict.fromkeys(origins.module(name) for name in shares))
@@ -68,6 +69,15 @@ def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
         place.launches = shares[place.node].launches
     attach_surroundings(analysis, findings)
     return result
+
+
+def _add_preparation(analysis: Analysis, shares: Mapping[str, Share]) -> None:
+    """Memory and start-up are given for the target's release alone."""
+    for command, size in analysis.memory.shares.items():
+        shares[command.op.origin].session_bytes += size
+    for command, work in analysis.preparation.by_command.items():
+        shares[command.op.origin].programs += work.programs
+        shares[command.op.origin].trials += work.trials
 
 
 def _info(tensor: Value | Tensor) -> TensorInfo:
@@ -115,10 +125,6 @@ class _Origins:
             share.regions += command.regions if isinstance(command, Raster) else 0
             share.launches += cost.launches
             share.flops += analysis.flops[command]
-            share.session_bytes += analysis.memory.shares[command]
-            if work := analysis.preparation.by_command.get(command):
-                share.programs += work.programs
-                share.trials += work.trials
         return shares
 
     def breakdown(self, analysis: Analysis, nodes: Mapping[str, Share]) -> Breakdown:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.rule_pages import all_rules
@@ -19,6 +18,8 @@ _MOST_DRAWABLE = 256  # places of one finding; a report draws the first that no 
 def attach_surroundings(analysis: Analysis, findings: Sequence[Finding]) -> None:
     if not findings:
         return
+    from hashlib import sha256  # which loads OpenSSL
+
     graph, seen = _UserGraph(analysis), Counter[tuple[str, ...]]()
     for finding in findings:
         for index, place in enumerate(finding.places):

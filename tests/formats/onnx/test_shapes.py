@@ -50,6 +50,11 @@ def test_every_shape_of_random_graphs_equals_onnxruntimes(tmp_path):
         "y = Pad (a, margins)",
         "y = CumSum (a, none)",
         "y = Range (two, minus_nine, minus_two)",
+        "at = Unsqueeze (last, zero) y = ScatterND (a, at, lowest)",
+        'at = Unsqueeze (last, zero) y = ScatterND <reduction = "add"> (a, at, lowest)',
+        "m = Reshape (a, square) y = ScatterND (m, last, margins)",
+        "m = Reshape (a, square) y = Trilu (m)",
+        "m = Reshape (a, square) k = Squeeze (last) y = Trilu <upper = 0> (m, k)",
     ],
 )
 def test_folded_values_equal_onnxruntimes(tmp_path, expression):
@@ -57,7 +62,8 @@ def test_folded_values_equal_onnxruntimes(tmp_path, expression):
         tmp_path,
         f"""g () => (int64[?] y) <int64[4] a = {{7,-7,9,-2}}, int64[4] b = {{2,2,-4,3}}, int64 two = {{2}},
         int64[1] last = {{-1}}, int64[1] lowest = {{-99}}, int64[1] zero = {{0}}, int64[2] margins = {{1,2}},
-        int64 none = {{0}}, int64 minus_nine = {{-9}}, int64 minus_two = {{-2}}> {{ {expression} }}""",
+        int64 none = {{0}}, int64 minus_nine = {{-9}}, int64 minus_two = {{-2}}, int64[2] square = {{2,2}}>
+        {{ {expression} }}""",
     )
     (expected,) = onnxruntime.InferenceSession(path).run(None, {})
     assert read_onnx(path).graph.outputs[0].data.tolist() == expected.tolist()

@@ -13,7 +13,9 @@ import pytest
 
 import mobilediag
 from mobilediag import analysis
+from mobilediag.checks.cost import region_bound
 from mobilediag.errors import MobilediagError
+from mobilediag.geometry.bound import UNBOUNDED
 from mobilediag.ir.plan import Axis
 from mobilediag.runtime.child import mnn_calls
 from testkit.model_texts import BRANCHES
@@ -58,6 +60,7 @@ def mispredict(monkeypatch):
             return plan
 
         monkeypatch.setattr(analysis, "lower", lower)
+        monkeypatch.setattr(region_bound, "raster_bound", lambda *_: UNBOUNDED)  # the true bound would contradict it
 
     return apply
 
