@@ -6,12 +6,20 @@ a weight. Its FINITE names the rewrites that need hold only on ordinary values, 
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from runpy import run_path
 
 import numpy as np
 import onnx
 
+from mobilediag.analysis import Analysis
+from mobilediag.formats.onnx.model import read_onnx
+from mobilediag.ir.sizes import Sizes
+from mobilediag.rewrites.engine.dims import DeclinedError
+from mobilediag.rewrites.engine.lookup import find_rewrite
+from mobilediag.rewrites.engine.samples import Samples, other_sizes
+from mobilediag.target import parse_target
 from testkit.support import parse
 
 SIZES = {"n": 3, "h": 4}
@@ -48,3 +56,21 @@ def built(inputs, nodes, opset):
         model.opset_import.add(domain="com.microsoft", version=1)
     model.graph.initializer.extend(stored)
     return model
+
+
+def drafts(model, name):
+    """Of each variant of the rewrite that holds, whatever it would cost."""
+
+    def read(sizes):
+        return read_onnx("model.onnx", sizes, proto=model)
+
+    axes = {dim.dim_param for info in model.graph.input for dim in info.type.tensor_type.shape.dim}
+    source = read(Sizes(dims={axis: size for axis, size in SIZES.items() if axis in axes}))
+    samples = Samples(source, other_sizes(Analysis(source, parse_target()[0], read)))
+    node = next((node for node in source.graph.nodes if node.outputs[0].name == "a"), source.graph.nodes[-1])
+    rewrite, found = find_rewrite(name), []
+    for variant in rewrite.variants:
+        with suppress(DeclinedError):
+            found.append(rewrite.drafted(samples, node, variant))
+    assert found
+    return found

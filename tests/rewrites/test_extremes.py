@@ -9,18 +9,12 @@ import numpy as np
 import pytest
 
 from mobilediag import rewrites
-from mobilediag.analysis import Analysis
-from mobilediag.formats.onnx.model import read_onnx
-from mobilediag.ir.sizes import Sizes
 from mobilediag.rewrites.engine import merged_forms
-from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import qualified_type
 from mobilediag.rewrites.engine.edit import edited
 from mobilediag.rewrites.engine.lookup import find_rewrite
-from mobilediag.rewrites.engine.samples import Samples, other_sizes
-from mobilediag.target import parse_target
 from testkit.fix_trials import feeds_for, session
-from testkit.rewrite_cases import SIZES, built, load_cases
+from testkit.rewrite_cases import SIZES, built, drafts, load_cases
 
 NAMES = [found.name.replace("_", "-") for found in iter_modules(rewrites.__path__) if not found.ispkg]
 BY_NAME = {name: find_rewrite(name) for name in NAMES}
@@ -30,23 +24,7 @@ EVERY = [pytest.param(*case, id=f"{case[0]}-{crc32(repr(case).encode()):x}-opset
 
 def rewritten(model, name):
     """The result of each variant that holds, whatever it would cost, and whether it claims to be exact."""
-
-    def read(sizes):
-        return read_onnx("model.onnx", sizes, proto=model)
-
-    axes = {dim.dim_param for info in model.graph.input for dim in info.type.tensor_type.shape.dim}
-    source = read(Sizes(dims={axis: size for axis, size in SIZES.items() if axis in axes}))
-    samples = Samples(source, other_sizes(Analysis(source, parse_target()[0], read)))
-    node = next((node for node in source.graph.nodes if node.outputs[0].name == "a"), source.graph.nodes[-1])
-    results = {}
-    for variant in BY_NAME[name].variants:
-        try:
-            draft = BY_NAME[name].drafted(samples, node, variant)
-            results[edited(source, [draft])[0].SerializeToString()] = draft.exact
-        except DeclinedError:
-            continue
-    assert results
-    return results
+    return {edited(draft.samples.model, [draft])[0].SerializeToString(): draft.exact for draft in drafts(model, name)}
 
 
 def extremes(feeds, kind, seed):

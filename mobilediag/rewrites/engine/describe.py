@@ -28,11 +28,12 @@ _OPERATORS = {
     "Greater": ">", "LessOrEqual": "<=", "GreaterOrEqual": ">=", "And": "&", "Or": "|", "Xor": "^",
 }  # fmt: skip
 _FUNCTIONS = {
-    "Max": "torch.maximum", "Min": "torch.minimum", "Where": "torch.where", "Mod": "torch.fmod", "Abs": "torch.abs",
+    "Max": "torch.maximum", "Min": "torch.minimum", "Where": "torch.where", "Abs": "torch.abs",
     "Sign": "torch.sign", "Sqrt": "torch.sqrt", "Log": "torch.log", "Exp": "torch.exp", "Relu": "torch.relu",
     "Not": "torch.logical_not", "Softplus": "F.softplus", "Erf": "torch.erf",
     "Neg": "torch.neg", "Tanh": "torch.tanh", "Sigmoid": "torch.sigmoid",
 }  # fmt: skip
+_ON_SIZES = {"Add": "+", "Sub": "-", "Mul": "*", "Div": "//"}
 _REDUCTIONS = {"ReduceSum": "sum", "ReduceMean": "mean", "ReduceMax": "amax", "ReduceMin": "amin"}
 _PAD_MODES = {"edge": "replicate", "wrap": "circular"}
 
@@ -104,7 +105,9 @@ class _Text:
         return _short(current(operand)) if isinstance(operand, tuple) else self.name(operand)
 
     def pytorch(self) -> str:
-        """Empty if some op has no plain PyTorch form."""
+        """Empty if some op has no plain PyTorch form, or if it would only name a constant or an operand."""
+        if not self.sources or all(op.op_type == "Identity" for op in self.ops):
+            return ""
         uses = Counter(ref for op in self.ops for ref in op.inputs if isinstance(ref, DraftOp))
         uses.update(ref for op in self.ops for sizes in op.lists.values() for ref in _measured(sizes))
         pending: dict[DraftOp, str] = {}
@@ -113,7 +116,7 @@ class _Text:
             inputs = [pending.pop(r) if isinstance(r, DraftOp) and r in pending else self.name(r) for r in op.inputs]
             for index, ref in enumerate(op.inputs):
                 if isinstance(ref, np.ndarray) and ref.size == 1:
-                    inputs[index] = str(ref.item()).replace("inf", "torch.inf")
+                    inputs[index] = str(ref.flat[0]).replace("inf", "torch.inf").replace("nan", "torch.nan")
             code = self._call(op, inputs)
             if not code:
                 return ""
@@ -134,9 +137,11 @@ class _Text:
             return f"{self.names[first]}.size({second})"
         if how == "Start":
             return f"max({self._size(first)}, -{self._size(second)})"
-        if how in ("Mul", "Div"):
-            right = self._size(second)
-            return f"{self._size(first)} * {right}" if how == "Mul" else f"{self._size(first)} // ({right})"
+        if how in _ON_SIZES:
+            left, right = self._size(first), self._size(second)
+            left = f"({left})" if how in ("Mul", "Div") and _is_sum(first) else left
+            right = f"({right})" if " " in right and how != "Add" and not how == second.recipe[0] == "Mul" else right
+            return f"{left} {_ON_SIZES[how]} {right}"
         return str(size.now)
 
     def _sizes(self, sizes: Dims) -> str:
@@ -148,6 +153,18 @@ class _Text:
         op_type, attrs, lists, x = op.op_type, op.attrs, op.lists, inputs[0]
         if op_type in ("Reshape", "Expand", "Slice") and not lists:
             return ""
+        is_number = [isinstance(ref, np.ndarray) for ref in op.inputs]
+        if op_type == "Expand" and is_number[0]:
+            return f"torch.full([{self._sizes(op.shape)}], {x})"
+        if op_type in ("Max", "Min") and len(inputs) == 2 and sum(is_number) == 1:
+            tensor, bound = inputs[::-1] if is_number[0] else inputs
+            return f"{tensor}.clamp({'min' if op_type == 'Max' else 'max'}={bound})"
+        if all(is_number) or (any(is_number) and op_type == "Concat"):
+            return ""
+        if op_type == "Div" and not _is_float(op):
+            return f'torch.div({", ".join(inputs)}, rounding_mode="trunc")'
+        if op_type == "Mod":
+            return f"torch.{'fmod' if attrs.get('fmod') else 'remainder'}({', '.join(inputs)})"
         if op_type in _OPERATORS:
             return f" {_OPERATORS[op_type]} ".join(inputs)
         if op_type in _FUNCTIONS:
@@ -214,6 +231,19 @@ class _Text:
         value = f", value={inputs[1]}" if len(inputs) > 1 else ""
         extra = value if mode == "constant" else f', mode="{_PAD_MODES.get(mode, mode)}"'
         return f"F.pad({inputs[0]}, ({amounts}){extra})"
+
+
+def _is_sum(size: Size) -> bool:
+    return size.free and size.recipe[0] in ("Add", "Sub")
+
+
+def _is_float(ref: Ref | None) -> bool:
+    """Among the ops that have a PyTorch form, only a Cast gives numbers of another type than its operand's."""
+    while isinstance(ref, DraftOp) and ref.op_type != "Cast" and ref.inputs:
+        ref = ref.inputs[ref.op_type == "Where"]
+    if isinstance(ref, DraftOp):
+        return ref.op_type == "Cast" and "float" in DTYPES[ref.attrs["to"]]
+    return ref is not None and "float" in str(ref.dtype)
 
 
 def _measured(sizes: Sequence[Size]) -> list[DraftOp]:

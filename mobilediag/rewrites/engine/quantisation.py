@@ -134,9 +134,10 @@ def nearest(x: Tensor) -> Tensor:
 
 def wrapped(x: Tensor, dtype: str) -> Tensor:
     """Integers brought into the range of a byte as ONNX does it, since MNN's Cast may saturate."""
-    lowest = -128 if dtype == "int8" else 0
-    remainder = (x := x - lowest) - x / 256 * 256
-    return remainder + (remainder < 0).cast(x.dtype) * 256 + lowest
+    if dtype == "int8":
+        return wrapped(x + 128, "uint8") - 128
+    remainder = x - x / 256 * 256
+    return remainder + (remainder < 0).cast(x.dtype) * 256
 
 
 def rounded(draft: Draft, quantiser: Node) -> Tensor:
