@@ -4,7 +4,9 @@ usage: python -m benchmarks.sweep.architectures CORPUS ts|dy [SEED]
 """
 
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from transformers import AutoConfig, AutoModel
@@ -61,29 +63,46 @@ class FirstOutput(torch.nn.Module):
         return self.model(**dict(zip(self.names, tensors, strict=True)))[0]
 
 
-def inputs_of(name: str) -> dict[str, torch.Tensor]:
-    if name in TEXT_MODELS:
-        mask = torch.ones(2, 12, dtype=torch.int64)
-        mask[1, 9:] = 0
-        return {"input_ids": torch.randint(4, 100, (2, 12)), "attention_mask": mask}
-    return (
-        {"pixel_values": torch.randn(2, 3, 64, 64)} if name in IMAGE_MODELS else {"input_values": torch.randn(2, 400)}
-    )
+class Kind(NamedTuple):
+    """Architectures that take the same inputs."""
+
+    models: dict[str, dict]
+    inputs: Callable[[], dict[str, torch.Tensor]]
+    free: tuple[str, ...] = ("batch",)
 
 
-def main(corpus: Path, exporter: str, seed: int) -> None:
-    for name, sizes in (TEXT_MODELS | IMAGE_MODELS | SPEECH_MODELS).items():
-        torch.manual_seed(seed)
-        inputs = inputs_of(name)
-        try:
-            module = FirstOutput(AutoModel.from_config(AutoConfig.for_model(name, **sizes)), list(inputs)).eval()
-            model = exported(module, inputs, exporter, ("batch", "sequence") if name in TEXT_MODELS else ("batch",))
-            feeds = agreed_feeds(model, inputs, [module(*inputs.values())])
-        except Exception as error:  # the exporter can't follow this architecture
-            print(name, type(error).__name__, str(error)[:200], flush=True)
-        else:  # both exports of an architecture go into one half
-            save(corpus / half_of(name, seed) / "architectures" / f"{name}_{exporter}", model, feeds)
+def padded_text() -> dict[str, torch.Tensor]:
+    mask = torch.ones(2, 12, dtype=torch.int64)
+    mask[1, 9:] = 0
+    return {"input_ids": torch.randint(4, 100, (2, 12)), "attention_mask": mask}
+
+
+def noise(name: str, *shape: int) -> Callable[[], dict[str, torch.Tensor]]:
+    return lambda: {name: torch.randn(shape)}
+
+
+KINDS = (
+    Kind(TEXT_MODELS, padded_text, ("batch", "sequence")),
+    Kind(IMAGE_MODELS, noise("pixel_values", 2, 3, 64, 64)),
+    Kind(SPEECH_MODELS, noise("input_values", 2, 400)),
+)
+
+
+def main(kinds: Sequence[Kind]) -> None:
+    corpus, exporter, seed = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 0
+    for kind in kinds:
+        for name, sizes in kind.models.items():
+            torch.manual_seed(seed)
+            inputs = kind.inputs()
+            try:
+                module = FirstOutput(AutoModel.from_config(AutoConfig.for_model(name, **sizes)), list(inputs)).eval()
+                model = exported(module, inputs, exporter, kind.free)
+                feeds = agreed_feeds(model, inputs, [module(*inputs.values())])
+            except Exception as error:  # the exporter can't follow this architecture
+                print(name, type(error).__name__, str(error)[:200], flush=True)
+            else:  # both exports of an architecture go into one half
+                save(corpus / half_of(name, seed) / "architectures" / f"{name}_{exporter}", model, feeds)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 0)
+    main(KINDS)

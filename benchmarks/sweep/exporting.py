@@ -20,13 +20,14 @@ torch.set_num_threads(1)
 def exported(
     module: torch.nn.Module, inputs: dict[str, torch.Tensor], exporter: str, free: Sequence[str] = ()
 ) -> bytes:
-    """`free` names the leading axes of every input, which stay open."""
+    """`free` names the leading axes of every input, which stay open. One with an empty name is fixed."""
     arguments = tuple(tensor.clone() for tensor in inputs.values())
     options = {"input_names": list(inputs), "opset_version": OPSETS[exporter]}
+    axes = {axis: name for axis, name in enumerate(free) if name}
     if free and exporter == "dy":
-        options["dynamic_shapes"] = (tuple(dict(enumerate(free)) for _ in inputs),)
+        options["dynamic_shapes"] = (tuple(dict(axes) for _ in inputs),)
     elif free:
-        options["dynamic_axes"] = {name: dict(enumerate(free)) for name in inputs}
+        options["dynamic_axes"] = {name: dict(axes) for name in inputs}
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()), torch.no_grad():
         if exporter == "dy":
             return torch.onnx.export(module, arguments, dynamo=True, **options).model_proto.SerializeToString()
