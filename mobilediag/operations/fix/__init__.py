@@ -1,36 +1,26 @@
 """`fix`: apply the rewrites, prove the result, and write it."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
 
 from mobilediag.analysis import Thresholds
 from mobilediag.base import defaults
 from mobilediag.base.files import PathArg, destination, publish, staging
-from mobilediag.base.phrases import listed, shape_text
+from mobilediag.base.phrases import listed
 from mobilediag.base.progress import Progress, silent
 from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import FixResult
-from mobilediag.formats.onnx.core import pb
-from mobilediag.formats.onnx.proto import inline_functions
-from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.formats.onnx.weights import check_data_files, data_files, missing_data_files
-from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
+from mobilediag.ir.sizes import DimsArg, ShapesArg
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.configured import configured
 from mobilediag.operations.fix.on_mnn import MnnCheck
-from mobilediag.operations.fix.proving import INLINED, Proved, Prover, write_result
-from mobilediag.operations.fix.quantised import dequantised
-from mobilediag.operations.fix.summary import DOUBTFUL, add_proof, fix_result, name_output
-from mobilediag.operations.fix.whole_model import changes_for
+from mobilediag.operations.fix.proving import Proved, Prover, write_result
+from mobilediag.operations.fix.rewriting import DOUBTFUL, rewritten
+from mobilediag.operations.fix.summary import add_proof, fix_result, name_output
 from mobilediag.operations.loading import collector_paused, is_mnn
 from mobilediag.operations.options import parse_options
 from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import InputsArg, given_inputs
-from mobilediag.rewrites.engine.edit import pinned
-from mobilediag.rewrites.engine.overridable import Overridable
-from mobilediag.rewrites.engine.planner import unsteady_values
-from mobilediag.rewrites.engine.repair import Repair, Revision, Scanner
 from mobilediag.runtime.engine import Engine
 from mobilediag.target import ConverterArg
 
@@ -96,7 +86,7 @@ def fix(
     if not dry_run:
         _check_weights(original)
     before = scanner.scan(original.proto, original)
-    repair, end, said = _rewritten(scanner, before, static, progress)
+    repair, end, said = rewritten(scanner, before, static, progress)
     if output is None or dry_run:
         return fix_result(before, end, notices + said, "planned")
     with staging(output) as staged:
@@ -105,7 +95,7 @@ def fix(
                 check = MnnCheck(engine, repair.scanner.sizes, given, seed, progress)
                 proved = Prover(original, repair, check, staged).settled(end)
                 if not proved.is_equal and any(item.choice.rewrite in DOUBTFUL for item in end.applied):
-                    repair, end, said = _rewritten(scanner, before, static, progress, DOUBTFUL)
+                    repair, end, said = rewritten(scanner, before, static, progress, DOUBTFUL)
                     proved = Prover(original, repair, check, staged).settled(end)
         else:
             progress("Writing the model")
@@ -119,57 +109,8 @@ def fix(
     return result
 
 
-def _rewritten(
-    scanner: Scanner, before: Revision, static: bool, progress: Progress, barred: Mapping[str, str] | None = None
-) -> tuple[Repair, Revision, list[str]]:
-    """What would rewrite the result further, the result, and notices."""
-    start, notices = _prepared(scanner, before)
-    repair = Repair(scanner, start, static, progress, barred)
-    end = repair.run(dequantised(repair, start))
-    if not end.applied and end.scans[0].errors >= before.scans[0].errors:
-        before.obstacles |= end.obstacles
-        repair.start, end, notices = before, before, []
-    if static and (fixed_sizes := _made_static(end.model.proto, repair.start, end, notices)) is not end.model.proto:
-        repair = Repair(replace(scanner, sizes=Sizes()), repair.start, static, progress, barred)
-        at_one_size = repair.scanner.scan(fixed_sizes)
-        end = repair.run(replace(end, model=at_one_size.model, scans=at_one_size.scans, obstacles={}))
-    return repair, end, notices
-
-
-def _prepared(scanner: Scanner, given: Revision) -> tuple[Revision, list[str]]:
-    """The model in a form that rewrites can work on, and notices of what that took."""
-    proto, notices = given.model.proto, []
-    if proto.functions:
-        proto = inline_functions(proto, scanner.path)[0]
-        notices.append(INLINED)
-    for change in changes_for(given):
-        if changed := change.make(proto):
-            proto = changed
-            notices.append(change.notice)
-    return scanner.scan(proto) if notices else given, notices
-
-
 def _check_weights(model: SourceModel) -> None:
     if missing := listed([file.name for file in missing_data_files(model.proto, model.path)]):
         cause = f"nothing was written, since the weights are missing ({missing}); --dry-run shows the plan"
         raise MobilediagError(cause, model.path)
     check_data_files(model.proto, model.path)
-
-
-def _made_static(proto: "pb.ModelProto", start: Revision, end: Revision, notices: list[str]) -> "pb.ModelProto":
-    """`proto` itself if it already takes nothing but these sizes."""
-    graph, overridable = end.model.graph, Overridable(start.model)
-    declared = {info.name: declared_type(info)[1] for info in proto.graph.input}
-    free = [value for value in graph.inputs if value.shape is not None and declared[value.name] != value.shape]
-    frozen = {name for node in start.model.graph.nodes for name in overridable.shaping(node)}
-    frozen.update(name for item in end.applied for name in overridable.frozen_by(item.choice.draft))
-    if free:
-        sizes = [f"{axis.name}={axis.size}" for axis in start.model.free_axes]
-        sizes += [f"{value.name} {shape_text(value.shape)}" for value in free if declared[value.name] is None]
-        notices.append(f"--static: the result takes only {listed(sizes, len(sizes))}, and its inputs say so.")
-    if frozen:
-        notices.append(f"--static: the stored value is final, and no longer an input, for {listed(sorted(frozen))}.")
-    if not free and not frozen:
-        return proto
-    steady = {*graph.inputs, *graph.outputs} - unsteady_values(end.model)
-    return pinned(proto, {value.name: value.shape for value in steady}, frozen)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mobilediag.checks.precision.constants import RULE
-from mobilediag.fix_results import Left
 from mobilediag.ir.half import HALF_MAX
 from mobilediag.ir.source import Node
 from mobilediag.results import Finding
@@ -18,7 +17,6 @@ from mobilediag.rewrites.engine.repair import Applied, Repair, Revision
 from mobilediag.rewrites.engine.samples import Samples, other_sizes
 from mobilediag.run_results import HALF_PROBLEMS, Problem, VerifyResult
 
-NEEDS_HIGH = ", so the model needs precision High"
 Magnitudes = Callable[[], Mapping[str, float]]  # runs the model for the largest value of each tensor
 
 
@@ -30,15 +28,6 @@ class HalfProblem(NamedTuple):
 def half_problems(runs: list[VerifyResult]) -> list[HalfProblem]:
     errors = (HalfProblem(problem, run) for run in runs for problem in run.problems if problem.severity == "error")
     return [each for each in errors if each.problem.kind in HALF_PROBLEMS]
-
-
-def left_in_half(runs: list[VerifyResult], obstacle: str) -> list[Left]:
-    """What several targets lose alike is given once."""
-    distinct: dict[str, Left] = {}
-    for problem, run in half_problems(runs):
-        left = Left(RULE, "error", list(problem.nodes), f"{problem.message}.", obstacle + NEEDS_HIGH)
-        distinct.setdefault(repr(left), left).targets.append(run.target)
-    return list(distinct.values())
 
 
 def repaired(repair: Repair, revision: Revision, found: HalfProblem, magnitudes: Magnitudes) -> Revision:

@@ -17,7 +17,7 @@ from mobilediag.formats.onnx.proto import tensor_proto, value_info
 from mobilediag.formats.onnx.subgraph import subgraph_model
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
 from mobilediag.ir.source import Node, Value
-from mobilediag.operations.fix.proof import HALF_TOLERANCE, difference
+from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference, worst
 from mobilediag.rewrites.engine.describe import form
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter
@@ -89,8 +89,7 @@ class _Trial:
             return []
         checks = []
         for value in self.draft.results.values():
-            errors = [difference(run[value.name], run[_new(value)]) for run in runs]
-            error = None if None in errors else max(filter(None, errors), default=0.0)
+            error = worst([difference(run[value.name], run[_new(value)]) for run in runs])
             # Wide, since a sum of large terms can cancel, and an overflow is never a small error.
             checks.append(
                 Check(value.name, False, HALF_TOLERANCE, error, error is not None and error <= HALF_TOLERANCE)

@@ -1,8 +1,6 @@
 """The proof's second half: convert the result, and run it as `verify` would for each target."""
 
-import os
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mobilediag.base.progress import Progress
@@ -18,7 +16,7 @@ from mobilediag.run_results import VerifyResult
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds, Run
 from mobilediag.target import Target
-from mobilediag.target.converter import parse_conversion, split_options
+from mobilediag.target.converter import parse_conversion
 
 
 @dataclass(frozen=True)
@@ -54,14 +52,3 @@ class MnnCheck:
     def magnitudes(self, file: str) -> dict[str, float]:
         ranges = measure_ranges(prepare(self.engine, file, self.sizes, self.given, self.seed), self.progress)
         return {each.name: max(-(each.min or 0), each.max or 0) for each in ranges}
-
-
-def converter_commands(output: str, options: Sequence[Sequence[str]]) -> list[str]:
-    """One for each distinct set of options, each with a file of its own."""
-    distinct = dict.fromkeys(tuple(word for option in split_options(words) for word in option) for words in options)
-    stem = os.path.splitext(output)[0]
-    files = (f"{stem}{f'-{number}' if number > 1 else ''}.mnn" for number, _ in enumerate(distinct, 1))
-    return [
-        shlex.join(["MNNConvert", "-f", "ONNX", "--modelFile", output, "--MNNModel", file, *words])
-        for file, words in zip(files, distinct, strict=True)
-    ]

@@ -14,18 +14,19 @@ from mobilediag.formats.onnx.weights import data_files
 from mobilediag.formats.onnx.writer import write_model
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.half_repair import half_problems, repaired
+from mobilediag.operations.fix.in_onnxruntime import Proof
 from mobilediag.operations.fix.large_values import large_value_checks
 from mobilediag.operations.fix.on_mnn import MnnCheck
-from mobilediag.operations.fix.proof import Proof
-from mobilediag.operations.fix.quantised_proof import REQUANTISING
+from mobilediag.operations.fix.rewriting import INLINED
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.repair import Repair, Revision
 from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.run_results import VerifyResult
 from mobilediag.target import Target
 
-INLINED = "The model's local functions were inlined."
 _MOST_REPAIRS, _MOST_AT_ONE_NODE = 16, 2
+# Fewer bits would round 4-bit weights a second time, on another grid. Without blocks, one large weight coarsens a row.
+REQUANTISING = ("--weightQuantBits", "8", "--weightQuantBlock", "64")
 _REQUANTISED_TOLERANCES = 0.05, 0.25  # between these, the weights' rounding may add what the activations' did
 
 

@@ -17,6 +17,7 @@ from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import all_graphs
 from mobilediag.formats.onnx.writer import write_model
 from mobilediag.ir.source import SourceModel, Value
+from mobilediag.operations.fix.difference import HALF_TOLERANCE
 from mobilediag.rewrites.dequantise import REWRITE
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter, attribute
@@ -25,11 +26,9 @@ from mobilediag.rewrites.engine.repair import Applied
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
 
-# Fewer bits would round 4-bit weights a second time, on another grid. Without blocks, one large weight coarsens a row.
-REQUANTISING = ("--weightQuantBits", "8", "--weightQuantBlock", "64")
 _DYNAMIC = frozenset({"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"})
 _DITHERED_RUNS = 3
-_TOLERANCE, _HALF_TOLERANCE = 1e-4, 4e-3
+_TOLERANCE = 1e-4
 _ROUNDS_INSIDE = 0.05  # for a fused op, whose rounded activations can't be read
 _STEPS = 2  # onnxruntime's integer kernels look values up in tables
 
@@ -162,4 +161,4 @@ def _tolerance(draft: Draft, value: Value, largest: float) -> float:
         return _STEPS / largest
     if node.domain and (node.op_type in _DYNAMIC or node.attrs.get("accuracy_level", 0) > 1):
         return _ROUNDS_INSIDE
-    return _HALF_TOLERANCE if value.dtype == "float16" else _TOLERANCE
+    return HALF_TOLERANCE if value.dtype == "float16" else _TOLERANCE

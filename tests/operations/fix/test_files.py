@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import mobilediag
-from mobilediag.operations.fix.proof import difference
+from mobilediag.operations.fix.difference import difference
 from mobilediag.rewrites import reduce_with_sum, split_repeat
 from mobilediag.rewrites.engine import choose
 from testkit.fix_trials import feeds_for, fixed, keeps_outputs

@@ -1,4 +1,4 @@
-"""The proof: the original and the result give the same outputs in onnxruntime."""
+"""The proof's first half: the original and the result give the same outputs in onnxruntime."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,18 +12,18 @@ from mobilediag.base.progress import Progress
 from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import Check, ProofRun
 from mobilediag.ir.source import SourceModel
+from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference
 from mobilediag.operations.fix.quantised_proof import QuantisedProof
 from mobilediag.rewrites.engine.draft import RESHAPES
 from mobilediag.rewrites.engine.repair import Revision
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.inputs import seeded_inputs
-from mobilediag.runtime.runs import Array, Feeds, Run
+from mobilediag.runtime.runs import Feeds, Run
 
 # Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
 TOLERANCE = 1e-5
 LATER_TOLERANCE = 2e-4  # further on, where a GridSample, say, has multiplied the rounding by the image's width
-HALF_TOLERANCE = 4e-3
 _NOISE_MARGIN = 2  # times what the original differs from itself when it rounds in another way
 _HALVES = ("float16", "bfloat16")
 _MOST_INNER = 64  # results of rewrites that are compared beside the outputs, which may hide them behind an ArgMax
@@ -160,25 +160,3 @@ def _bits(value: Any) -> object:
     if isinstance(value, list):
         return list(map(_bits, value))
     return value.tobytes() if isinstance(value, np.ndarray) and value.dtype.kind == "f" else None
-
-
-def difference(want: Any, got: Any) -> float | None:
-    """The largest difference as a share of the largest magnitude. None where they differ in more than value."""
-    if isinstance(want, list) and isinstance(got, list) and len(want) == len(got):  # a sequence
-        errors = [difference(*pair) for pair in zip(want, got, strict=True)]
-        return None if None in errors else max(filter(None, errors), default=0.0)
-    if not isinstance(want, np.ndarray) or not isinstance(got, np.ndarray):
-        return 0.0 if type(want) is type(got) and not isinstance(want, list) and want == got else None
-    if (want.shape, want.dtype) != (got.shape, got.dtype):
-        return None
-    if np.array_equal(want, got, equal_nan=want.dtype.kind == "f"):
-        return 0.0
-    return _numeric_difference(want, got) if want.dtype.kind in "biuf" else None
-
-
-def _numeric_difference(want: Array, got: Array) -> float | None:
-    finite = np.isfinite(want)
-    if not np.array_equal(want[~finite], got[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
-        return None
-    wanted, tiny = want[finite].astype(np.float64), float(np.finfo(np.float32).tiny)
-    return max(float(np.abs(wanted - got[finite]).max() / max(np.abs(wanted).max(), tiny)), tiny)

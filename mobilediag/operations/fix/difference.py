@@ -1,0 +1,34 @@
+"""How far a rewritten tensor is from the original's."""
+
+from typing import Any
+
+import numpy as np
+
+from mobilediag.runtime.runs import Array
+
+HALF_TOLERANCE = 4e-3  # a few steps of half precision
+
+
+def difference(want: Any, got: Any) -> float | None:
+    """The largest difference as a share of the largest magnitude. None where they differ in more than value."""
+    if isinstance(want, list) and isinstance(got, list) and len(want) == len(got):  # a sequence
+        return worst([difference(*pair) for pair in zip(want, got, strict=True)])
+    if not isinstance(want, np.ndarray) or not isinstance(got, np.ndarray):
+        return 0.0 if type(want) is type(got) and not isinstance(want, list) and want == got else None
+    if (want.shape, want.dtype) != (got.shape, got.dtype):
+        return None
+    if np.array_equal(want, got, equal_nan=want.dtype.kind == "f"):
+        return 0.0
+    return _numeric_difference(want, got) if want.dtype.kind in "biuf" else None
+
+
+def worst(errors: list[float | None]) -> float | None:
+    return None if None in errors else max(filter(None, errors), default=0.0)
+
+
+def _numeric_difference(want: Array, got: Array) -> float | None:
+    finite = np.isfinite(want)
+    if not np.array_equal(want[~finite], got[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
+        return None
+    wanted, tiny = want[finite].astype(np.float64), float(np.finfo(np.float32).tiny)
+    return max(float(np.abs(wanted - got[finite]).max() / max(np.abs(wanted).max(), tiny)), tiny)
