@@ -1,4 +1,4 @@
-"""The figures of docs/fix.md.
+"""The figures on regions and Loops after `fix`, for docs/accuracy.md.
 
 usage: python benchmarks/fixes.py warp | recorded | hazards | random [FIRST LAST] | fresh [FIRST LAST] | scale | large
 

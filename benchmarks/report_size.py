@@ -1,4 +1,4 @@
-"""The size of the HTML report, and the time to write, open and sort it. Prints the table of docs/report.md.
+"""The size of the HTML report, and the time to write, open and sort it. Prints the table of docs/speed.md.
 
 usage: python benchmarks/report_size.py
 """

@@ -56,12 +56,12 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize("name", COMMANDS[:6])
 def test_every_option_is_documented(name):
-    # The pages of profile and chain point to the earlier ones for the options that they share.
+    # The sections on profile and chain point to verify's page for the options that they share.
     pages = {
         "scan": ["commands"],
         "diff": ["commands"],
-        "profile": ["verify", "profile"],
-        "chain": ["verify", "profile", "chain"],
+        "profile": ["verify", "engines"],
+        "chain": ["verify", "engines"],
     }
     page = "".join((ROOT / "docs" / f"{each}.md").read_text(encoding="utf-8") for each in pages.get(name, [name]))
     parameters = app.get_command(None, name).params
