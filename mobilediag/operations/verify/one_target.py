@@ -15,6 +15,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.converter_options import converter_words
 from mobilediag.operations.prepared import PreparedModel, prepare, with_inputs_hint
+from mobilediag.operations.verify.approximations import excuses
 from mobilediag.operations.verify.blame import Blamer, Elsewhere
 from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.operations.verify.host_forms import COMPARISONS, host_forms, is_x86
@@ -234,8 +235,7 @@ def _check_proof(response: Response, result: VerifyResult) -> None:
         raise MobilediagError(f"{cause}; give real ones with --inputs", result.path)
     if response.unmoved:
         result.notices.append(f"No inputs that were tried move {listed(response.unmoved)}, so that is unproved.")
-    if rounded := [f"{output.rounded:,} of {output.name}" for output in attempt.outputs if output.rounded]:
-        result.notices.append(f"Some values differ only as far as rounding or a tie explains: {listed(rounded)}.")
+    result.notices += excuses(prepared.analysis, attempt.outputs)
     if spoilt := [output.name for output in attempt.outputs if output.nans[0]]:
         result.notices.append(f"onnxruntime itself gives NaN in {listed(spoilt)} on these inputs.")
 
