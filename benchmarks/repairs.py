@@ -13,14 +13,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from benchmarks.sweep.corpus import feeds_of
-from benchmarks.sweep.run import POISONS, outcome_of
+from benchmarks.sweep.run import POISONS, TOLERANCE, outcome_of
 from mobilediag import MobilediagError, fix
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.loading import analyse
 from mobilediag.rewrites.engine.samples import other_sizes
+from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, OnnxRunError
 from mobilediag.runtime.inputs import seeded_inputs
@@ -59,27 +61,38 @@ def interface(graph: Path | str) -> list[str]:
     return [onnx.helper.printable_value_info(info) for info in (*declared.input, *declared.output)]
 
 
-def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine]) -> dict:
+def distance(engine: TargetEngine, file: str, feeds: dict, expected: dict) -> dict[str, float]:
+    """The worst output's error as a share of its largest value, and the worst cosine."""
+    compared = compare_all(expected, engine.run(file, feeds).outputs, TOLERANCE)
+    shares = (
+        (each.max_abs_error or np.inf) / np.abs(expected[each.name]).max() for each in compared if not each.passed
+    )
+    return {"error": float(max(shares, default=0)), "cosine": min(each.cosine or 0 for each in compared)}
+
+
+def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine], converter: list[str]) -> dict:
     """One `fix` for all the backends, at the default precision. They then run the result at precision high."""
     config, result = Path(host.scratch(".toml")), host.scratch(".onnx")
     config.write_text("".join(f'[[targets]]\nbackend = "{name}"\nmnn = "{host.version}"\n' for name in engines))
     row: dict = {"id": graph.stem, "verdict": "error", "sizes": 0, "outcome": dict.fromkeys(engines, "unconverted")}
     try:
-        fixed = fix(graph, result, config=config, inputs=feeds_of(graph))
+        fixed = fix(graph, result, config=config, converter=converter, inputs=feeds_of(graph))
         row["verdict"] = fixed.verdict
         row["left"] = [(left.message, left.reason) for left in fixed.left if left.severity == "error"]
         row["on_mnn"] = [run.error or [problem.message for problem in run.problems] for run in fixed.on_mnn]
         if fixed.output is None:
             return row | {"cause": fixed.outcome}
-        again = fix(result, config=config, inputs=feeds_of(graph), dry_run=True)
+        again = fix(result, config=config, converter=converter, inputs=feeds_of(graph), dry_run=True)
         row["rewrites"] = sorted({item.rewrite for item in fixed.rewrites})
         row["settled"] = again.outcome == "unchanged" and interface(result) == interface(graph)
-        file, runs = host.convert(result), list(references(graph, host))
+        file, runs = host.convert(result, options=converter), list(references(graph, host))
     except (ConvertError, MobilediagError) as error:
         return row | {"cause": error.cause}
     for name, engine in engines.items():
         outcomes = (outcome_of(engine, file, feeds, expected) for feeds, expected in runs)
         row["outcome"][name] = next((outcome for outcome in outcomes if outcome != "right"), "right")
+        if row["outcome"][name] == "wrong":
+            row.setdefault("distance", {})[name] = [distance(engine, file, *run) for run in runs]
     return row | {"sizes": len(runs)}
 
 
@@ -104,6 +117,7 @@ def main() -> None:
         "--on", nargs=2, action="append", required=True, metavar=("BACKEND", "PYTHON"),
         help="a backend, and the command of an interpreter whose MNN has it",
     )  # fmt: skip
+    parser.add_argument("--converter", type=shlex.split, default=[], help="options for MNN's converter, after a =")
     options = parser.parse_args()
     backends = [backend for backend, _ in options.on]
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
@@ -119,7 +133,7 @@ def main() -> None:
         for path in options.paths:
             rows = []
             for graph in graphs_of(path, backends):
-                rows.append(repaired(graph, host, engines))
+                rows.append(repaired(graph, host, engines, options.converter))
                 print(json.dumps(rows[-1]), file=sys.stderr, flush=True)
             print(summary(path.name, rows, backends), flush=True)
 
