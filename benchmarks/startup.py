@@ -2,7 +2,9 @@
 
     python -m benchmarks.startup [--verbose] [--models FOLDER...]
 
-The folders hold the real models of tests/data/startup.jsonl, which are too large for the repository.
+The folders hold the real models of tests/data/startup.jsonl, which are too large for the repository. Nothing was
+tuned on the sets whose names start with "held-out". `programs` counts the calls of clBuildProgram while a session is
+created with tuning off, and `trials` the kernels that it enqueues with wide tuning, less those with tuning off.
 """
 
 import argparse
@@ -32,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--verbose", action="store_true", help="list every difference")
     parser.add_argument("--models", nargs="*", default=[], type=Path, metavar="FOLDER")
-    parser.add_argument("--group-limit", type=int, help=f"in place of a phone's; PoCL's is {POCL_GROUP_LIMIT}")
+    parser.add_argument("--group-limit", type=int, default=POCL_GROUP_LIMIT, help="default: that of the recordings")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name, cases in grouped_by(lambda case: case["set"], recorded("startup.jsonl")).items():

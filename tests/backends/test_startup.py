@@ -6,7 +6,7 @@ import pytest
 
 import mobilediag
 from mobilediag.target import BACKENDS
-from testkit.startup_cases import OPENCL, POCL_GROUP_LIMIT, model_path, predicted
+from testkit.startup_cases import OPENCL, model_path, predicted
 from testkit.support import MODELS, SAMPLES, recorded, run_cli, save
 
 CASES = recorded("startup.jsonl")
@@ -26,8 +26,8 @@ def test_the_programs_of_an_export(case, tmp_path):
 
 @pytest.mark.parametrize("backend", OPENCL)
 def test_the_trials_of_small_graphs(backend, tmp_path):
-    for case in of_set("single ops"):
-        ours = predicted(model_path(case, tmp_path), case, backend, POCL_GROUP_LIMIT)
+    for case in (*of_set("single ops"), *of_set("held-out networks")):
+        ours = predicted(model_path(case, tmp_path), case, backend)
         assert ours.trials == pytest.approx(case[backend]["trials"], rel=0.25), case["id"]
 
 
@@ -81,6 +81,14 @@ def test_the_reports_show_it():
     text = " ".join(run_cli("scan", path).stdout.split())
     assert f"start-up {startup['programs']} programs compiled, {startup['tuned_kernels']} kernels tuned" in text
     assert "read from MNN's source" in text
+
+
+def test_the_apps_code_sets_the_modes_that_were_judged():
+    path = SAMPLES / "healthy.onnx"
+    plain, changed = (mobilediag.scan(path, **modes).startup.app_code for modes in ({}, {"precision": "high"}))
+    assert "BackendConfig" not in plain and "modes.precision = MNN::BackendConfig::Precision_High;" in changed
+    text = run_cli("scan", path, "--verbose", "--memory", "low").stdout
+    assert "modes.memory = MNN::BackendConfig::Memory_Low;" in text and "net->setCacheFile(path);" in text
 
 
 def test_a_diff_tells_it_by_module():
