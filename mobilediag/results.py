@@ -1,6 +1,6 @@
 """What a scan returns. Plain data: the JSON format is these fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mobilediag.ir.sizes import FreeAxis, Shape
@@ -73,6 +73,15 @@ class Suggestion:
     onnx: str = ""  # the replacement as ONNX ops, with this graph's shapes
     pytorch: str = ""
     owner: Owner = "model"  # who can follow it
+    alternatives: tuple["Suggestion", ...] = field(default=(), repr=False, metadata={"json": False})  # see `choices`
+
+    @property
+    def choices(self) -> tuple["Suggestion", ...]:
+        """The remedies that the summary joins, each with its own owner."""
+        return self.alternatives or (self,)
+
+    def or_else(self, other: "Suggestion") -> "Suggestion":
+        return replace(self, summary=f"{self.summary} Or: {other.summary}", alternatives=self.choices + other.choices)
 
 
 @dataclass
@@ -239,6 +248,7 @@ class BackendVerdict:
     on_cpu: int
     session_bytes: int = 0
     memory_severity: Severity | None = None  # what the rule `memory` makes of that
+    memory_evidence: Evidence = field(default="source", metadata={"json": False})
 
 
 @dataclass
@@ -364,6 +374,7 @@ class ModelResult:
             "on_cpu": totals.on_cpu,
             "programs": self.startup.programs,
             "trials": self.startup.trials,
+            "repacked_bytes": self.startup.repacked_bytes,
         }
 
 

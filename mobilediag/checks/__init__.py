@@ -23,7 +23,8 @@ def rule_findings(analysis: Analysis, rules: Iterable[str]) -> list[Finding]:
     """Those of the rules' own checks, without their faults' records."""
     findings = [finding for rule in rules if (module := _module(rule)) for finding in module.check(analysis)]
     for finding in findings:
-        finding.evidence = all_rules()[finding.rule].evidence
+        if all_rules()[finding.rule].evidence == "run":  # elsewhere it may depend on the backend, and the check says
+            finding.evidence = "run"
     return findings
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import counted, listed
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.diff_results import DiffResult, FindingChange, TargetDiff, TotalChange
 from mobilediag.report import wording
-from mobilediag.report.answers.diff import diff_answers
+from mobilediag.report.answers.diff import WORSE, diff_answers
 from mobilediag.report.sheet import Card, Cell, Facts, Sheet, Table, input_facts, name
 
-_WORSE = ("new", "grew")
+_WORTH_A_WORD = 0.05  # the change of a total that the headline names
+_WORTH_A_ROW = 0.02  # a module's change, beside the largest
+_BY_FIRST_USE = {"session_bytes": "Memory that modules share counts for the first one that needs it."}
 
 
 def sheet(result: DiffResult) -> Sheet:
@@ -40,7 +43,7 @@ def _targets_text(compared: TargetDiff) -> str:
 
 def _headline(result: DiffResult) -> str:
     errors = [change.change for each in result.targets for change in each.findings if change.severity == "error"]
-    worse, better = sum(change in _WORSE for change in errors), errors.count("gone")
+    worse, better = sum(change in WORSE for change in errors), errors.count("gone")
     left = sum(finding.severity == "error" for each in result.targets for finding in each.after.findings)
     if worse:
         lead = f"{counted(worse, 'error')} came or grew."
@@ -48,36 +51,67 @@ def _headline(result: DiffResult) -> str:
         lead = "A budget is broken."
     else:
         lead = "No error came or grew" + (f", but a scan still finds {counted(left, 'error')}." if left else ".")
-    return lead + (f" {counted(better, 'error')} went." if better else "")
+    moves = _moves(result.targets[0]) if len(result.targets) == 1 else ""
+    return lead + (f" {counted(better, 'error')} went." if better else "") + moves
+
+
+def _moves(compared: TargetDiff) -> str:
+    """` Up: memory and launches. Down: regions.`"""
+    moved = [each for each in compared.totals if abs(each.after - each.before) > _WORTH_A_WORD * each.before]
+    ways = grouped_by(lambda total: "Up" if total.after > total.before else "Down", moved)
+    return "".join(f" {way}: {listed(list(map(_label, totals)), len(totals))}." for way, totals in ways.items())
 
 
 def _card(change: FindingChange, target: Facts) -> Card:
-    level = change.severity if change.change in _WORSE else "pass"
-    facts = [("change", "new" if change.change == "new" else f"{change.change}: {change.detail}")]
+    level = change.severity if change.change in WORSE else "pass"
+    detail = {"new": "new", "gone": change.detail}.get(change.change, f"{change.change}: {change.detail}")
+    facts = [("change", detail)]
     facts += [("at", listed(change.nodes))] if change.nodes else []
-    label = "" if change.change in _WORSE else change.change
+    label = "" if change.change in WORSE else change.change
     return Card(level, change.kind, change.message, facts + target, all_rules()[change.rule].title, label)
 
 
 def _tables(compared: TargetDiff, where: str) -> Iterator[Table]:
-    header = ("", "before", "after", "change")
-    if rows := [_row(total, total.before, total.after) for total in compared.totals if total.before or total.after]:
-        yield Table(f"Totals{where}", header, rows)
-    named = [total for total in compared.totals if any(module.name for module in total.modules)]
-    if rows := [
-        [*_row(total, m.before, m.after), name(m.name or "(outside every module)")]
-        for total in named
-        for m in total.modules
-    ]:
-        yield Table(f"The modules behind it{where}", (*header, "module"), rows, most=len(rows))
+    header = ("before", "after", "change")
+    totals = [total for total in compared.totals if total.before or total.after]
+    if rows := [[Cell(_label(total)), *_figures(total, total.before, total.after)] for total in totals]:
+        yield Table(f"Totals{where}", ("", *header), rows, _totals_note(compared), leads=True)
+    for total in totals:
+        if any(module.name for module in total.modules):
+            least = _WORTH_A_ROW * max(abs(each.after - each.before) for each in total.modules)
+            rows = [
+                [name(each.name or wording.NO_MODULE), *_figures(total, each.before, each.after)]
+                for each in total.modules
+                if abs(each.after - each.before) >= least
+            ]
+            note = _BY_FIRST_USE.get(total.name, "")
+            yield Table(f"{_label(total).capitalize()} by module{where}", ("module", *header), rows, note)
 
 
-def _row(total: TotalChange, before: int, after: int) -> list[Cell]:
-    label, text = wording.QUANTITIES[total.name]
-    return [Cell(label), *(Cell(each, "number") for each in (text(before), text(after), _change_text(before, after)))]
+def _totals_note(compared: TargetDiff) -> str:
+    after = compared.after
+    unmeasured = ["memory"] if after.memory.evidence == "source" else []
+    unmeasured += ["start-up"] if after.startup.programs and after.startup.evidence == "source" else []
+    notes = [f"The figures of {listed(unmeasured)} are read from MNN's source."] if unmeasured else []
+    for when, result in (("before", compared.before), ("after", after)):
+        if count := result.totals.unanalysed:
+            notes.append(f"The figures {when} leave out {counted(count, 'op')} that could not be analysed.")
+    return " ".join(notes)
+
+
+def _label(total: TotalChange) -> str:
+    return wording.QUANTITIES[total.name].label
+
+
+def _figures(total: TotalChange, before: int, after: int) -> list[Cell]:
+    text = wording.QUANTITIES[total.name].text
+    return [Cell(each, "number") for each in (text(before), text(after), _change_text(before, after))]
 
 
 def _change_text(before: int, after: int) -> str:
-    if before == after or not before:
-        return "same" if before == after else "new"
-    return f"{after / before - 1:+.1%}" if after < 10 * before else f"x {after / before:,.0f}"
+    if before == after:
+        return "same"
+    if not (before and after):
+        return "gone" if before else "new"
+    ratio = after / before
+    return f"{ratio - 1:+.1%}" if ratio < 2 else f"x {ratio:,.{1 if ratio < 10 else 0}f}"

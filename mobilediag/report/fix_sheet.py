@@ -89,8 +89,7 @@ def _facts(result: FixResult) -> Iterator[tuple[str, str]]:
         if result.rewrites:
             yield "before", wording.tally(scans.before)
             yield "after", wording.tally(scans.after)
-    if assumed := wording.assumed(result.before):
-        yield "assumed", f"{assumed}; set with --dim or --shape"
+    yield from wording.assumed_facts(result.before.free_axes)
     yield from (("proof", _proof_text(run)) for run in result.proof)
     if failed := [check.tensor for check in result.large_values if not check.passed]:
         yield "proof", f"{listed(failed, 3)} came out differently on large values"

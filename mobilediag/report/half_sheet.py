@@ -5,7 +5,7 @@ from mobilediag.run_results import Emulation
 
 
 def half_facts(emulation: Emulation) -> Facts:
-    return [("unchecked", f"In half precision: {sentence}") for sentence in emulation.unchecked]
+    return [("caveat", f"In half precision: {sentence}") for sentence in emulation.unchecked]
 
 
 def half_claim(emulation: Emulation) -> str:

@@ -13,10 +13,15 @@ from markupsafe import Markup, escape
 from mobilediag.base.files import TEMPLATES
 from mobilediag.base.phrases import counted, printable, shape_text
 from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks.faults import all_faults
 from mobilediag.report import answers, wording
 from mobilediag.report.drawing import draw
+from mobilediag.report.markup import QUOTED_COMMAND
 from mobilediag.report.rule_text import page_for
 from mobilediag.target import releases
+
+_OPTION = re.compile(r"(?<![^\s(])--[a-z][a-zA-Z0-9-]{1,20}\b")
+_QUANTITY = re.compile(r"(?<![^\s(])\d[\d.,]{0,12} (?:[kMG]B|ms|[MGT]?FLOP)\b")
 
 
 def render_page(template: str, **context: object) -> str:
@@ -38,15 +43,21 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return "none"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
+def _number(value: int | None) -> str:
+    return "none" if value is None else f"{value:,}"
 
 
 def _sentence(text: str) -> Markup:
-    """Prose in which an option, such as --mnn, stays in one piece."""
-    return Markup(re.sub(r"(?<!\S)--[a-z][a-z-]*", r'<code class="option">\g<0></code>', str(escape(printable(text)))))
+    """Prose in which a command is code, and an option or a figure with its unit stays in one piece."""
+    html = QUOTED_COMMAND.sub(r"<code>\1</code>", str(escape(printable(text))))
+    html = _OPTION.sub(r'<code class="unbroken">\g<0></code>', html)
+    return Markup(_QUANTITY.sub(r'<span class="unbroken">\g<0></span>', html))
+
+
+def _code(text: str) -> Markup:
+    """A browser breaks a line after a hyphen, which in code reads as two words."""
+    words = re.split(r"(\s+)", printable(text))
+    return Markup().join(Markup('<span class="term">{}</span>').format(word) if "-" in word else word for word in words)
 
 
 def _path(text: str) -> Markup:
@@ -79,6 +90,7 @@ def _environment() -> Environment:
         "counted": counted,
         "releases": releases.describe,
         "sentence": _sentence,
+        "code": _code,
         "path": _path,
         "rule_page": _rule_page,
     }
@@ -90,9 +102,10 @@ def _environment() -> Environment:
         "policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'; img-src data:; "
         "base-uri 'none'; form-action 'none'",
         "rules": all_rules(),
+        "faults": all_faults(),
         "wording": wording,
+        "led_by": answers.led_by,
         "draw": draw,
-        "anchor_of": anchor_of,
         "owners": answers.OWNERS,
         "most_shown": answers.MOST_SHOWN,
     }

@@ -30,20 +30,19 @@ def _overview(results: Sequence[ModelResult]) -> str:
     rows = []
     for result in results[:_MOST_ROWS]:
         counts = (f"{n:,}{wording.totals_release(result)}" for n in (result.totals.regions, result.totals.launches))
-        scanned = wording.tally(result), *counts
+        memory = wording.peak_text(result.memory) + wording.unmeasured(result.memory.evidence)
+        scanned = ("not scanned", "", "", "") if result.error else (wording.tally(result), *counts, memory)
         name, target = markup.code(result.path).replace("|", "\\|"), wording.short_target(result.target)
-        rows.append(
-            (_MARKS[wording.standing(result)[0]], name, target, *(("not scanned", "", "") if result.error else scanned))
-        )
-    header = "Verdict", "Model", "Target", "Findings", "Regions", "Launches"
+        rows.append((_MARKS[wording.standing(result)[0]], name, target, *scanned))
+    header = "Verdict", "Model", "Target", "Findings", "Regions", "Launches", "Memory"
     rest = f"\n\nAnd {len(results) - len(rows):,} more." if len(results) > len(rows) else ""
-    return markup.table(header, ["---"] * 4 + ["---:"] * 2, rows) + rest
+    return markup.table(header, ["---"] * 4 + ["---:"] * 3, rows) + rest
 
 
 def _model(result: ModelResult) -> Iterator[str]:
     remarks = [f"Could not be scanned: {result.error}"] if result.error else []
     remarks += wording.remarks(result)
-    if remarks or result.findings:
+    if remarks or result.findings or result.conclusions:
         yield f"### {markup.code(result.path)} on {wording.short_target(result.target)}"
     if facts := blocking_answers(result).facts():
         yield markup.facts(facts)
@@ -51,11 +50,16 @@ def _model(result: ModelResult) -> Iterator[str]:
         yield "\n".join(f"- {markup.prose(remark)}" for remark in remarks)
     for finding in result.findings:
         yield from _finding(finding, result)
+    for conclusion in result.conclusions:
+        lines = wording.conclusion_lines(conclusion, result.target.mnn)
+        yield from (f"#### Backends on {conclusion.platform}", "\n".join(f"- {markup.prose(line)}" for line in lines))
 
 
 def _finding(finding: Finding, result: ModelResult) -> Iterator[str]:
     yield f"#### {finding.severity.capitalize()}: {markup.prose(wording.title(finding))} ({markup.code(finding.rule)})"
-    yield markup.prose(" ".join(filter(None, [finding.message, finding.cost, *wording.growth_sentences(finding)])))
+    yield markup.prose(
+        " ".join(filter(None, [finding.message, finding.cost, *wording.growth_sentences(finding.growth)]))
+    )
     places = [_place(place, finding) for place in finding.places[:_MOST_PLACES]]
     if len(finding.places) > len(places):
         places.append(f"- and {counted(len(finding.places) - len(places), 'more place')}")

@@ -5,10 +5,18 @@ from collections.abc import Iterable, Sequence
 
 from mobilediag.base.phrases import printable
 
+# As messages quote one of mobilediag's own. It stands alone, so that it can't join the code around a name.
+QUOTED_COMMAND = re.compile(r"(?<!\S)`((?:mobilediag|verify) [a-z -]*[a-z])`(?=[.,;:]?(?:\s|$))")
+
 
 def prose(text: str) -> str:
     """Prose that may hold text from a model. A word that GitHub would turn into a link or a mention becomes code."""
-    words = re.split(r"(\S*(?:@|://|www\.|#\d|:\w+:)\S*)", printable(text))
+    parts = QUOTED_COMMAND.split(printable(text))
+    return "".join(code(part) if index % 2 else _escaped(part) for index, part in enumerate(parts))
+
+
+def _escaped(text: str) -> str:
+    words = re.split(r"(\S*(?:@|://|www\.|#\d|:\w+:)\S*)", text)
     return "".join(
         code(word) if index % 2 else re.sub(r"[\\`*_\[\]<>&|~$#]", r"\\\g<0>", word) for index, word in enumerate(words)
     )

@@ -1,16 +1,24 @@
 """The pictures that follow a run from start to end, drawn in a square of 100 that the page stretches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import ceil, log10
+from typing import NamedTuple
 
-from mobilediag.base.phrases import bytes_text, counted, listed
-from mobilediag.results import Memory, Stretch
+from mobilediag.base.phrases import bytes_text, counted, listed, shape_text
+from mobilediag.report import wording
+from mobilediag.results import LiveBlock, Memory, Stretch
 from mobilediag.run_results import InnerError
 
 _COLUMNS = 300  # a longer series keeps the highest value of each column
 _DECADES = 6  # of the scale of errors, which ends at 100%
+
+
+class Row(NamedTuple):
+    name: str
+    figure: str
+    about: str
 
 
 @dataclass
@@ -25,7 +33,7 @@ class Plot:
     mark_level: str = "note"
     notes: Sequence[str] = ()
     rows_title: str = ""
-    rows: Sequence[tuple[str, str]] = field(default_factory=list)  # names, and a figure for each
+    rows: Sequence[Row] = ()
 
 
 def _staircase(heights: Sequence[float]) -> str:
@@ -47,14 +55,18 @@ def memory_use(memory: Memory) -> Plot:
     caption = f"Shaded is what is in use, with {bytes_text(memory.weights)} of weights. The line is what MNN holds."
     if memory.evidence == "source":
         caption += " Read from MNN's source, not measured."
-    title = f"Memory: {'' if memory.complete else 'at least '}{bytes_text(top)} at the peak"
+    title = f"Memory: {wording.peak_text(memory)} at the peak"
     ticks = [(1, bytes_text(top)), (0.5, bytes_text(top // 2)), (0, "0")]
     plot = _curve(title, caption, ticks, in_use, in_use.index(max(in_use)))
     plot.line = _staircase([min((memory.weights + point.held) / top, 1) for point in points])
-    plot.notes = [f"It {'is ' if line.startswith('unknown') else ''}{line}." for line in memory.growth]
+    plot.notes = wording.growth_sentences(memory.growth)
     plot.rows_title = "What is in use at the dot"
-    plot.rows = [(block.name, bytes_text(block.bytes)) for block in memory.largest]
+    plot.rows = [Row(block.name, bytes_text(block.bytes), _about(block)) for block in memory.largest]
     return plot
+
+
+def _about(block: LiveBlock) -> str:
+    return f"{shape_text(block.shape) if block.kind == 'tensor' else 'Scratch'} at {block.node}"
 
 
 def placement(stretches: Sequence[Stretch]) -> Plot:
@@ -72,7 +84,9 @@ def placement(stretches: Sequence[Stretch]) -> Plot:
         caption += f" A run changes sides {counted(changes, 'time')}, and waits at each change."
     plot = Plot("Where it runs", caption, [(0.75, "GPU"), (0.25, "CPU")], rows_title="The parts on the CPU")
     plot.area, plot.alarm = "".join(blocks[False]), "".join(blocks[True])
-    plot.rows = [(stretch.node, listed(stretch.op_types, 2)) for stretch in on_cpu]
+    plot.rows = [
+        Row(stretch.node, counted(stretch.commands, "step"), listed(stretch.op_types, 2)) for stretch in on_cpu
+    ]
     return plot
 
 

@@ -49,7 +49,7 @@ def _startup(result: ProfileResult) -> Table:
     )
     rows = [[_phase(key), *(milliseconds(times.get(key)) for times in runtimes.values())] for key in result.startup_ms]
     note = "A Module creates and resizes its sessions while it loads and first runs." if result.api == "Module" else ""
-    return Table("Start-up, in ms", ["phase", *runtimes], rows, note)
+    return Table("Start-up, in ms", ["phase", *runtimes], rows, note, leads=True)
 
 
 def _steady(result: ProfileResult) -> list[Table]:

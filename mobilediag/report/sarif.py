@@ -78,7 +78,7 @@ def _result(result: ModelResult, finding: Finding, site: Site, repository: Repos
     if nodes := list(dict.fromkeys(place.node for place in site.places)):
         location["logicalLocations"] = [{"name": node, "kind": "node"} for node in nodes[:_MOST_NODES]]
     lines = [*wording.annotation(result, finding, site.places), f"Target: {wording.short_target(target)}."]
-    if sizes := wording.assumed(result):
+    if sizes := wording.assumed(result.free_axes):
         lines.append(f"Sizes assumed: {sizes}.")
     place = min((place.key for place in site.places), default=finding.unit)
     entry: Json = {

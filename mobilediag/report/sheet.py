@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mobilediag.base.phrases import listed, printable, shape_text
 from mobilediag.ir.sizes import FreeAxis
-from mobilediag.report import markup, terminal
+from mobilediag.report import markup, terminal, wording
 from mobilediag.report.answers import Answers
 from mobilediag.report.plots import Plot
 from mobilediag.results import TensorInfo
@@ -30,6 +30,7 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     most: int = 12  # rows that show without asking
+    leads: bool = False  # it is what the reader came for, so a page shows it unfolded
 
     @property
     def is_wide(self) -> bool:
@@ -100,9 +101,7 @@ def mark(passed: bool) -> Cell:
 
 def input_facts(inputs: Sequence[TensorInfo], free_axes: Sequence[FreeAxis], notices: Sequence[str]) -> Facts:
     facts = [("inputs", listed([f"{t.name} {shape_text(t.shape)} {t.dtype}" for t in inputs]))] if inputs else []
-    if assumed := list(dict.fromkeys(f"{axis.name}={axis.size}" for axis in free_axes if axis.assumed)):
-        facts.append(("assumed", f"{listed(assumed)}; set with --dim or --shape"))
-    return facts + [("notice", notice) for notice in notices]
+    return facts + wording.assumed_facts(free_axes) + [("notice", notice) for notice in notices]
 
 
 def comparison_table(title: str, outputs: Sequence[Comparison], note: str = "") -> Table:
@@ -148,7 +147,7 @@ def as_markdown(sheet: Sheet) -> str:
     for table in sheet.tables:
         rule = ["---:" if cell.kind == "number" else "---" for cell in table.rows[0]]
         rows = ([_markdown_cell(cell) for cell in row] for row in table.rows)
-        blocks += [f"### {markup.prose(table.title)}", markup.table(table.header, rule, rows)]
+        blocks += [f"### {markup.prose(table.title)}", markup.table(table.header, rule, rows), markup.prose(table.note)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mobilediag.base.grouping import grouped_by
-from mobilediag.base.phrases import listed, printable, shape_text
+from mobilediag.base.phrases import bytes_text, flops_text, listed, printable, shape_text
 from mobilediag.report import wording
 from mobilediag.report.answers.scan import blocking_answers
 from mobilediag.report.terminal import facts, inert, labelled, labelled_lines, styled, table, wrapped
@@ -48,7 +48,7 @@ def _needs_one_line(result: ModelResult, with_matrix: bool) -> bool:
 def _one_line(result: ModelResult) -> str:
     rules = list(dict.fromkeys(finding.rule for finding in (*result.findings, *result.accepted)))
     parts = [wording.tally(result) + (f" ({listed(rules, 3)})" if rules else "")]
-    parts += [f"assumed {sizes}"] if (sizes := wording.assumed(result)) else []
+    parts += [f"assumed {sizes}"] if (sizes := wording.assumed(result.free_axes)) else []
     if result.comparison and (improved := wording.improvements(result.comparison)):
         parts.append(f"{len(improved):,} improved")
     heading = f"{styled('PASS', 'pass')} {styled(result.path)} on {printable(wording.short_target(result.target))}"
@@ -67,7 +67,7 @@ def _model(result: ModelResult, with_matrix: bool, verbose: bool) -> Iterator[st
     if result.verdict == "error":
         yield f"{heading} {wrapped(result.error, 2)}"
         return
-    head = [f"{heading} {wording.tally(result)}", *facts(blocking_answers(result).facts()), *_facts(result)]
+    head = [f"{heading} {wording.tally(result)}", *facts(blocking_answers(result).facts()), *_facts(result, verbose)]
     room = _MOST_LINES - sum(line.count("\n") + 1 for line in head)
     yield from head
     yield from finding_lines(result, None if verbose else room)
@@ -75,7 +75,7 @@ def _model(result: ModelResult, with_matrix: bool, verbose: bool) -> Iterator[st
         yield from _matrix(result)
 
 
-def _facts(result: ModelResult) -> Iterator[str]:
+def _facts(result: ModelResult, verbose: bool) -> Iterator[str]:
     yield labelled("target", wording.target_text(result.target))
     if gate := wording.gate_text(result):
         yield labelled("gate", gate)
@@ -84,12 +84,14 @@ def _facts(result: ModelResult) -> Iterator[str]:
     yield labelled("inputs", _tensors(result.inputs))
     if result.format == "mnn":
         yield labelled("outputs", _tensors(result.outputs))
-    if assumed := wording.assumed(result):
-        yield labelled("assumed", f"{assumed}; set with --dim or --shape")
+    yield from facts(wording.assumed_facts(result.free_axes))
     yield labelled("totals", wording.totals_text(result.totals) + wording.totals_release(result))
     yield labelled("memory", wording.memory_text(result.memory))
     if startup := wording.startup_text(result.startup):
         yield labelled("start-up", startup)
+    if verbose:
+        yield from labelled_lines("app code", result.startup.app_code.splitlines())
+        yield from labelled_lines("modules", _modules(result))
     yield from (labelled("notice", notice) for notice in result.notices)
     if result.comparison:
         yield from _comparison(result.comparison, result)
@@ -97,6 +99,14 @@ def _facts(result: ModelResult) -> Iterator[str]:
     yield from _at_most(accepted, labelled("", "and {:,} more"))
     if result.measurement:
         yield from _measurement(result.measurement)
+
+
+def _modules(result: ModelResult) -> list[str]:
+    return [
+        f"{share.name or wording.NO_MODULE}  {flops_text(share.flops)}, {bytes_text(share.session_bytes)}"
+        for breakdown in result.breakdowns[:1]
+        for share in wording.heaviest(breakdown, _MOST_ROWS)
+    ]
 
 
 def _matrix(result: ModelResult) -> Iterator[str]:

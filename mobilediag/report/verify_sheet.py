@@ -22,7 +22,6 @@ from mobilediag.report.sheet import (
     number,
 )
 from mobilediag.run_results import Problem, Ran, TensorRange, VerifyResult, VerifyRun
-from mobilediag.target import modes_text
 
 _HEADLINES = {
     "wrong-values": "MNN computes wrong values",
@@ -50,8 +49,9 @@ def run_sheet(run: VerifyRun) -> Sheet:
         return page
     page = summary_sheet(run)
     for result in run.models:
-        own, subject = sheet(result), f"{_files(result)} on {_target(result)}"
-        page.cards.append(Card(own.answers.level, _target(result), own.headline, own.facts, _files(result)))
+        own, target = sheet(result), wording.exact_target(result.target)
+        subject = f"{_files(result)} on {target}"
+        page.cards.append(Card(own.answers.level, target, own.headline, own.facts, _files(result)))
         page.cards += [replace(card, facts=[("model", subject), *card.facts]) for card in own.cards]
         page.plots += [replace(plot, title=f"{subject}: {plot.title}") for plot in own.plots]
         page.tables += [replace(table, title=f"{subject}: {table.title}") for table in own.tables]
@@ -64,7 +64,8 @@ def summary_sheet(run: VerifyRun) -> Sheet:
     rows = [
         (
             name(_files(result)), Cell(result.verdict, "pass" if result.verdict == "pass" else "fail"),
-            Cell(_target(result)), Cell("-" if result.error else "ran there" if result.on_target else "emulated"),
+            Cell(wording.exact_target(result.target)),
+            Cell("-" if result.error else "ran there" if result.on_target else "emulated"),
         )
         for result in run.models
     ]  # fmt: skip
@@ -77,11 +78,11 @@ def summary_sheet(run: VerifyRun) -> Sheet:
 def sheet(result: VerifyResult) -> Sheet:
     if result.ran is None:
         return Sheet("verify", verify_answers(result), result.path, f"Not verified: {result.error}.", [])
-    facts = [("target", _target(result)), *_where(result, result.ran)]
+    facts = [("target", wording.exact_target(result.target)), *_where(result, result.ran)]
     if result.unchecked:
         facts.append(("caveat", f"Not checked: {'; '.join(result.unchecked)}."))
     if result.emulation:
-        facts += [("caveat", text) for _, text in half_facts(result.emulation)]
+        facts += half_facts(result.emulation)
     if result.mnn_path:
         facts.append(("file", result.mnn_path))
     if result.config:
@@ -120,11 +121,6 @@ def sheet(result: VerifyResult) -> Sheet:
 
 def _files(result: VerifyResult) -> str:
     return result.path + (f" with {result.mnn_path}" if result.mnn_path else "")
-
-
-def _target(result: VerifyResult) -> str:
-    target = result.target
-    return f"{target.label}, MNN {target.mnn}{modes_text(target.changed_modes)}"
 
 
 def _where(result: VerifyResult, ran: Ran) -> Facts:

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 import mobilediag
+from mobilediag.report import diff_sheet
 from testkit.projects import tiles
-from testkit.support import SAMPLES, run_cli
+from testkit.support import SAMPLES, run_cli, save
 
 OLD_MNN = {"mnn": "2.8.2"}
 
@@ -48,6 +49,28 @@ def test_one_model_on_two_releases():
     upgrade, downgrade = (mobilediag.diff(warp, mnn=a, to_mnn=b) for a, b in (("2.8.2", "3.6.1"), ("3.6.1", "2.8.2")))
     assert (upgrade.verdict, downgrade.verdict) == ("pass", "fail")
     assert ("gone", "region-explosion", ["/warp/Tile"]) in changes(upgrade)
+
+
+def test_the_text_names_what_moved_and_which_figures_no_run_has_checked():
+    old, new = tiles("old.onnx", {"/a/Tile": 10}), tiles("new.onnx", {"/a/Tile": 10, "/b/Tile": 20})
+    metal, opencl = (
+        " ".join(run_cli("diff", old, new, "--backend", each).stdout.split()) for each in ("metal", "opencl")
+    )
+    assert "Up: memory" in metal and "Memory by module module before after change b 0 bytes" in metal
+    assert "memory and start-up are read from MNN's source" in metal and "MNN's source" not in opencl
+    assert "are read from MNN's source" in run_cli("diff", old, new, "--format", "markdown").stdout
+
+
+def test_a_doubt_about_the_results_is_no_plain_pass():
+    old = save(".", "g (float[2,8,8] x) => (y) { y = Relu (x) }", "old.onnx")
+    answers = diff_sheet.sheet(mobilediag.diff(old, save(".", "g (float[2,8,8] x) => (y) { y = Det (x) }"))).answers
+    assert (answers.level, answers.label) == ("warning", "pass") and "Check it" in answers.ship
+
+
+def test_the_totals_say_what_they_leave_out():
+    new = save(".", "g (float[8,8] x) => (int64[?,2] y) { found = NonZero (x) y = Transpose (found) }")
+    page = diff_sheet.sheet(mobilediag.diff(tiles("old.onnx", {"/a/Tile": 1}), new))
+    assert "The figures after leave out" in page.tables[0].note
 
 
 def test_a_broken_budget_fails_and_an_ignore_holds_for_both_files():

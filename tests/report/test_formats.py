@@ -9,6 +9,8 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
+import mobilediag
+from mobilediag.base.phrases import bytes_text
 from mobilediag.cli import main
 from mobilediag.report import markdown
 from mobilediag.report.rule_text import rule_page
@@ -188,3 +190,12 @@ def test_the_manual_names_every_key_of_the_json(scan):
     ran = scan("m.onnx", SAMPLES / "window_gate.onnx", "--baseline", "base.json", "--matrix", "--format", "json")
     manual = (ROOT / "docs" / "json.md").read_text(encoding="utf-8")
     assert [key for key in keys(json.loads(ran.out)) if f"`{key}`" not in manual] == []
+
+
+def test_markdown_gives_memory_and_the_conclusion_and_shows_a_quoted_command_as_code():
+    run = mobilediag.scan_many(SAMPLES / "healthy.onnx", matrix=True, config=False)
+    run.notices.append("Run `mobilediag fix --static`, not `<b>x</b>`.")
+    text = markdown.render(run)
+    assert f"| {bytes_text(run.models[0].memory.session_bytes)} (read from MNN's source) |" in text
+    assert "#### Backends on iOS\n\n- Metal runs it right" in text
+    assert r"Run `mobilediag fix --static`, not \`\<b\>x\</b\>\`." in text

@@ -10,7 +10,7 @@ import mobilediag
 from mobilediag.checks.faults import all_faults
 from mobilediag.report import html
 from mobilediag.report.drawing import draw
-from mobilediag.results import Finding, Neighbour, Neighbourhood, Place, ScanRun
+from mobilediag.results import Finding, Neighbour, Neighbourhood, Place, ScanRun, Suggestion
 from mobilediag.target import BACKENDS
 from testkit.hostile_names import MORE_NAMES, NAMES, named_model, spelled
 from testkit.projects import tiles
@@ -101,6 +101,17 @@ def test_names_stay_text(show, scan):
     assert (page.locator("script").count(), page.locator("img").count(), overflows(page)) == (1, 0, False)
 
 
+def test_names_in_a_sentence_or_in_code_stay_text(show, scan):
+    names = [*NAMES, *MORE_NAMES, "`mobilediag fix`<img src=x>", "--a<img src=x>", "1 MB<b>-</b>"]
+    findings = [Finding("memory", "error", name, suggestion=Suggestion(name)) for name in names]
+    result = mobilediag.scan(WARP)
+    result.findings, result.startup.app_code = findings, " ".join(map(spelled, names))
+    page = show(ScanRun([result]), width=320, unfolded=True)
+    assert page.locator("article .cause").all_text_contents() == list(map(spelled, names))
+    assert page.locator(".startup pre").text_content() == result.startup.app_code
+    assert (page.locator("script").count(), page.locator("img").count(), overflows(page)) == (1, 0, False)
+
+
 def test_several_models_have_an_index_and_every_link_leads_somewhere(show, scan):
     page = show([SAMPLES / "healthy.onnx", WARP, SAMPLES / "affine_warp.onnx", "missing.onnx"], width=390)
     assert page.locator("#index .badge").all_text_contents() == ["error", "fail", "fail", "pass"]
@@ -146,6 +157,7 @@ def test_the_baseline_the_measurement_and_the_unanalysed_have_their_sections(sho
     page = show(run, width=390)
     changes = page.locator("#baseline ~ .card").first.text_content()
     assert "from 6,400 to 7,040 regions" in changes and "from 3,200 to 2,560 regions" in changes
+    assert "Memory" in changes and "Arithmetic" in changes
     assert "In the baseline" in page.locator("#accepted ~ details").first.inner_text()
     assert page.locator("#measured ~ .measured").locator("td.num").all_inner_texts() == ["1"] * 4
     page = show(save(".", "g (float[8,8] x) => (int64[?,2] y) { found = NonZero (x) y = Transpose (found) }"))

@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 import mobilediag
-from mobilediag.base.phrases import bytes_text
+from mobilediag.base.phrases import bytes_text, flops_text
 from mobilediag.report import chain_sheet, diff_sheet, fix_sheet, profile_sheet, verify_sheet
 from testkit.runtime_models import RUNTIME_SAMPLES
 from testkit.support import MODELS, SAMPLES, save
@@ -16,6 +16,10 @@ from testkit.support import MODELS, SAMPLES, save
 WARP, HEALTHY, WHERE = "affine_warp.onnx", "healthy.onnx", "wrong_where.onnx"
 OVERFLOWS = "g (float[4,8] x) => (y) <float k = {60000}> { y = Mul (x, k) }"
 FALLS_BACK = "g (float[1,8,64,64] x) => (y) { a = Relu (x) b = Erf (a) y = Tanh (b) }"
+LARGE = """g (float[1,256,640,640] x) => (y) <int64[4] s = {256,256,3,3}> {
+    w = ConstantOfShape <value = float[1] {0.01}> (s)
+    y = Conv <pads = [1,1,1,1]> (x, w)
+}"""
 
 
 def scan(models, **options):
@@ -45,6 +49,11 @@ REPORTS = {
         "pass",
         "Check it before you ship",
     ),
+    "scan-memory": (
+        lambda: scan(save(".", LARGE), backend="opencl-buffer"),
+        "fail",
+        "App developer Or use Vulkan buffer (--backend vulkan-buffer): 1.9 GB less",
+    ),
     "folder": (lambda: scan([HEALTHY, WARP, WHERE]), "fail", "Don't ship 2 of the 3 models"),
     "fix": (lambda: fix_sheet.sheet(mobilediag.fix(WARP, "fixed.onnx")), "pass", f"fixed.onnx in place of {WARP}"),
     "fix-fail": (lambda: fix_sheet.sheet(mobilediag.fix(save(".", OVERFLOWS), "out.onnx")), "fail", "Precision_High"),
@@ -56,7 +65,7 @@ REPORTS = {
     "profile": (lambda: profile_sheet.sheet(mobilediag.profile(HEALTHY, runs=2)), "profile", "Timed on the computer"),
     "chain-pass": (lambda: chain("decoder.onnx"), "pass", "work together"),
     "chain-fail": (lambda: chain("decoder_packed.mnn"), "fail", "scrambled values"),
-    "diff-pass": (lambda: diff_sheet.sheet(mobilediag.diff(WARP, mnn="2.8.2", to_mnn="3.6.1")), "pass", "can ship"),
+    "diff-pass": (lambda: diff_sheet.sheet(mobilediag.diff(WARP, mnn="2.8.2", to_mnn="3.6.1")), "pass", "of 2.8.2"),
     "diff-fail": (lambda: diff_sheet.sheet(mobilediag.diff(WARP, mnn="3.6.1", to_mnn="2.8.2")), "fail", "can hang"),
 }
 each_report = pytest.mark.parametrize("name", REPORTS)
@@ -77,6 +86,20 @@ CUT_OFF = """() => {
         }
     }
     return cut;
+}"""
+# An option, a C++ arrow or a figure with its unit that lies on two lines, outside the rules' pages.
+TORN = """() => {
+    const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), torn = [];
+    for (let node; (node = walker.nextNode()); ) {
+        if (node.parentElement.closest(".prose")) continue;
+        for (const word of node.data.matchAll(/--[a-z]+|\\w->\\w|\\d [kMG]B\\b/g)) {
+            const range = document.createRange();
+            range.setStart(node, word.index);
+            range.setEnd(node, word.index + word[0].length);
+            if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) torn.push(node.data);
+        }
+    }
+    return torn;
 }"""
 COLOURS = """[...document.querySelectorAll("body :not(svg, svg *, script, option)")].map(element => {
     const ground = e => !e ? "rgb(255, 255, 255)" : getComputedStyle(e).backgroundColor.startsWith("rgba")
@@ -164,6 +187,42 @@ def test_memory_is_drawn_with_the_tensors_of_its_peak(show, report):
     assert plot.locator("td code").all_text_contents() == [block.name for block in result.memory.largest]
     area, dot = plot.locator(".area").bounding_box(), plot.locator(".dot").bounding_box()
     assert abs(dot["y"] + dot["height"] / 2 - area["y"]) < 2
+
+
+def test_each_remedy_is_a_step_of_its_own_owner(show, report):
+    card = show(report("scan-memory"), width=320).locator("#memory-1")
+    assert card.locator(".owner").all_text_contents() == ["Model author", *["App developer"] * 2, "Model author"]
+    assert card.locator(".steps code").all_text_contents() == ["--backend", "--weightQuantBits"]
+
+
+@pytest.mark.parametrize("name", ["scan-memory", "scan-real", "verify-fail", "chain-pass", "diff-fail"])
+def test_no_option_or_unit_is_torn_from_its_word_and_no_backtick_shows(show, report, name):
+    page = show(report(name), width=320, unfolded=True)
+    assert page.evaluate(TORN) == []
+    assert "`" not in "".join(page.locator("p, li, dd").all_inner_texts())
+
+
+def test_arithmetic_and_memory_are_charted_by_module(show, report):
+    [result] = report("scan-pass").models
+    cost = show(report("scan-pass"), width=320, unfolded=True).locator("details:has(#cost)")
+    assert flops_text(result.totals.flops) in cost.locator(".stats").inner_text()
+    rows = cost.locator(".chart", has_text="Arithmetic").locator("tbody tr").all_inner_texts()
+    modules = result.breakdowns[0].modules
+    assert len(modules) == 3 and sorted(" ".join(row.split()) for row in rows) == sorted(
+        f"{each.name} {flops_text(each.flops)} {bytes_text(each.session_bytes)}" for each in modules
+    )
+
+
+def test_the_backend_with_least_memory_leads_and_metals_figure_says_where_it_is_from(show, report):
+    ios, android = show(report("scan-fail")).locator(".platforms > div").all()
+    assert "read from MNN's source" in ios.inner_text() and "source" not in android.inner_text()
+    sizes = [float(re.search(r"([\d.]+) MB", row)[1]) for row in android.locator("li.pass").all_inner_texts()]
+    assert len(sizes) > 1 and sizes == sorted(sizes)
+
+
+def test_a_diff_shows_its_totals_unasked(show, report):
+    text = show(report("diff-pass")).locator("main").inner_text()
+    assert "Down: memory" in text and "programs to compile" in text
 
 
 def test_start_up_comes_with_the_apps_code(show, report):

@@ -15,6 +15,7 @@ from mobilediag.backends.memory.vulkan import VulkanBuffers, VulkanImages
 from mobilediag.backends.traits import backend_traits
 from mobilediag.ir.graph import Graph, Tensor
 from mobilediag.ir.plan import Command, Raster
+from mobilediag.results import Evidence
 from mobilediag.target import Target
 
 _DEVICES: dict[str, type[Device]] = {
@@ -57,7 +58,7 @@ class Footprint:
     scratch: int = 0  # at the peak
     repacked: int = 0  # the weights that are rewritten in the backend's own layout when the session is created
     peak: int = 0  # the index of the moment with the most live bytes
-    checked: bool = False  # whether the backend's model has been compared with runs of MNN
+    evidence: Evidence = "source"  # whether the backend's model has been compared with runs of MNN
     moments: list[Moment] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     weights_of: Counter[Command] = field(default_factory=Counter)  # a constant counts for its first reader
@@ -98,7 +99,7 @@ Held = tuple[Tensor, Device]
 
 class _Session:
     def __init__(self, graph: Graph, placed: dict[Command, Device], own: Device) -> None:
-        self.result = result = Footprint(checked=own.checked)
+        self.result = result = Footprint(evidence=own.evidence)
         self._placed, self._outputs = placed, set(graph.outputs)
         devices = {own, *placed.values()}
         self._pools = {pool for device in devices for pool in device.pools}

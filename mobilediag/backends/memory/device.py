@@ -14,6 +14,7 @@ from mobilediag.backends.winograd import winograd_tile
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel, Raster
 from mobilediag.ir.window import Convolution
+from mobilediag.results import Evidence
 from mobilediag.target import Target
 
 FLOAT = 4  # bytes
@@ -79,7 +80,7 @@ def only_repacks(raster: Raster) -> bool:
 
 
 class Device:
-    checked = True  # against runs of MNN
+    evidence: Evidence = "run"
 
     def __init__(
         self, target: Target, traits: BackendTraits, half: bool, image_limit: int, winograd: bool = True

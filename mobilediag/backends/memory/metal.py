@@ -16,7 +16,7 @@ _REGION = 48  # bytes in a Raster's table
 
 
 class Metal(Device):
-    checked = False
+    evidence = "source"
 
     @cached_property
     def pool(self) -> Pool:

@@ -36,6 +36,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             releases=(target.mnn,) if target.pinned else (),
             growth=growth_lines(analysis),
             suggestion=remedy(analysis),
+            evidence=held.evidence,
         )
     if oversized := _oversized(held):
         yield Finding(

@@ -32,6 +32,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             "and waits for them, at every start without a cache file and again for each new input shape.",
             releases=(target.mnn,),
             suggestion=Suggestion(_CACHE + _NO_TUNING, owner="app"),
+            evidence=facts.evidence,
         )
     if total.programs >= limits["programs"]:
         yield Finding(
@@ -43,6 +44,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             cost=f"{target.label} compiles {counted(total.programs, 'program')} while the session is created.",
             releases=(target.mnn,),
             suggestion=Suggestion(_CACHE if facts.caches_programs else _NO_CACHE, owner="app"),
+            evidence=facts.evidence,
         )
 
 

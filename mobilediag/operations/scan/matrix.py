@@ -93,4 +93,5 @@ def _verdict(analysis: Analysis, cells: list[MatrixCell]) -> BackendVerdict:
         on_cpu=now.on_cpu,
         session_bytes=analysis.memory.session_bytes,
         memory_severity=memory.severity(analysis),
+        memory_evidence=analysis.memory.evidence,
     )

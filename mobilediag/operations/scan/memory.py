@@ -18,7 +18,7 @@ def memory_summary(analysis: Analysis, findings: list[Finding], with_growth: boo
         peak_node=held.moments[held.peak].command.op.origin if held.moments else "",
         timeline=_timeline(held),
         growth=growth_lines(analysis) if with_growth or any(each.rule == RULE for each in findings) else [],
-        evidence="run" if held.checked else "source",
+        evidence=held.evidence,
         complete=not analysis.plan.skipped,
     )  # fmt: skip
 

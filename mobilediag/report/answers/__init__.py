@@ -15,6 +15,8 @@ OWNERS: dict[Owner, str] = {"app": "App developer", "model": "Model author"}
 MOST_SHOWN = 3  # effects, and steps; a page folds the rest
 DONT_SHIP = "Don't ship it yet."
 WRONG_RESULTS = "The app gets wrong results, with no error."
+WRONG_SHAPE = "The app gets a result in another shape than it expects."
+NO_FILE = "The model doesn't convert, so the app has no file to load."
 
 
 class Effect(NamedTuple):
@@ -65,11 +67,11 @@ def sometimes(effect: str) -> str:
     return led_by("In some cases", effect)
 
 
-def scope_text(target: Target) -> str:
-    """`For Metal on iOS, with MNN 2.8.2.`"""
+def scope_text(target: Target, other_releases: str = "") -> str:
+    """`For Metal on iOS, with MNN 2.8.2.` The words on other releases follow that one."""
     platforms = ALL_BACKENDS[target.backend].platforms
     where = target.label + (f" on {listed(platforms)}" if platforms else "")
-    return f"For {where}, with MNN {target.mnn}{modes_text(target.changed_modes)}."
+    return f"For {where}, with MNN {target.mnn}{other_releases}{modes_text(target.changed_modes)}."
 
 
 def command_for(verb: str, path: str, target: Target, inputs: Sequence[TensorInfo], axes: Sequence[FreeAxis]) -> str:

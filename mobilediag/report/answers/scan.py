@@ -10,29 +10,33 @@ from mobilediag.checks.faults import all_faults, record
 from mobilediag.report import wording
 from mobilediag.report.answers import (
     DONT_SHIP,
+    NO_FILE,
     WRONG_RESULTS,
+    WRONG_SHAPE,
     Answers,
     Effect,
     Step,
     command_for,
     distinct,
+    led_by,
     scope_text,
     sometimes,
 )
-from mobilediag.results import SEVERITIES, Finding, ModelResult
+from mobilediag.results import SEVERITIES, Finding, ModelResult, Suggestion
 from mobilediag.target import releases
 
 Anchored = tuple[str, Finding]
+CHECK_FIRST = "Check it before you ship it."
 _LONGEST_NAME = 24  # of a node in a step; its end tells the most
 _FAULT_EFFECTS = {
     record.WRONG: WRONG_RESULTS,
-    record.WRONG_SHAPE: "The app gets a result in another shape than it expects.",
+    record.WRONG_SHAPE: WRONG_SHAPE,
     record.WRONG_OR_FAILS: "The app gets wrong results, or can't load the model.",
     record.CORRUPTS: "The app gets wrong results, or crashes some time later.",
     record.STRAY: "The results can be right on one run and wrong on the next.",
     record.MAY_CRASH: "The app or the converter can crash.",
     record.FAILS: "The model doesn't convert, or the app can't load it.",
-    record.NO_FILE: "The model doesn't convert, so the app has no file to load.",
+    record.NO_FILE: NO_FILE,
     record.NO_SESSION: "The app can't load the model.",
     record.NO_OUTPUT: "The app finds one of the model's outputs missing.",
 }
@@ -54,21 +58,20 @@ def scan_answers(result: ModelResult, prefix: str = "") -> Answers:
     problems = [pair for pair in anchored(result, prefix) if pair[1].severity != "note" or result.fail_on == "note"]
     problems.sort(key=lambda pair: (SEVERITIES.index(pair[1].severity), is_about_cost(pair[1].rule)))
     answers = _about(result, problems)
-    if result.totals.unanalysed:
-        answers.effects.append(Effect(all_rules()["unanalysed-ops"].effect, "warning", f"{prefix}unanalysed"))
+    answers.effects += _unknown(result, f"{prefix}unanalysed")
     answers.effects += [
         Effect(f"Known and accepted: {effect_text(finding, result)}", "note", f"{prefix}accepted")
         for finding in result.accepted
         if finding.severity == "error"
     ]
     answers.effects = distinct(answers.effects)
-    if sizes := wording.assumed(result):
+    if sizes := wording.assumed(result.free_axes):
         answers.steps.append(
             Step("app", f"The scan assumed {sizes}. If the app uses other sizes, give them with --dim.")
         )
     if level == "pass" and result.format == "onnx":
-        answers.steps.insert(0 if _in_doubt(result) else len(answers.steps), verify_step(result))
-    if level == "pass" and _in_doubt(result):
+        answers.steps.insert(0 if doubts(result) else len(answers.steps), verify_step(result))
+    if level == "pass" and doubts(result):
         answers.level = "warning"
     return answers
 
@@ -98,7 +101,7 @@ def effect_text(finding: Finding, result: ModelResult) -> str:
         text = plain if is_error else sometimes(plain)
     else:
         text = f"A step of the model goes wrong. {finding.cost}"
-    if finding.releases and result.target.mnn not in finding.releases:
+    if wording.other_release(finding, result):
         text += f" Only with MNN {releases.describe(finding.releases)}."
     return text
 
@@ -110,8 +113,8 @@ def _ship(result: ModelResult) -> str:
         return f"{DONT_SHIP[:-1]}: {counted(counts['error'], noun)} to fix."
     if result.verdict == "fail":
         return f"{DONT_SHIP[:-1]}: this project allows no {result.fail_on}s."
-    if _in_doubt(result):
-        return "Check it before you ship it."
+    if doubts(result):
+        return CHECK_FIRST
     if any(finding.severity == "error" for finding in result.accepted):
         return "Nothing new stands in the way. Known problems remain."
     if counts["warning"]:
@@ -119,16 +122,19 @@ def _ship(result: ModelResult) -> str:
     return "It can ship: no known problem was found."
 
 
-def _in_doubt(result: ModelResult) -> bool:
-    """It may not run right, though nothing shows for certain that it doesn't."""
-    doubts = (finding.severity == "warning" and not is_about_cost(finding.rule) for finding in result.findings)
-    return bool(result.totals.unanalysed) or any(doubts)
+def doubts(result: ModelResult) -> list[Effect]:
+    """Why it may not run right, though nothing shows for certain that it doesn't."""
+    warnings = (each for each in result.findings if each.severity == "warning" and not is_about_cost(each.rule))
+    return [*(Effect(effect_text(each, result), "warning") for each in warnings), *_unknown(result)]
+
+
+def _unknown(result: ModelResult, anchor: str = "") -> list[Effect]:
+    return [Effect(all_rules()["unanalysed-ops"].effect, "warning", anchor)] if result.totals.unanalysed else []
 
 
 def _scope(result: ModelResult) -> str:
-    older = any(finding.releases and result.target.mnn not in finding.releases for finding in result.findings)
-    text = scope_text(result.target)
-    return text.replace(f"MNN {result.target.mnn}", f"MNN {result.target.mnn} or older", 1) if older else text
+    older = any(wording.other_release(finding, result) for finding in result.findings)
+    return scope_text(result.target, " or older" if older else "")
 
 
 def _steps(result: ModelResult, problems: Sequence[Anchored]) -> Iterator[Step]:
@@ -149,19 +155,28 @@ def _steps(result: ModelResult, problems: Sequence[Anchored]) -> Iterator[Step]:
             yield step._replace(text=f"Without that upgrade: {step.text}" if instead else step.text)
         else:
             minor.append(anchor)
+        if other := _other_way(finding):
+            lead = "Or" if len(problems) == 1 and not minor else f"For {finding.rule},"
+            yield Step(other.owner, led_by(lead, other.summary), anchor=anchor)
     if minor:
         text = f"Look at {counted(len(minor), 'finding')} below that no command mends."
         yield Step("model", text, anchor=minor[0])
 
 
+def _other_way(finding: Finding) -> Suggestion | None:
+    """Where the first remedy is the model author's, the best that the app's developer can apply alone."""
+    choices = finding.suggestion.choices if finding.suggestion else ()
+    return next((each for each in choices if each.owner == "app" and choices[0].owner == "model"), None)
+
+
 def step_for(finding: Finding) -> Step:
-    """What to do by hand."""
-    owner = finding.suggestion.owner if finding.suggestion else "model"
-    text = finding.suggestion.summary if finding.suggestion else finding.message
+    """What to do by hand. Of several remedies, the first."""
+    first = finding.suggestion.choices[0] if finding.suggestion else Suggestion(finding.message)
+    owner, text = first.owner, first.summary
     if owner == "app" or not finding.places:
         return Step(owner, text)
-    first, *others = finding.nodes
-    where = first if len(first) <= _LONGEST_NAME else f"...{first[-_LONGEST_NAME:]}"
+    node, *others = finding.nodes
+    where = node if len(node) <= _LONGEST_NAME else f"...{node[-_LONGEST_NAME:]}"
     return Step(owner, f"Change the model at {where}{f' and {len(others):,} more' if others else ''}. {text}")
 
 

@@ -3,7 +3,9 @@
 from mobilediag.base.phrases import counted, listed
 from mobilediag.report.answers import (
     DONT_SHIP,
+    NO_FILE,
     WRONG_RESULTS,
+    WRONG_SHAPE,
     Answers,
     Effect,
     Step,
@@ -18,8 +20,8 @@ HIGH_PRECISION = Step("app", "Set Precision_High in the app's BackendConfig. Tha
 _TOO_FEW_DIGITS = "The app gets wrong results, since a phone keeps few digits of each number."
 _EFFECTS: dict[ProblemKind, str] = {
     "wrong-values": WRONG_RESULTS,
-    "wrong-shape": "The app gets a result in another shape than it expects.",
-    "does-not-convert": "The model doesn't convert, so the app has no file to load.",
+    "wrong-shape": WRONG_SHAPE,
+    "does-not-convert": NO_FILE,
     "does-not-run": "The app can't run the model.",
     "crash": "The app crashes.",
     "hang": "The app hangs.",

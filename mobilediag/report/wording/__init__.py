@@ -1,15 +1,19 @@
 """The sentences that several formats share, so that they all say the same."""
 
-from mobilediag.report.wording.caveats import accepted_text, comparison_text, improvements, remarks
+from mobilediag.report.wording.caveats import accepted_text, compared_totals, comparison_text, improvements, remarks
 from mobilediag.report.wording.conclusions import conclusion_lines, conclusion_rows
 from mobilediag.report.wording.costs import (
+    NO_MODULE,
     QUANTITIES,
+    heaviest,
     measured_rows,
     measured_text,
     memory_text,
+    peak_text,
     startup_text,
     totals_release,
     totals_text,
+    unmeasured,
 )
 from mobilediag.report.wording.findings import (
     after_fix,
@@ -27,6 +31,8 @@ from mobilediag.report.wording.findings import (
 from mobilediag.report.wording.verdicts import (
     LEVELS,
     assumed,
+    assumed_facts,
+    exact_target,
     gate_text,
     run_standing,
     run_tally,
@@ -37,9 +43,11 @@ from mobilediag.report.wording.verdicts import (
 )
 
 __all__ = [
-    "LEVELS", "QUANTITIES", "accepted_text", "after_fix", "amount", "annotation", "assumed", "callers",
-    "comparison_text", "conclusion_lines", "conclusion_rows", "gate_text", "growth_sentences", "improvements",
-    "measured_rows", "measured_text", "memory_text", "other_release", "place_size", "remarks", "run_standing",
-    "run_tally", "short_target", "signature", "source_text", "standing", "startup_text", "tally", "target_text",
-    "title", "totals_release", "totals_text", "upgrade_text",
+    "LEVELS", "NO_MODULE",
+    "QUANTITIES", "accepted_text", "after_fix", "amount", "annotation", "assumed", "assumed_facts",
+    "callers", "compared_totals", "comparison_text", "conclusion_lines", "conclusion_rows", "exact_target",
+    "gate_text", "growth_sentences", "heaviest", "improvements", "measured_rows", "measured_text", "memory_text",
+    "other_release", "peak_text", "place_size", "remarks", "run_standing", "run_tally", "short_target", "signature",
+    "source_text", "standing", "startup_text", "tally", "target_text", "title", "totals_release", "totals_text",
+    "unmeasured", "upgrade_text",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from mobilediag.results import (
 
 def remarks(result: ModelResult) -> list[str]:
     """What a reader must know to weigh the verdict, for the formats without a header."""
-    lines = [f"Sizes assumed: {sizes}; set them with --dim or --shape."] if (sizes := assumed(result)) else []
+    lines = [f"Sizes assumed: {sizes}; set them with --dim or --shape."] if (sizes := assumed(result.free_axes)) else []
     lines += result.notices
     if result.measurement:
         lines.append(f"Measured {measured_text(result.measurement)}.")
@@ -28,11 +28,17 @@ def comparison_text(comparison: Comparison, result: ModelResult) -> str:
     """`1 grew, 2 gone; regions 19 -> 40`."""
     kinds = [change.kind for change in comparison.changes]
     parts = [", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds)) or "no finding changed"]
-    for name, (label, text) in QUANTITIES.items():
-        before, now = getattr(comparison, name, None), result.quantities[name]
-        if before is not None and text(before) != text(now):
-            parts.append(f"{label} {text(before)} -> {text(now)}")
+    parts += [f"{label} {old} -> {new}" for label, old, new in compared_totals(comparison, result) if old != new]
     return "; ".join(parts)
+
+
+def compared_totals(comparison: Comparison, result: ModelResult) -> list[tuple[str, str, str]]:
+    """Each total that the baseline holds: its label, its figure there, and its figure now."""
+    return [
+        (label, text(before), text(result.quantities[name]))
+        for name, (label, text) in QUANTITIES.items()
+        if (before := getattr(comparison, name, None)) is not None
+    ]
 
 
 def improvements(comparison: Comparison) -> list[str]:

@@ -2,6 +2,7 @@
 
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import bytes_text, counted, listed
+from mobilediag.report.wording.costs import unmeasured
 from mobilediag.results import (
     BackendVerdict,
     Conclusion,
@@ -28,8 +29,11 @@ def _ranked_backends(conclusion: Conclusion, release: str) -> list[BackendVerdic
     """The best first. The CPU is named only where no GPU runs the model wholly."""
     verdicts = sorted(
         conclusion.backends,
-        key=lambda v: (v.memory_severity == "error", release not in v.wholly_on_gpu, bool(v.errors), v.on_cpu),
-    )
+        key=lambda each: (
+            bool(each.errors), each.memory_severity == "error", release not in each.wholly_on_gpu, each.on_cpu,
+            each.session_bytes,
+        ),
+    )  # fmt: skip
     has_gpu = release in verdicts[0].wholly_on_gpu
     return [verdict for verdict in verdicts if not (has_gpu and verdict.backend == "cpu")]
 
@@ -39,7 +43,8 @@ def _outcome(verdict: BackendVerdict, release: str) -> tuple[str, str]:
         elsewhere = f" It runs right {_on_releases(verdict.right_on)}." if verdict.right_on else ""
         return "error", f"fails on MNN {release}: {listed(verdict.errors, 3)}.{elsewhere}"
     level = verdict.memory_severity or ("warning" if verdict.on_cpu else "pass")
-    size = f"It takes {bytes_text(verdict.session_bytes)} on {release}{_TOO_LARGE[verdict.memory_severity]}."
+    memory = f"{bytes_text(verdict.session_bytes)} on {release}{unmeasured(verdict.memory_evidence)}"
+    size = f"It takes {memory}{_TOO_LARGE[verdict.memory_severity]}."
     if release in verdict.wholly_on_gpu:
         return level, f"runs it right and wholly on the GPU {_on_releases(verdict.wholly_on_gpu)}. {size}"
     text = f"runs it right {_on_releases(verdict.right_on)}"

@@ -1,19 +1,25 @@
 """What a whole model costs, as predicted and as measured."""
 
 from collections.abc import Callable
+from heapq import nlargest
 from typing import NamedTuple
 
 from mobilediag.base.phrases import bytes_text, counted, flops_text
 from mobilediag.report.wording.findings import other_release
 from mobilediag.results import (
+    Breakdown,
+    Evidence,
     MeasuredRaster,
     Measurement,
     Memory,
     ModelResult,
+    Share,
     Startup,
     Totals,
 )
 from mobilediag.target import BACKENDS
+
+NO_MODULE = "(outside every module)"
 
 
 class Quantity(NamedTuple):
@@ -30,6 +36,7 @@ QUANTITIES = {
     "session_bytes": Quantity("memory", bytes_text),
     "programs": Quantity("programs to compile"),
     "trials": Quantity("tuning trials"),
+    "repacked_bytes": Quantity("weights to repack", bytes_text),
 }
 
 
@@ -48,17 +55,37 @@ def memory_text(memory: Memory) -> str:
     """`148.7 MB: 59.6 MB weights, 36.7 MB activations, 52.4 MB scratch`."""
     parts = {"weights": memory.weights, "activations": memory.activations, "scratch": memory.scratch}
     split = ", ".join(f"{bytes_text(size)} {part}" for part, size in parts.items() if size)
-    total = ("" if memory.complete else "at least ") + bytes_text(memory.session_bytes)
-    return total + (split and f": {split}") + (" (read from MNN's source)" if memory.evidence == "source" else "")
+    return peak_text(memory) + (split and f": {split}") + unmeasured(memory.evidence)
+
+
+def peak_text(memory: Memory) -> str:
+    return ("" if memory.complete else "at least ") + bytes_text(memory.session_bytes)
+
+
+def unmeasured(evidence: Evidence) -> str:
+    """To follow a figure that no run of its backend has checked."""
+    return " (read from MNN's source)" if evidence == "source" else ""
+
+
+def heaviest(breakdown: Breakdown, most: int) -> list[Share]:
+    """The modules with most of the arithmetic and the memory. Empty if the file records no modules."""
+    modules = breakdown.every_module
+    flops, memory = breakdown.flops or 1, sum(each.session_bytes for each in modules) or 1
+
+    def weight(share: Share) -> float:
+        return share.flops / flops + share.session_bytes / memory
+
+    return nlargest(most, filter(weight, modules), weight) if any(each.name for each in modules) else []
 
 
 def startup_text(startup: Startup) -> str:
     """Empty where a session has nothing to prepare."""
     parts = [f"{counted(startup.programs, 'program')} compiled"] if startup.programs else []
+    parts += [f"{startup.tuning_programs:,} more only to be tried"] if startup.tuning_programs else []
     if startup.trials:
         parts.append(f"{counted(startup.tuned_kernels, 'kernel')} tuned in {counted(startup.trials, 'trial')}")
     parts += [f"{bytes_text(startup.repacked_bytes)} repacked"] if startup.repacked_bytes else []
-    return ", ".join(parts) + (" (read from MNN's source)" if startup.programs and startup.evidence == "source" else "")
+    return ", ".join(parts) + (unmeasured(startup.evidence) if startup.programs else "")
 
 
 def measured_text(measurement: Measurement) -> str:

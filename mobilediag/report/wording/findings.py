@@ -35,8 +35,8 @@ def other_release(finding: Finding, result: ModelResult) -> str:
     return f" on MNN {finding.releases[0]}" if finding.releases and result.target.mnn not in finding.releases else ""
 
 
-def growth_sentences(finding: Finding) -> list[str]:
-    return [f"Its size {'is ' if line.startswith('unknown') else ''}{line}." for line in finding.growth]
+def growth_sentences(growth: Sequence[str]) -> list[str]:
+    return [f"Its size {'is ' if line.startswith('unknown') else ''}{line}." for line in growth]
 
 
 def source_text(source: SourceLine) -> str:
@@ -86,7 +86,7 @@ def annotation(result: ModelResult, finding: Finding, places: Sequence[Place]) -
         lines.append(f"At {listed(named)} in {result.path}.")
     if places and (source := places[0].source):
         lines.append(f"From {source_text(source)}")
-    lines += [finding.cost, *growth_sentences(finding)]
+    lines += [finding.cost, *growth_sentences(finding.growth)]
     if finding.upgrade:
         lines.append(upgrade_text(finding, result))
     if finding.suggestion:

@@ -1,6 +1,9 @@
 """A verdict, and what it holds for."""
 
+from collections.abc import Sequence
+
 from mobilediag.base.phrases import counted, listed
+from mobilediag.ir.sizes import FreeAxis
 from mobilediag.results import (
     SEVERITIES,
     ModelResult,
@@ -43,6 +46,11 @@ def run_tally(run: ScanRun) -> str:
     return f"{subject}: {', '.join(f'{count:,} {word}' for word, count in counts.items() if count)}"
 
 
+def exact_target(target: Target) -> str:
+    """Of a run, which is on one release whether or not the user named it."""
+    return f"{target.label}, MNN {target.mnn}{modes_text(target.changed_modes)}"
+
+
 def target_text(target: Target) -> str:
     scope = "" if target.pinned else f" (regions judged on {releases.describe(target.judged_releases)})"
     return f"{target.label}, MNN {target.mnn}{scope}{modes_text(target.changed_modes)}"
@@ -59,7 +67,11 @@ def gate_text(result: ModelResult) -> str:
     return "; ".join(filter(None, [result.config and f"configured by {result.config}", level[result.fail_on]]))
 
 
-def assumed(result: ModelResult) -> str:
+def assumed(axes: Sequence[FreeAxis]) -> str:
     """`batch=1 and height=224`, or nothing."""
-    sizes = [f"{axis.name}={axis.size}" for axis in result.free_axes if axis.assumed]
+    sizes = list(dict.fromkeys(f"{axis.name}={axis.size}" for axis in axes if axis.assumed))
     return listed(sizes, most=len(sizes))
+
+
+def assumed_facts(axes: Sequence[FreeAxis]) -> list[tuple[str, str]]:
+    return [("assumed", f"{sizes}; set with --dim or --shape")] if (sizes := assumed(axes)) else []

@@ -70,8 +70,7 @@ def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
             _mention_fix(finding, obstacles.count(""))
         elif (measure := measure_of(finding.rule)) and measure.whole and (own := finding.suggestion):
             if changes:  # one more remedy beside the rule's own
-                steps = _suggested(finding, list(changes.values()))
-                finding.suggestion = replace(steps, summary=f"{steps.summary} {own.summary}")
+                finding.suggestion = _suggested(finding, list(changes.values())).or_else(own)
         elif changes:
             finding.suggestion = _suggested(finding, list(changes.values()))
         elif obstacles and is_about_cost(finding.rule):

@@ -32,6 +32,14 @@ def test_winograds_scratch_is_blamed_and_another_backend_named(tmp_path):
     assert "GB less" in finding.suggestion.summary
 
 
+def test_each_remedy_has_its_own_owner_and_the_finding_its_backends_evidence(tmp_path):
+    (finding,) = found(path := convolution(tmp_path), backend="opencl-buffer")
+    owners = {choice.summary.split()[0]: choice.owner for choice in finding.suggestion.choices}
+    assert owners == {"Convolve": "model", "Use": "app", "Convert": "app", "Export": "model"}
+    assert finding.suggestion.summary == " Or: ".join(choice.summary for choice in finding.suggestion.choices)
+    assert (finding.evidence, found(path, mnn="3.1.0")[0].evidence) == ("run", "source")
+
+
 def test_metal_cuts_that_scratch_from_3_1_1(tmp_path):
     (finding,) = found(path := convolution(tmp_path), mnn="3.1.0")
     assert "Upgrade to MNN" in finding.suggestion.summary
