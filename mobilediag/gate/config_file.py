@@ -80,6 +80,8 @@ def _misnamed_tables(table: dict[str, Any], above: tuple[str, ...] = ()) -> Iter
 
 def _portable(path: str) -> str:
     """One file serves a team's Windows machines and its Linux CI."""
+    if any(character < " " for character in path):
+        raise MobilediagError(f"the path {path!r} holds a control character; write / in place of each backslash")
     return path.replace("\\", "/")
 
 

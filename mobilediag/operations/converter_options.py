@@ -23,6 +23,8 @@ def converter_words(words: Sequence[str]) -> list[str]:
 
 def _checked(option: Option) -> Iterator[str]:
     name, joined, value = option[0].partition("=")
+    if not all(word.isprintable() for word in option):
+        raise MobilediagError(f"--converter holds a control character: {' '.join(option)!r}")
     if name in _OTHER_JOBS or not name.startswith("--"):
         raise MobilediagError(f"--converter takes the options that change the converted model, and {name!r} is none")
     if name not in _CHANGE_THE_MODEL and (near := get_close_matches(name, _CHANGE_THE_MODEL, 1, _TYPO)):

@@ -1,8 +1,8 @@
 """Inputs for a run: the user's .npz or .npy file, and seeded values that suit the model."""
 
+import os
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from math import prod
 
@@ -13,6 +13,7 @@ from mobilediag.base.phrases import listed, shape_text
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.model import MnnModel
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
+from mobilediag.formats.opening import open_model
 from mobilediag.ir.half import HALF_MAX_EXACT_INTEGER
 from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import SourceModel
@@ -30,18 +31,17 @@ _SAMPLE_RATE = re.compile(r"^sr$|sampl\w*rate", re.IGNORECASE)
 def load_inputs(path: PathArg) -> dict[str, Array]:
     """The arrays of a .npz or .npy file, by name; a lone one without a name is under `UNNAMED`. Pickles are refused."""
     how = "write it with numpy.savez(file, input_name=array, ...), or numpy.save for a model with one input"
-    try:
-        with open(path, "rb") as file:
-            is_npy = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
-            if not is_npy and not zipfile.is_zipfile(file):
-                raise MobilediagError(f"this is not a .npz or .npy file; {how}", path)
+    with open_model(os.fspath(path), "file of inputs") as file:
+        is_npy = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+        try:
+            is_known = is_npy or zipfile.is_zipfile(file)
             file.seek(0)
-            loaded = np.load(file, allow_pickle=False)
+            loaded = np.load(file, allow_pickle=False) if is_known else {}
             arrays = {UNNAMED: loaded} if is_npy else dict(loaded)
-    except OSError as error:
-        raise MobilediagError(f"cannot read: {error.strerror or error}", path) from error
-    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise MobilediagError(f"it is damaged or holds pickled objects; {how}", path) from error
+        except Exception as error:  # each decompressor has errors of its own, and so has the parser of the header
+            raise MobilediagError(f"it is damaged or holds pickled objects; {how}", path) from error
+    if not is_known:
+        raise MobilediagError(f"this is not a .npz or .npy file; {how}", path)
     if not arrays or not all(isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays.values()):
         raise MobilediagError(f"it must hold arrays of numbers and nothing else; {how}", path)
     return {UNNAMED: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays

@@ -89,7 +89,7 @@ class TargetEngine(ABC):
         Path(probe).write_bytes(encode_net([source, op_record("y", "UnaryOp", [0], 1, "UnaryOp", {"opType": "ABS"})]))
         run, release, machine = self._start(probe, _PROBE_FEEDS)
         target, result = self.target, run.outputs["y"]
-        if not np.allclose(result, 1, atol=0.01):
+        if result.shape != _PROBE_FEEDS["x"].shape or not np.allclose(result, 1, atol=0.01):
             raise MobilediagError(f"MNN's {target.label} backend on {machine.text} gets a model of one op wrong")
         half = bool((result == 1).all())
         unchecked = self._vulkan_build()

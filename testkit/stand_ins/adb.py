@@ -1,7 +1,7 @@
 """Plays adb, with a folder for the phone. As on a real one, a command goes on running when its client is killed.
 
-Settings: `devices` (serial and state), `abis`, `full` (no room), and `unplug_at` (the cable is pulled at the first call
-that holds this text).
+Settings: `devices` (serial and state), `abis`, `full` (no room), `chatter` (what each shell prints first), and
+`unplug_at` (the cable is pulled at the first call that holds this text).
 """
 
 import json
@@ -23,6 +23,7 @@ def on_phone(text):
 def shell(script):
     abis = SETTINGS.get("abis", "arm64-v8a,armeabi-v7a")
     getprop = f'getprop() {{ case "$1" in *abilist) echo {abis};; *model) echo "Pixel 8";; esac; }}; '
+    print(SETTINGS.get("chatter", ""), end="", flush=True)
     subprocess.run(["sh", "-c", getprop + on_phone(script)], cwd=SETTINGS["phone"], check=False)
 
 

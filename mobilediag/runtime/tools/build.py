@@ -30,9 +30,11 @@ class Build:
                     f"there is no {TOOL} here; build MNN with MNN_BUILD_TOOLS, and name its folder", folder
                 )
             self.tool, self._code = tools[0], tools[0].read_bytes()
+            self.libraries = [path for path in files if _LIBRARY.fullmatch(path.name)]
+            for library in self.libraries:
+                library.open("rb").close()
         except OSError as error:
             raise MobilediagError(f"cannot read the folder of --tools: {error.strerror}", folder) from error
-        self.libraries = [path for path in files if _LIBRARY.fullmatch(path.name)]
 
     @property
     def abi(self) -> str | None:

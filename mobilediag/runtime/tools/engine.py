@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -28,6 +29,7 @@ from mobilediag.runtime.tools.build import TOOL, Build
 from mobilediag.runtime.tools.site import Site
 
 _SAVED = "output/output.mnn"  # from 3.5.0
+_RELEASE = re.compile(r"[3-9]\.[0-9]{1,3}\.[0-9]{1,3}")
 _MOST_REPEATS = 2
 _SILENT = "the tool printed nothing; build it with -DMNN_USE_LOGCAT=OFF"
 
@@ -181,8 +183,8 @@ class ToolEngine(TargetEngine):
 
     def _results(self, job: Path, wanted: Sequence[str], printed: str, seconds: float) -> Run:
         if (job / _SAVED).is_file():
-            arrays, self._release = decode_variables((job / _SAVED).read_bytes())
-            self._saves_variables = True
+            arrays, release = decode_variables((job / _SAVED).read_bytes())
+            self._saves_variables, self._release = True, release if _RELEASE.fullmatch(release) else ""
             if sorted(name for name, _ in arrays) != sorted(wanted):
                 raise CorruptError("it saved other tensors than those asked for")
             return Run(dict(arrays), seconds, "Module", "float32")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mobilediag.base.phrases import listed
+from mobilediag.base.phrases import listed, printable
 from mobilediag.errors import MobilediagError
 from mobilediag.runtime.process import telling_lines
 from mobilediag.runtime.runs import Machine
@@ -32,7 +32,8 @@ _HELP = {
 
 def parse_devices(printed: str) -> list[tuple[str, str]]:
     """The serial and the state in each row of `adb devices`."""
-    return [(serial, state.strip()) for serial, state in re.findall(r"^(\S[^\t\n]*)\t(.+)$", printed, re.MULTILINE)]
+    rows = re.findall(r"^(\S[^\t\n]*)\t(.+)$", printed, re.MULTILINE)
+    return [(printable(serial), printable(state.strip())) for serial, state in rows]
 
 
 def choose_serial(devices: Sequence[tuple[str, str]], asked: str) -> str:
@@ -92,7 +93,7 @@ class Phone:
                 watcher.wait()
 
     def install(self) -> None:
-        abis, name = (self._shell(f"getprop ro.product.{key}").printed.strip() for key in ("cpu.abilist", "model"))
+        abis, name = self._property("ro.product.cpu.abilist"), self._property("ro.product.model")
         abi, offered = self._build.abi, abis.split(",")
         if abi and abi not in offered:
             cause = f"its {TOOL} is built for {abi}, but the device {self._serial} runs {listed(offered)}"
@@ -122,6 +123,10 @@ class Phone:
         if not status and not self._shell(f"test -e {there}/{result}").status:
             self._require(self._call("pull", f"{there}/{result}", str((job / result).parent)), "copy the results from")
         return Ended(_SIGNALLED - status if status > _SIGNALLED else status, printed)
+
+    def _property(self, key: str) -> str:
+        """The last line, since some phones' linker prints warnings before any command's output."""
+        return printable(self._shell(f"getprop {key}").printed.strip().rpartition("\n")[2])
 
     def _push_model(self, model: str) -> None:
         files = {name: file for name in ("", ".weight") if os.path.exists(file := model + name)}

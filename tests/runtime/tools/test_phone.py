@@ -38,6 +38,12 @@ def tool_has_ended(tmp_path):
     return False
 
 
+def test_warnings_before_an_answer_are_not_part_of_it(engine, stand_ins):
+    stand_ins.set(chatter="WARNING: linker: unused DT entry\n")
+    with open_engine(engine, OPENCL, tools=stand_ins.tools, device="any") as phone:
+        assert phone.ran.machine == "Pixel 8 (arm64-v8a)"
+
+
 @pytest.mark.parametrize("text_only", [False, True])
 def test_models_run_on_the_phone(engine, stand_ins, text_only):
     stand_ins.set(text_only=text_only, devices=[["other", "unauthorized"], ["R58M", "device"]])
