@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def load_inputs(path: PathArg) -> dict[str, Array]:
         try:
             is_known = is_npy or zipfile.is_zipfile(file)
             file.seek(0)
-            loaded = np.load(file, allow_pickle=False) if is_known else {}
+            loaded: Any = np.load(file, allow_pickle=False) if is_known else {}
             arrays = {UNNAMED: loaded} if is_npy else dict(loaded)
         except Exception as error:  # each decompressor has errors of its own, and so has the parser of the header
             raise MobilediagError(f"it is damaged or holds pickled objects; {how}", path) from error

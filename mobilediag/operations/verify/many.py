@@ -99,8 +99,8 @@ def _counting(progress: Progress, start: str) -> Progress:
 
 def _pairs(options: Options, paths: Sequence[str], notices: list[str]) -> list[tuple[ModelOptions, str | None]]:
     """Each ONNX model with each .mnn file that was converted from it, or else with None."""
-    if len(paths) == 2 and is_mnn(paths[1]) and not is_mnn(paths[0]) and not os.path.isdir(paths[0]):
-        return [(options.for_model(paths[0]), paths[1])]
+    if len(paths) > 1 and all(map(is_mnn, paths[1:])) and not is_mnn(paths[0]) and not os.path.isdir(paths[0]):
+        return [(options.for_model(paths[0]), mnn_path) for mnn_path in paths[1:]]
     found = options.for_models(paths, "verify")
     sources = [model for model in found if not is_mnn(model.path)]
     converted: dict[str, list[str | None]] = {model.path: [] for model in sources}

@@ -71,6 +71,8 @@ def test_a_mnn_file_is_compared_with_its_namesake(verify, engine):
     assert [Path(model["mnn_path"]).name for model in ran.models] == ["healthy.mnn"]
     assert "stray.mnn" in json.loads(ran.out)["notices"][0]
     assert json.loads(verify("models/healthy.onnx", "models/stray.mnn", *JSON).out)["mnn_path"] == "models/stray.mnn"
+    both = verify("models/healthy.onnx", "models/stray.mnn", "models/healthy.mnn", *JSON)
+    assert [Path(model["mnn_path"]).stem for model in both.models] == ["stray", "healthy"]
     assert "the ONNX model first" in verify("models/stray.mnn", "models/healthy.onnx").err
 
 
