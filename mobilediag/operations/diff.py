@@ -112,6 +112,8 @@ def _module_changes(quantity: str, before: ModelResult, after: ModelResult) -> l
         {share.name: getattr(share, quantity, 0) for share in result.breakdowns[0].every_module}
         for result in (before, after)
     )
+    if any(old) != any(new):  # only one file records modules, so every one would seem to have come or gone
+        return []
     changes = [ModuleChange(name, old.get(name, 0), new.get(name, 0)) for name in old | new]
     changed = [change for change in changes if change.before != change.after]
     return nlargest(_MOST_MODULES, changed, lambda change: abs(change.after - change.before))

@@ -44,6 +44,12 @@ def test_the_totals_name_the_module_behind_them():
     assert [(module.name, module.before, module.after) for module in regions.modules] == [("b", 2 * regions.after, 0)]
 
 
+def test_no_module_is_blamed_where_one_file_records_none():
+    plain = save(".", "g (float[2,8,8] x) => (y) { y = Relu (x) }")
+    totals = mobilediag.diff(tiles("old.onnx", {"/a/Tile": 10}), plain).targets[0].totals
+    assert any(total.before != total.after for total in totals) and not any(total.modules for total in totals)
+
+
 def test_one_model_on_two_releases():
     warp = SAMPLES / "affine_warp.onnx"
     upgrade, downgrade = (mobilediag.diff(warp, mnn=a, to_mnn=b) for a, b in (("2.8.2", "3.6.1"), ("3.6.1", "2.8.2")))
