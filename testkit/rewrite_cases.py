@@ -2,7 +2,7 @@
 
 Its CASES lists, by rewrite: the inputs, the nodes and perhaps the opsets. The node that gives `a` is rewritten, or else
 the last. The outputs are `y` and any of `y1` to `y3`. A list of integers stands for a constant, and `w[2,3]` for
-a weight. Its FINITE names the rewrites that need hold only on ordinary values, and at sizes other than 0.
+a weight.
 """
 
 import re
@@ -28,16 +28,15 @@ IMAGE, VOLUME = "float[n,2,7,6] x", "float[n,2,4,5,5] x"
 
 
 def load_cases(folder: Path):
-    """Every case as (rewrite, inputs, nodes, opset), and the FINITE rewrites."""
+    """Every case as (rewrite, inputs, nodes, opset)."""
     families = [run_path(str(path)) for path in sorted(folder.glob("*.py"))]
-    cases = [
+    return [
         (name, inputs, nodes, opset)
         for family in families
         for name, listed in family["CASES"].items()
         for inputs, nodes, *opsets in listed
         for opset in opsets or (11, 17)
     ]
-    return cases, {name for family in families for name in family.get("FINITE", ())}
 
 
 def built(inputs, nodes, opset):

@@ -11,7 +11,7 @@ _MOST_PAIRS = 1 << 24
 
 
 def _reshaped(x: Tensor, *sizes: int) -> Tensor:
-    """By -1 and 0, which hold for any number of rows."""
+    """By a -1, which holds for any number of rows."""
     return x.op("Reshape", [constant(x.draft, sizes, "int64")], (ONE,) * len(sizes))
 
 
@@ -33,7 +33,7 @@ def _compared(rows: Tensor) -> tuple[Tensor, Tensor]:
     width = _length(rows, 1)
     countdown = _range(width, width.like(0), -1).cast("float32")  # so that the first difference decides
     weighted = (differs.cast("float32") * countdown for differs in (own > other, other > own))
-    above, below = (_reshaped(each.reduce("Max", 2), 0, -1) for each in weighted)
+    above, below = (each.reduce("Max", 2, keep=False) for each in weighted)
     return above > below, below > above
 
 
@@ -45,7 +45,7 @@ def _write(draft: Draft) -> None:
     if prod(source.shape) * (prod(source.shape) if axis is None else source.shape[axis]) > _MOST_PAIRS:
         raise DeclinedError("comparing every pair would take too much memory")
     x, axis = (_reshaped(x, -1), 0) if axis is None else (x, axis)
-    rows = _reshaped(x.transpose(axis, *(other for other in range(x.rank) if other != axis)), 0, -1)
+    rows = x.transpose(axis, *(other for other in range(x.rank) if other != axis)).op("Flatten", [], (ONE, ONE))
     before, after = _compared(rows)
     count = _length(rows, 0)
     equal, position = ~before & ~after, _range(count.like(0), count, 1)

@@ -104,7 +104,7 @@ def _write(draft: Draft) -> None:
         if node.op_type == "MaxPool":
             _maximum(x, taps, places, (*lead, *counts))
         else:
-            _root((_powers(taps) * inside.cast(x.dtype)).reduce("Sum", 1)).reshape(*lead, *counts).output()
+            _root(_powers(taps).where(inside > 0, 0).reduce("Sum", 1)).reshape(*lead, *counts).output()
 
 
 REWRITE = Rewrite("unfold-pool", "Gather its windows, and reduce each.", {"MaxPool", "LpPool", "GlobalLpPool"}, _write)

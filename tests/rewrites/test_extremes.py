@@ -18,8 +18,31 @@ from testkit.rewrite_cases import SIZES, built, drafts, load_cases
 
 NAMES = [found.name.replace("_", "-") for found in iter_modules(rewrites.__path__) if not found.ispkg]
 BY_NAME = {name: find_rewrite(name) for name in NAMES}
-CASES, FINITE = load_cases(Path(__file__).parent / "cases")
+CASES = load_cases(Path(__file__).parent / "cases")
 EVERY = [pytest.param(*case, id=f"{case[0]}-{crc32(repr(case).encode()):x}-opset{case[3]}") for case in CASES]
+VALUES = ("ordinary", "large", "huge", "tiny", "non-finite")
+# Where a rewrite is known to differ from onnxruntime, and why. "empty" stands for an axis of length 0.
+DIFFERENCES = {
+    "a weight of 0 meets an infinity": (
+        ["non-finite"],
+        "grow-layer spread-kernel fold-columns fourier-matrix gather-pixels sample-cubic sample-offsets "
+        "resize-by-axis resize-in-turns unroll-recurrence",
+    ),
+    "ONNX doesn't say how NaN is ordered": (["non-finite"], "plain-scatter unfold-pool rank-rows dequantise"),
+    "attention's scores are taken as finite": (["huge", "non-finite"], "guard-softmax plain-attention finite-mask"),
+    "a square or a product overflows, in the original or not": (
+        ["huge"],
+        "plain-norm scaled-norm affine-apart plain-rotary sample-offsets",
+    ),
+    "the extremes of an integer overflow when squared": (["large", "huge", "tiny", "non-finite"], "wider-type"),
+    "values that half precision can't hold stay unrounded": (["tiny"], "round-bfloat"),
+    "the mean of nothing is undefined": (["empty"], "stepped-mean batch-moments"),
+    "onnxruntime aborts on the original": (
+        ["empty"],
+        "plain-attention plain-recurrence unroll-recurrence spare-step accepted-form unroll-scan plain-einsum",
+    ),
+}
+EXCUSED = {(name, kind) for kinds, names in DIFFERENCES.values() for name in names.split() for kind in kinds}
 
 
 def rewritten(model, name):
@@ -33,8 +56,9 @@ def extremes(feeds, kind, seed):
     def changed(array):
         if kind == "ordinary":
             return array
-        if array.dtype.kind == "i":
-            return rng.choice([np.iinfo(array.dtype).min, np.iinfo(array.dtype).max, 0, -5], array.shape)
+        if array.dtype.kind in "iu":
+            limits = np.iinfo(array.dtype)
+            return rng.choice([limits.min, limits.max, 0, -5 if limits.min else 5], array.shape)
         half = array.dtype == np.float16
         if kind == "non-finite":
             special = rng.choice([np.inf, -np.inf, np.nan], array.shape)
@@ -59,7 +83,7 @@ def test_extreme_values_give_the_same_results(name, inputs, nodes, opset):
     original = session(model.SerializeToString())
     for result, exact in rewritten(model, name).items():
         running = session(result)
-        kinds = ("ordinary",) if name in FINITE else ("large", "huge", "tiny", "non-finite")
+        kinds = [kind for kind in VALUES if (name, kind) not in EXCUSED]
         for kind, seed in itertools.product(kinds, range(6)):
             feeds = extremes(feeds_for(model, SIZES, seed), kind, seed)
             if name == "multiply-sum" and kind == "huge":  # once its terms overflow, a sum's order decides
@@ -76,18 +100,19 @@ def test_empty_axes_give_the_same_results(name, inputs, nodes, opset):
     original = session(model.SerializeToString())
     for result, exact in rewritten(model, name).items():
         running = session(result)
-        for n, h in ((2, 7), (1, 1)) if name in FINITE else ((0, 4), (3, 0), (0, 0), (1, 1)):
+        for n, h in (2, 7), (1, 1), *(() if (name, "empty") in EXCUSED else ((0, 4), (3, 0), (0, 0))):
             feeds = feeds_for(model, {"n": n, "h": h})
             try:
-                want = original.run(None, feeds)[0]
+                wanted = original.run(None, feeds)
             except Exception:  # the original doesn't take these sizes either
                 assert 0 in (n, h)
                 continue
-            assert_same(want, running.run(None, feeds)[0], exact)
+            for want, got in zip(wanted, running.run(None, feeds), strict=True):
+                assert_same(want, got, exact)
 
 
 def test_every_rewrite_has_a_case():
-    assert {name for name, *_ in CASES} == BY_NAME.keys()
+    assert {name for name, *_ in CASES} == BY_NAME.keys() >= {name for name, _ in EXCUSED}
 
 
 def nodes_tried(rewrite):

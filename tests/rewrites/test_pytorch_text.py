@@ -14,7 +14,7 @@ from mobilediag.rewrites.engine.edit import edited
 from testkit.fix_trials import feeds_for, session
 from testkit.rewrite_cases import SIZES, built, drafts, load_cases
 
-CASES, _ = load_cases(Path(__file__).parent / "cases")
+CASES = load_cases(Path(__file__).parent / "cases")
 
 
 @pytest.fixture(scope="module")

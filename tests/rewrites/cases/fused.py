@@ -18,7 +18,6 @@ def grouped(past, attrs="", more=""):
     return (GROUPS.replace("n,h", "n,1") if past else GROUPS) + cache, f"{lengths} {node}", 17
 
 
-FINITE = {"plain-attention", "plain-norm", "plain-rotary", "unfuse-product", "plain-activation"}
 CASES = {
     "plain-activation": [
         (X, "y = Mish (x)", 18),

@@ -90,4 +90,3 @@ CASES = {
     ],
 }
 # A zero in a wider kernel meets an infinity, and the original norm's squares overflow.
-FINITE = ("grow-layer", "scaled-norm")

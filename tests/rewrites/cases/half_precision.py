@@ -29,4 +29,3 @@ CASES = {
         for attributes in ("align_corners = 0", "align_corners = 1", 'padding_mode = "border"', 'mode = "nearest"')
     ],
 }  # fmt: skip
-FINITE = set(CASES)

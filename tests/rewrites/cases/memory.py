@@ -25,4 +25,3 @@ CASES = {
         ),
     ],
 }
-FINITE = set(CASES)

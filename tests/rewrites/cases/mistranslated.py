@@ -2,11 +2,6 @@
 
 from testkit.rewrite_cases import IMAGE, VOLUME, X
 
-FINITE = {
-    "resize-by-axis", "unfold-pool", "plain-scatter", "gather-rows", "separate-layout", "search-floats", "affine-apart",
-    "batch-moments", "plain-loss", "split-groups", "spread-kernel", "sample-cubic", "plain-recurrence", "take-branch",
-    "constant-last", "without-empties", "plain-sequence", "rank-rows", "spare-step",
-}  # fmt: skip
 PLANES, INTEGERS = "float[2,n,h,6] x", "int32[n,h,5] x"
 COORDINATES = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric")
 ROUNDINGS = ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")

@@ -15,4 +15,3 @@ CASES = {
         (X, f"{BYTES} q, s, o = DynamicQuantizeLinear (x) y = MatMulInteger (q, b, o, z)"),
     ]
 }
-FINITE = {"dequantise"}

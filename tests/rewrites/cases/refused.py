@@ -19,11 +19,6 @@ def einsum(equation, *shapes):
 
 SCAN = """y, y1 = Scan <num_scan_inputs = 1, scan_input_axes = [2], scan_output_axes = [1], scan_input_directions = [1],
     body = step (s, e) => (t, u) { t = Add (s, e) u = Mul (t, z) }> (z, x)"""
-FINITE = {
-    "guard-softmax", "fold-columns", "fourier-matrix", "doubling-product", "gather-update", "sample-offsets",
-    "inline-definition", "plain-einsum", "resize-in-turns", "wider-type", "plain-grid", "first-maximum", "unroll-scan",
-    "accepted-form", "unroll-recurrence", "round-bfloat",
-}  # fmt: skip
 CASES = {
     "guard-softmax": [masked("-inf"), masked("-3.4028234e38"), guarded("m = Identity (x)")],
     "compare-non-finite": [
