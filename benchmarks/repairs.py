@@ -1,6 +1,7 @@
 """The share of models that convert and match the original after `fix`, on real backends of MNN and at two sizes.
 
-A folder holds NAME.onnx with its inputs in NAME.npz. If it has an outcomes.jsonl, only the graphs that failed count.
+A folder holds NAME.onnx with its inputs in NAME.npz. If it records outcomes, as `sweep.run` does, only the graphs
+that failed count.
 A result is settled if it declares the original's inputs and outputs, and a second `fix` would change nothing.
 """
 
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks.sweep.corpus import feeds_of
+from benchmarks.sweep.corpus import feeds_of, outcomes
 from benchmarks.sweep.run import POISONS, TOLERANCE, outcome_of
 from mobilediag import MobilediagError, fix
 from mobilediag.ir.sizes import Sizes
@@ -34,11 +35,15 @@ SECONDS = 300
 
 
 def graphs_of(folder: Path, backends: list[str]) -> list[Path]:
-    if not (recorded := folder / "outcomes.jsonl").exists():
-        return sorted(folder.glob("*.onnx")) if folder.is_dir() else [folder]
-    rows = map(json.loads, recorded.read_text().splitlines())
-    failed = (row for row in rows if any(row["outcome"].get(backend, "right") != "right" for backend in backends))
-    return [folder / f"{row['id']}.onnx" for row in failed]
+    if not folder.is_dir():
+        return [folder]
+    if (recorded := folder / "outcomes.jsonl").exists():
+        rows = map(json.loads, recorded.read_text().splitlines())
+        ends = [(row["id"], row["outcome"].get(backend, "right")) for row in rows for backend in backends]
+    else:
+        ends = [(name, row["outcome"]) for backend in backends for name, row in outcomes(folder, backend).items()]
+    failed = {name for name, outcome in ends if outcome not in ("right", "invalid")}
+    return sorted(graph for graph in folder.glob("*.onnx") if graph.stem in failed or not ends)
 
 
 def references(graph: Path, host: Engine) -> Iterator[tuple[dict, dict]]:
@@ -89,8 +94,8 @@ def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine], con
     except (ConvertError, MobilediagError) as error:
         return row | {"cause": error.cause}
     for name, engine in engines.items():
-        outcomes = (outcome_of(engine, file, feeds, expected) for feeds, expected in runs)
-        row["outcome"][name] = next((outcome for outcome in outcomes if outcome != "right"), "right")
+        ends = (outcome_of(engine, file, feeds, expected) for feeds, expected in runs)
+        row["outcome"][name] = next((outcome for outcome in ends if outcome != "right"), "right")
         if row["outcome"][name] == "wrong":
             row.setdefault("distance", {})[name] = [distance(engine, file, *run) for run in runs]
     return row | {"sizes": len(runs)}

@@ -1,29 +1,21 @@
 """Ops that MNN has, in the forms of them that its converter takes."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 
-from mobilediag.rewrites.engine.dims import DeclinedError, fixed
+from mobilediag.rewrites.chain_operands import chained
+from mobilediag.rewrites.engine.copies import operands_of, repeated, set_outputs
+from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.quantisation import wrapped
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
 
 
 def _variadic(x: Tensor) -> None:
-    draft, count = x.draft, len(x.draft.node.inputs)
-    if count == 1:
-        draft.summary = "Remove the node, which does nothing."
-        x.output()
-    elif draft.node.op_type == "Mean":
-        draft.summary, draft.exact = "Sum and divide.", False
-        (reduce(Tensor.__add__, (given(draft, index) for index in range(count))) / count).output()
-    else:
-        draft.summary = "Combine two operands at a time."
-        op_type = "Add" if draft.node.op_type == "Sum" else draft.node.op_type
-        draft.exact = op_type != "Add"
-        reduce(lambda a, b: a.apply(op_type, b), (given(draft, index) for index in range(count))).output()
+    chained(x.draft)
+    several = "Sum and divide." if x.draft.node.op_type == "Mean" else "Combine two operands at a time."
+    x.draft.summary = several if len(x.draft.node.inputs) > 1 else "Remove the node, which does nothing."
 
 
 def _power(x: Tensor) -> None:
@@ -52,15 +44,11 @@ def _reversal(x: Tensor) -> None:
 
 
 def _recurrence(x: Tensor) -> None:
-    draft, node = x.draft, x.draft.node
+    draft, operands = x.draft, operands_of(x.draft)
     directions, gates, _ = given(draft, 1).shape
-    bias = optional(draft, 3) or x.like(np.zeros((directions.now, 2 * gates.now)))
-    operands = [given(draft, 1), given(draft, 2), bias, *(optional(draft, i) for i in range(4, len(node.inputs)))]
+    operands[3:4] = [optional(draft, 3) or x.like(np.zeros((directions.now, 2 * gates.now)))]
     draft.summary = "Give it a bias of zeros."
-    views = [x.view, *(each.view if each else None for each in operands)]
-    shapes = [fixed(*value.shape or ()) for value in node.outputs]
-    for index, view in enumerate(draft.add_several(node.op_type, views, shapes, node.attrs)):
-        Tensor(draft, view, x.dtype).output(index)
+    set_outputs(repeated(draft, operands))
 
 
 _FORMS: dict[str, Callable[[Tensor], None]] = {

@@ -2,7 +2,7 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import reduced_axes
+from mobilediag.rewrites.engine.reductions import kept_axes, reduced_axes
 from mobilediag.rewrites.engine.tensors import Tensor, given
 
 _BINARY = {"ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
@@ -24,8 +24,7 @@ def _write(draft: Draft) -> None:
         raise DeclinedError(f"it takes a {op_type} of integers, which needs opset {_INTEGER_EXTREMES}")
     for axis in axes:
         y = _folded(y, axis, op_type)
-    keep = draft.node.attrs.get("keepdims", 1)
-    y.reshape(*(size for axis, size in enumerate(y.shape) if keep or axis not in axes)).output()
+    y.reshape(*kept_axes(draft, y.shape, axes)).output()
     draft.exact = op_type != "Mul"
 
 

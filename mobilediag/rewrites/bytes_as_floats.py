@@ -2,13 +2,13 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.engine.tensors import Tensor, all_given
 
 
 def _write(draft: Draft) -> None:
     if (dtype := draft.node.outputs[0].dtype) not in ("int8", "uint8"):
         raise DeclinedError("it gives no 8-bit values")
-    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    operands = all_given(draft)
     inputs = [(x.cast("float32") if x.dtype == dtype else x).view for x in operands]
     Tensor(draft, draft.same_op(inputs, draft.expected()), "float32").output()
 

@@ -18,7 +18,7 @@ def _write(draft: Draft, count: int) -> None:
     if height.free:
         x, before = x.pad(2, before, after + spare(height, count) * stride), Size((0,))
     attrs = {name: value for name, value in draft.node.attrs.items() if name != "auto_pad"}
-    operands = [each for each in (given(draft, 1), optional(draft, 2)) if each]
+    operands = [given(draft, 1), optional(draft, 2)]
 
     def band(start: Size, rows: Size) -> Tensor:
         first, length = start * stride - before, (rows - ONE) * stride + span

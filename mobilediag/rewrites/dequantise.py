@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from mobilediag.ir.source import Node, Value
-from mobilediag.rewrites.engine.copies import trimmed
 from mobilediag.rewrites.engine.dims import DeclinedError, current, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, qualified_type
 from mobilediag.rewrites.engine.quantisation import (
@@ -22,7 +21,7 @@ from mobilediag.rewrites.engine.quantisation import (
     rounded_dynamically,
     unpacked,
 )
-from mobilediag.rewrites.engine.tensors import Tensor, given, optional, tensor
+from mobilediag.rewrites.engine.tensors import Tensor, given, optional, tensor, views
 
 _CONTRIB = "com.microsoft."
 
@@ -34,12 +33,12 @@ def _give(result: Tensor, index: int = 0) -> None:
 
 
 def _op(op_type: str, x: Tensor, *others: Tensor | None, **attrs: Any) -> Tensor:
-    return x.op(op_type, trimmed(others), fixed(*x.draft.node.outputs[0].shape or ()), attrs)
+    return x.op(op_type, others, fixed(*x.draft.node.outputs[0].shape or ()), attrs)
 
 
 def _replace_with(op_type: str, x: Tensor, *others: Tensor | None) -> None:
     """An op with the same attributes and outputs. A fused one is left to its own rewrite in the next round."""
-    draft, inputs = x.draft, [each.view if each else None for each in trimmed([x, *others])]
+    draft, inputs = x.draft, views([x, *others])
     for index, view in enumerate(draft.add_several(op_type, inputs, [()] * len(draft.node.outputs), draft.node.attrs)):
         _give(replace(x, view=view), index)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, around_axis, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import PLAIN_REDUCTIONS, reduced_axes
-from mobilediag.rewrites.engine.tensors import Tensor, given, optional
+from mobilediag.rewrites.engine.reductions import PLAIN_REDUCTIONS, kept_axes, reduced_axes
+from mobilediag.rewrites.engine.tensors import Tensor, all_given, given, optional
 
 _GLOBAL_POOLS = {"GlobalAveragePool": "Mean", "GlobalMaxPool": "Max"}
 
@@ -33,8 +33,7 @@ def _with_length(x: Tensor, length: Size) -> Dims:
 
 
 def _dropped(y: Tensor, axes: Sequence[int]) -> Tensor:
-    keep = y.draft.node.attrs.get("keepdims", 1)
-    return y.reshape(*(size for axis, size in enumerate(y.shape) if keep or axis not in axes))
+    return y.reshape(*kept_axes(y.draft, y.shape, axes))
 
 
 def _reduce(draft: Draft, last: bool) -> None:
@@ -91,7 +90,7 @@ def _layer_norm(draft: Draft, last: bool) -> None:
 
 def _per_channel(draft: Draft, _: bool) -> None:
     """The ops that the converter makes a Scale or a PReLU of."""
-    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    operands = all_given(draft)
     shape = draft.samples.shape(draft.node.outputs[0])
     if len(shape) < 5:
         raise DeclinedError("it has no more than four axes")
@@ -120,7 +119,7 @@ def _gather(draft: Draft, _: bool) -> None:
 
 def _elementwise(draft: Draft, _: bool) -> None:
     """With the channels last. Packing the result zeroes the spare ones again, which a mere Reshape doesn't."""
-    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    operands = all_given(draft)
     shape = max((x.shape for x in operands), key=lambda each: (product(each).now, len(each)))
     if len(shape) < 2 or any(x.shape != shape and (product(x.shape) != ONE or x.rank > len(shape)) for x in operands):
         raise DeclinedError("an operand is broadcast")

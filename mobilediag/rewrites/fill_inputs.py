@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mobilediag.rewrites.engine.copies import operands_of, repeated, set_outputs, trimmed
+from mobilediag.rewrites.engine.copies import operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError, product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, constant, given
@@ -31,8 +31,8 @@ _DEFAULTS: dict[tuple[str, int], Callable[[Draft], Tensor]] = {
 
 
 def _write(draft: Draft) -> None:
-    operands = trimmed(operands_of(draft))
-    for index in (index for index, operand in enumerate(operands) if operand is None):
+    operands = operands_of(draft)
+    for index in (index for index, operand in enumerate(operands) if operand is None and any(operands[index:])):
         if not (default := _DEFAULTS.get((draft.node.op_type, index))):
             raise DeclinedError("no constant stands for the input that it leaves out")
         operands[index] = default(draft)

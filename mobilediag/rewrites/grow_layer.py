@@ -17,7 +17,7 @@ def _convolved(draft: Draft, weights: Tensor, before: list[int], after: list[int
     attrs["kernel_shape"] = list(settled(weights.shape[2:]))
     batch, channels, *lengths = draft.expected()
     grown = (sampled(size + more for size in old.samples) for old, more in zip(lengths, steps, strict=True))
-    return given(draft).op("Conv", [weights, *filter(None, [optional(draft, 2)])], (batch, channels, *grown), attrs)
+    return given(draft).op("Conv", [weights, optional(draft, 2)], (batch, channels, *grown), attrs)
 
 
 def _earlier_start(draft: Draft) -> None:
@@ -52,7 +52,7 @@ def _more_inputs(draft: Draft) -> None:
     more = (4 - count) % 8 if draft.node.op_type != "ConvTranspose" else -count % 4
     if not more:
         raise DeclinedError("its input channels need no padding")
-    rest = [given(draft, 1).pad(inputs, 0, more), *filter(None, [optional(draft, 2)])]
+    rest = [given(draft, 1).pad(inputs, 0, more), optional(draft, 2)]
     x.pad(axis, 0, more).op(draft.node.op_type, rest, draft.expected(), draft.node.attrs).output()
     draft.summary = "Append input channels of zeros to the input and the weights."
 
@@ -65,7 +65,7 @@ def _more_outputs(draft: Draft) -> None:
         raise DeclinedError("its output channels need no padding")
     shape[axis] = fixed(count + more)[0]
     bias = bias.pad(-1, 0, more) if bias and bias.shape[-1:] == fixed(count) else bias
-    rest = [given(draft, 1).pad(outputs, 0, more), *filter(None, [bias])]
+    rest = [given(draft, 1).pad(outputs, 0, more), bias]
     given(draft).op(draft.node.op_type, rest, shape, draft.node.attrs).narrow(axis, 0, count).output()
     draft.summary = "Append output channels of zeros to the weights, and Slice them off the result."
 

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from mobilediag.rewrites.engine.copies import operands_of, repeated
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
-from mobilediag.rewrites.engine.tensors import Tensor, concat, optional
+from mobilediag.rewrites.engine.tensors import concat
 
 
 class _Split(NamedTuple):
@@ -28,7 +29,7 @@ _SPLITS = {
 
 def _write(draft: Draft, variant: int) -> None:
     node = draft.node
-    operands = [optional(draft, index) for index in range(len(node.inputs))]
+    operands = operands_of(draft)
     if variant >= len(_SPLITS[node.op_type]) or node.attrs.get("layout") or any(x and not x.rank for x in operands):
         raise DeclinedError("")
     split = _SPLITS[node.op_type][variant]
@@ -41,19 +42,17 @@ def _write(draft: Draft, variant: int) -> None:
     results = []
     for start in range(0, total, split.piece):
         length = min(split.piece, total - start)
-        cut = (
+        cut = [
             x.narrow(split.inputs[i], start, length) if x and i in split.inputs else x for i, x in enumerate(operands)
-        )
+        ]
         shapes = [list(draft.expected(index) if value.name else ()) for index, value in enumerate(node.outputs)]
         for shape, axis in zip(shapes, split.outputs, strict=False):
             if shape:
                 shape[axis] = fixed(length)[0]
-        results.append(
-            draft.add_several(node.op_type, [x.view if x else None for x in cut], [*map(tuple, shapes)], node.attrs)
-        )
+        results.append(repeated(draft, cut, shapes=[*map(tuple, shapes)]))
     for index, parts in enumerate(zip(*results, strict=True)):
         if draft.is_used(index):
-            concat([Tensor(draft, part, operands[0].dtype) for part in parts], split.outputs[index]).output(index)
+            concat(parts, split.outputs[index]).output(index)
     draft.summary, draft.exact = f"Run it on each {split.what}, and Concat the results.", False
 
 

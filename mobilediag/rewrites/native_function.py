@@ -5,7 +5,7 @@ from functools import reduce
 from math import pi
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.engine.tensors import Tensor, all_given
 
 # Least squares for erf(x) = tanh(x * P(x * x)) up to 4, the highest power first. The relative error stays below 1e-5.
 _ERF = (3.6289575e-05, -0.00045234677, -0.00039612229, 0.10284558, 1.1283754)
@@ -32,7 +32,7 @@ _FORMS: dict[str, Callable[..., Tensor]] = {
 
 
 def _write(draft: Draft) -> None:
-    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    operands = all_given(draft)
     draft.exact = operands[0].dtype == "bool"
     if not draft.exact:
         draft.float_type()

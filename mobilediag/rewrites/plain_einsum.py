@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.engine.tensors import Tensor, all_given
 
 Term = tuple[Tensor, str]  # with a letter for each axis
 _DOTTED = "0123456789"  # the axes of an ellipsis, which align at the end
@@ -68,7 +68,7 @@ def _product(left: Term, right: Term, needed: str) -> Term:
 
 
 def _write(draft: Draft) -> None:
-    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    operands = all_given(draft)
     terms, result = _parsed(draft.node.attrs["equation"], operands)
     total, *rest = (_diagonals(*term) for term in terms)
     while rest:

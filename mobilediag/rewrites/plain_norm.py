@@ -24,7 +24,7 @@ def _layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     if x.draft.opset < _HAS_LAYER_NORM:
         return _normalised(x, _CONTRIB_EPSILON, centred=True) * scale + bias
     attrs = {"axis": -1, "epsilon": x.draft.node.attrs.get("epsilon", _CONTRIB_EPSILON)}
-    return x.op("LayerNormalization", [scale, *filter(None, [bias])], x.shape, attrs)
+    return x.op("LayerNormalization", [scale, bias], x.shape, attrs)
 
 
 def _rms(draft: Draft) -> None:

@@ -7,22 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from mobilediag.ir.onnx_window import Window, windows
+from mobilediag.ir.onnx_window import Window
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, check_size, literal
-from mobilediag.rewrites.engine.pads import forward_pads
+from mobilediag.rewrites.engine.pads import padded_windows
 from mobilediag.rewrites.engine.slices import Cut, sliced
 
 
 def _placed(draft: Draft) -> list[Window]:
     """The windows with their padding explicit, and as many of them as runtimes make."""
-    axes, pads = windows(draft.node), forward_pads(draft)
-    placed = []
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        # Under ceil_mode ONNX's shape inference also counts a window that starts in the padding.
-        count = min(axis.result, -(-(before + axis.length) // axis.stride))
-        placed.append(axis._replace(before=before, after=after, result=count))
-    return placed
+    # Under ceil_mode ONNX's shape inference also counts a window that starts in the padding.
+    return [
+        axis._replace(result=min(axis.result, -(-(axis.before + axis.length) // axis.stride)))
+        for axis in padded_windows(draft)
+    ]
 
 
 def _padded(draft: Draft, x: View, axes: list[Window], mode: str, *value: View) -> View:

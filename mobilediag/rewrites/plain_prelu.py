@@ -1,12 +1,13 @@
 """A PRelu whose slope MNN would apply along another axis."""
 
-from mobilediag.rewrites.engine.draft import Draft, Rewrite, literal
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.tensors import given
 
 
 def _write(draft: Draft) -> None:
-    x, slope = draft.operands()
-    negative = draft.apply("Min", x, literal(0, draft.float_type()))
-    draft.set_output(draft.apply("Add", draft.apply("Relu", x), draft.apply("Mul", negative, slope)))
+    x = given(draft)
+    draft.float_type()
+    (x.apply("Relu") + x.apply("Min", 0) * given(draft, 1)).output()
     draft.exact = False  # a zero can change its sign
 
 

@@ -30,7 +30,7 @@ def _write(draft: Draft) -> None:
     if mask := optional(draft, 4):
         y *= mask.reshape(planes, 1, taps * height, width)
     pointwise = weights.reshape(weights.shape[0], weights.shape[1] * taps, ONE, ONE)
-    operands = [pointwise, *filter(None, [optional(draft, 3)])]
+    operands = [pointwise, optional(draft, 3)]
     conv = {"kernel_shape": (1, 1), "group": attrs.get("group", 1)}
     y.reshape(batch, channels * taps, height, width).op("Conv", operands, draft.expected(), conv).output()
     draft.exact = False

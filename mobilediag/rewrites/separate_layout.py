@@ -1,7 +1,7 @@
 """An op that moves data, beside a flat copy. A flat tensor is never packed, so the change of layout stays apart."""
 
 from mobilediag.ir.ops import OpClass, onnx_ops
-from mobilediag.rewrites.engine.copies import kept_copy, operands_of
+from mobilediag.rewrites.engine.copies import kept_copy, operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor
@@ -16,12 +16,9 @@ def _write(draft: Draft, before: bool) -> None:
     if not before and len(node.outputs) > 1:
         raise DeclinedError("")  # one copy before it is cheaper than one for each part
     moved = len(operands) if node.op_type == "Concat" else 1
-    inputs = [(_copied_flat(x) if before and i < moved else x).view if x else None for i, x in enumerate(operands)]
-    shapes = [draft.expected(index) for index in range(len(node.outputs))]
-    for index, view in enumerate(draft.add_several(node.op_type, inputs, shapes, node.attrs)):
-        if draft.is_used(index):
-            y = Tensor(draft, view, node.outputs[index].dtype)
-            (y if before else _copied_flat(y)).output(index)
+    inputs = [_copied_flat(x) if x and before and index < moved else x for index, x in enumerate(operands)]
+    results = repeated(draft, inputs, shapes=[draft.expected(index) for index in range(len(node.outputs))])
+    set_outputs(results if before else [_copied_flat(results[0])])
 
 
 _SUMMARY = "Keep it apart from the change of layout with Max(t, t) of the flattened tensor."

@@ -1,14 +1,15 @@
 """A Mod that doesn't depend on fmod, which MNN ignores."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.engine.tensors import all_given
 
 
 def _write(draft: Draft) -> None:
-    dividend, divisor = draft.operands()
-    size = draft.same_op([draft.apply("Abs", dividend), draft.apply("Abs", divisor)], draft.expected())
-    if "float" not in draft.node.outputs[0].dtype:
-        size = draft.apply("Abs", size)  # the lowest integer is its own Abs
-    draft.set_output(draft.apply("Mul", size, draft.apply("Sign", dividend)))
+    dividend, divisor = all_given(draft)
+    size = dividend.apply("Abs").apply("Mod", divisor.apply("Abs"), **draft.node.attrs)
+    if "float" not in size.dtype:
+        size = size.apply("Abs")  # the lowest integer is its own Abs
+    (size * dividend.apply("Sign")).output()
     draft.exact = False  # a zero can change its sign
 
 

@@ -41,7 +41,7 @@ def _write(draft: Draft) -> None:
         "dilations": [axis.dilation for axis in axes],
         "pads": [max(pad, 0) for pad in befores + afters],
     }
-    rest = [_flipped(given(draft, 1), window["group"]), *filter(None, [optional(draft, 2)])]
+    rest = [_flipped(given(draft, 1), window["group"]), optional(draft, 2)]
     x.op("Conv", rest, draft.expected(), window).output()
     draft.exact = False
 

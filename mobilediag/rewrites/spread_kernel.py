@@ -17,7 +17,7 @@ def _write(draft: Draft) -> None:
         "kernel_shape": [first.span, *(axis.kernel for axis in others)],
         "dilations": [1, *(axis.dilation for axis in others)],
     }
-    operands = [spread, *filter(None, [optional(draft, 2)])]
+    operands = [spread, optional(draft, 2)]
     given(draft).op(node.op_type, operands, draft.expected(), node.attrs | attrs).output()
     draft.exact = False
 

@@ -4,7 +4,7 @@ from math import isqrt
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size, fixed, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import reduced_axes
+from mobilediag.rewrites.engine.reductions import kept_axes, reduced_axes
 from mobilediag.rewrites.engine.tensors import Tensor, given, number
 
 _MOST_TERMS = 1024  # in one step; a total of equal terms stalls at twice that
@@ -59,8 +59,7 @@ def _write(draft: Draft) -> None:
     else:
         axes = reduced_axes(draft)
         x = _reduced(x, node.op_type.removeprefix("Reduce"), axes)
-        if not node.attrs.get("keepdims", 1):
-            x = x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
+        x = x.reshape(*kept_axes(draft, x.shape, axes))
     if len(draft.ops) < 2:
         raise DeclinedError("it is short already")
     x.output()

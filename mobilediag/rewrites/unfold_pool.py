@@ -2,19 +2,14 @@
 
 from functools import partial
 
-from mobilediag.ir.onnx_window import Window, windows
+from mobilediag.ir.onnx_window import Window
 from mobilediag.ir.pool_indices import is_plane_start
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, fixed, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.pads import forward_pads
+from mobilediag.rewrites.engine.pads import padded_windows
 from mobilediag.rewrites.engine.quantisation import required
 from mobilediag.rewrites.engine.tables import tabulated
 from mobilediag.rewrites.engine.tensors import Tensor, arange, constant, given, number
-
-
-def _axes(draft: Draft) -> list[Window]:
-    axes, pads = windows(draft.node), forward_pads(draft)
-    return [axis._replace(before=b, after=a) for axis, b, a in zip(axes, pads, pads[len(axes) :], strict=False)]
 
 
 def _count(draft: Draft, axis: Window, length: Size) -> Size:
@@ -29,7 +24,7 @@ def _count(draft: Draft, axis: Window, length: Size) -> Size:
 def _places(draft: Draft, lengths: Dims, counts: Dims) -> list[Tensor]:
     """[taps, windows]: where in a plane each tap lies, and whether it does. One outside repeats its window's first."""
     places, inside = constant(draft, [[0]], "int64"), constant(draft, [[1]], "int64")
-    for axis, length, count in zip(_axes(draft), lengths, counts, strict=True):
+    for axis, length, count in zip(padded_windows(draft), lengths, counts, strict=True):
         starts, size = arange(draft, count) * axis.stride - axis.before, number(draft, length)
         at = starts.reshape(1, count) + starts.like([[tap] for tap in range(0, axis.span, axis.dilation)])
         skipped = (starts * -1).cast("float32").apply("Max", 0) / axis.dilation
@@ -98,7 +93,7 @@ def _write(draft: Draft) -> None:
         x.op("MaxPool", [], draft.expected(), attrs).output()
         draft.summary = "Drop the indices, which nothing reads."
     else:
-        counts = tuple(map(partial(_count, draft), _axes(draft), lengths))
+        counts = tuple(map(partial(_count, draft), padded_windows(draft), lengths))
         places, inside = tabulated(draft, partial(_places, draft, lengths, counts))
         taps = planes.take(1, places)
         if node.op_type == "MaxPool":

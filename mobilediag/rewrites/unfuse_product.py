@@ -27,7 +27,7 @@ def _activated(x: Tensor) -> Tensor:
 def _unfused(op_type: str, x: Tensor) -> Tensor:
     draft = x.draft
     attrs = {name: value for name, value in draft.node.attrs.items() if not name.startswith("activation")}
-    operands = [each for each in (given(draft, 1), optional(draft, 2)) if each]
+    operands = [given(draft, 1), optional(draft, 2)]
     return _activated(x.op(op_type, operands, draft.expected(), attrs) + optional(draft, 3))
 
 

@@ -4,10 +4,10 @@ from mobilediag.formats.onnx.order import subgraphs
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.ir.source import Value
 from mobilediag.rewrites.engine.copies import set_outputs
-from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.replay import replayed
-from mobilediag.rewrites.engine.tensors import concat, constant, given
+from mobilediag.rewrites.engine.tensors import constant, given, stacked
 
 _MOST_TRIPS = 32
 
@@ -41,8 +41,8 @@ def _write(draft: Draft) -> None:
         bound = dict(zip(body.inputs, [counter, constant(draft, True, "bool"), *state], strict=True))
         _, *results = replayed(draft, body, bound)
         state, rows = results[: len(state)], results[len(state) :]
-        gathered.append([row.op("Unsqueeze", [], (ONE, *row.shape), axes=fixed(0)) for row in rows])
-    set_outputs([*state, *(concat(rows, 0) for rows in zip(*gathered, strict=True))])
+        gathered.append(rows)
+    set_outputs([*state, *(stacked(rows, 0) for rows in zip(*gathered, strict=True))])
     draft.exact = False
 
 

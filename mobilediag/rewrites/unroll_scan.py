@@ -1,15 +1,10 @@
 """A Scan over a fixed number of steps, with its body written out for each."""
 
-from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, settled
+from mobilediag.rewrites.engine.copies import set_outputs
+from mobilediag.rewrites.engine.dims import DeclinedError, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.replay import replayed
-from mobilediag.rewrites.engine.tensors import Tensor, concat, given
-
-
-def _stacked(steps: list[Tensor], axis: int) -> Tensor:
-    shape = steps[0].shape
-    axis %= len(shape) + 1
-    return concat([x.op("Unsqueeze", [], (*shape[:axis], ONE, *shape[axis:]), axes=fixed(axis)) for x in steps], axis)
+from mobilediag.rewrites.engine.tensors import all_given, stacked
 
 
 def _write(draft: Draft) -> None:
@@ -20,7 +15,7 @@ def _write(draft: Draft) -> None:
     def setting(name: str, index: int) -> int:
         return int(node.attrs[name][index]) if node.attrs.get(name) else 0
 
-    inputs, body = [given(draft, index) for index in range(len(node.inputs))], node.bodies[0]
+    inputs, body = all_given(draft), node.bodies[0]
     carried = len(inputs) - node.attrs["num_scan_inputs"]
     state, scanned, gathered = inputs[:carried], inputs[carried:], []
     (steps,) = settled([scanned[0].shape[setting("scan_input_axes", 0)]])
@@ -32,11 +27,10 @@ def _write(draft: Draft) -> None:
         results = replayed(draft, body, dict(zip(body.inputs, state + slices, strict=True)))
         state = results[:carried]
         gathered.append(results[carried:])
-    for index, final in enumerate(state):
-        final.output(index)
+    set_outputs(state)
     for i, parts in enumerate(zip(*gathered, strict=True)):
         ordered = list(reversed(parts) if setting("scan_output_directions", i) else parts)
-        _stacked(ordered, setting("scan_output_axes", i)).output(carried + i)
+        stacked(ordered, setting("scan_output_axes", i)).output(carried + i)
     draft.exact = False
 
 

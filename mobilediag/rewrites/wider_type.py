@@ -1,9 +1,10 @@
 """An op on a type that MNN has no kernel for, between Casts to one that it has."""
 
+from mobilediag.rewrites.engine.copies import operands_of
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.quantisation import wrapped
-from mobilediag.rewrites.engine.tensors import Tensor, optional
+from mobilediag.rewrites.engine.tensors import Tensor, views
 
 _BYTES = ("int8", "uint8")
 _NEED_FLOATS = frozenset({"ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "MaxPool"})
@@ -12,15 +13,15 @@ _CAN_OVERFLOW = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Div", "Pow", "Bit
 
 def _write(draft: Draft) -> None:
     node = draft.node
-    inputs = [optional(draft, index) for index in range(len(node.inputs))]
+    inputs = operands_of(draft)
     narrow = inputs[0].dtype if inputs and inputs[0] else ""
     if len(node.outputs) > 1 or node.op_type in ("Resize", "BitShift") or "int" not in narrow:
         raise DeclinedError("a wider type would give other results")
     wide = "float32" if node.op_type in _NEED_FLOATS else "int32"
     count = 1 if node.op_type.startswith("Reduce") else len(inputs)
-    views = [(x.cast(wide) if x.dtype == narrow and i < count else x).view if x else None for i, x in enumerate(inputs)]
+    widened = views([x.cast(wide) if x and x.dtype == narrow and i < count else x for i, x in enumerate(inputs)])
     dtype = node.outputs[0].dtype
-    y = Tensor(draft, draft.same_op(views, fixed(*node.outputs[0].shape or ())), wide if dtype == narrow else dtype)
+    y = Tensor(draft, draft.same_op(widened, fixed(*node.outputs[0].shape or ())), wide if dtype == narrow else dtype)
     (wrapped(y, dtype) if dtype in _BYTES and node.op_type in _CAN_OVERFLOW else y).output()
     draft.exact = False
 

@@ -39,7 +39,7 @@ DIFFERENCES = {
     "the mean of nothing is undefined": (["empty"], "stepped-mean batch-moments"),
     "onnxruntime aborts on the original": (
         ["empty"],
-        "plain-attention plain-recurrence unroll-recurrence spare-step accepted-form unroll-scan plain-einsum",
+        "plain-attention plain-recurrence unroll-recurrence spare-step unroll-scan plain-einsum",
     ),
 }
 EXCUSED = {(name, kind) for kinds, names in DIFFERENCES.values() for name in names.split() for kind in kinds}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from mobilediag.ir.onnx_window import explicit_pads, windows
+from mobilediag.ir.onnx_window import Window, explicit_pads, windows
 from mobilediag.rewrites.engine.dims import (
     DeclinedError,
     Dims,
@@ -104,3 +104,9 @@ def forward_pads(draft: Draft) -> list[int]:
         raise DeclinedError(DISPUTED_AUTO_PAD)
     settled([size for size, axis in zip(draft.operand().shape[2:], axes, strict=True) if axis.stride > 1])
     return explicit_pads(draft.node, axes)
+
+
+def padded_windows(draft: Draft) -> list[Window]:
+    """The node's windows, with what `auto_pad` means as their padding."""
+    axes, pads = windows(draft.node), forward_pads(draft)
+    return [axis._replace(before=b, after=a) for axis, b, a in zip(axes, pads, pads[len(axes) :], strict=False)]

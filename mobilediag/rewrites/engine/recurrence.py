@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mobilediag.rewrites.engine.draft import Draft
-from mobilediag.rewrites.engine.tensors import Tensor
+from mobilediag.rewrites.engine.tensors import Tensor, views
 
 BY_DIRECTION = (1, 2, 3, 5, 6, 7)  # the inputs whose first axis is the direction
 
@@ -15,5 +15,4 @@ def recurrent(draft: Draft, operands: Sequence[Tensor | None], attrs: Mapping[st
     assert x and weights
     (steps, batch, _), (directions, _, size), op_type = x.shape, weights.shape, draft.node.op_type
     shapes = [(steps, directions, batch, size), *[(directions, batch, size)] * (2 if op_type == "LSTM" else 1)]
-    views = draft.add_several(op_type, [each.view if each else None for each in operands], shapes, attrs)
-    return [Tensor(draft, view, x.dtype) for view in views]
+    return [Tensor(draft, view, x.dtype) for view in draft.add_several(op_type, views(operands), shapes, attrs)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mobilediag.rewrites.engine.dims import (
     ONE,
+    Dims,
     around_axis,
     fixed,
     isolating,
@@ -32,6 +33,12 @@ def reduced_axes(draft: Draft) -> list[int]:
     return sorted({axis % rank for axis in given or every})
 
 
+def kept_axes(draft: Draft, shape: Dims, axes: Sequence[int]) -> Dims:
+    """Of a result that still has its reduced `axes`, what the node's `keepdims` leaves."""
+    keep = draft.node.attrs.get("keepdims", 1)
+    return tuple(size for axis, size in enumerate(shape) if keep or axis not in axes)
+
+
 def reduced(draft: Draft, op_type: str, x: View, axes: Sequence[int]) -> View:
     """One run of neighbouring axes at a time, which is how MNN does it too."""
     for run in runs(range(len(x.shape)), axes.__contains__):
@@ -41,5 +48,4 @@ def reduced(draft: Draft, op_type: str, x: View, axes: Sequence[int]) -> View:
             shapes = [merged((*before, size, *after), groups) for size in (product(x.shape[a] for a in run), ONE)]
             x = draft.add(op_type, [x.reshaped(shapes[0])], shapes[1], {"keepdims": 1}, axes=fixed(place))
             x, draft.exact = x.reshaped((*before, *[ONE] * len(run), *after)), False
-    keep = draft.node.attrs.get("keepdims", 1)
-    return x.reshaped([size for axis, size in enumerate(x.shape) if keep or axis not in axes])
+    return x.reshaped(kept_axes(draft, x.shape, axes))

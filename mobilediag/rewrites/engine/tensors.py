@@ -50,8 +50,7 @@ class Tensor:
         attrs: dict[str, Any] | None = None,
         **lists: Dims,
     ) -> Tensor:
-        inputs = [self.view, *(other.view if other else None for other in others)]
-        return replace(self, view=self.draft.add(op_type, inputs, shape, attrs, **lists))
+        return replace(self, view=self.draft.add(op_type, views([self, *others]), shape, attrs, **lists))
 
     def apply(self, op_type: str, *others: Tensor | Any, **attrs: Any) -> Tensor:
         """An elementwise op."""
@@ -168,6 +167,14 @@ class Tensor:
             self.draft.set_output(self.cast(outputs[index].dtype or self.dtype).view, index, here=True)
 
 
+def views(operands: Sequence[Tensor | None]) -> list[View | None]:
+    """As an op's inputs, without those that are left out at the end."""
+    listed = [each.view if each else None for each in operands]
+    while listed and listed[-1] is None:
+        listed.pop()
+    return listed
+
+
 def tensor(draft: Draft, value: Value) -> Tensor:
     return Tensor(draft, draft.read(value), value.dtype)
 
@@ -177,6 +184,10 @@ def given(draft: Draft, index: int = 0) -> Tensor:
     if (found := optional(draft, index)) is None:
         raise DeclinedError("an input is missing")
     return found
+
+
+def all_given(draft: Draft) -> list[Tensor]:
+    return [given(draft, index) for index in range(len(draft.node.inputs))]
 
 
 def optional(draft: Draft, index: int) -> Tensor | None:
@@ -196,6 +207,13 @@ def concat(parts: Sequence[Tensor | None], axis: int) -> Tensor:
     length = reduce(Size.__add__, (part.shape[axis] for part in (first, *rest)))
     shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
     return first.op("Concat", rest, shape, {"axis": axis}) if rest else first
+
+
+def stacked(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Along a new axis. An Unsqueeze needs no sizes, so the parts' shapes may be mere labels."""
+    shape = parts[0].shape
+    axis %= len(shape) + 1
+    return concat([x.op("Unsqueeze", [], (*shape[:axis], ONE, *shape[axis:]), axes=fixed(axis)) for x in parts], axis)
 
 
 def number(draft: Draft, size: Size) -> Tensor:

@@ -56,7 +56,7 @@ CASES = {
     ],
     "in-pieces": [
         ("float[h,2,3] x", "y, y1 = RNN <hidden_size = 2> (x, w[1,2,3], w[1,2,2])"),
-        ("float[h,2,3] x", 'y, y1, y2 = LSTM <hidden_size = 1> (x, w[1,4,3], w[1,4,1], "", "", w[1,2,1], w[1,2,1])'),
+        ("float[4,2,3] x", 'y, y1, y2 = LSTM <hidden_size = 1> (x, w[1,4,3], w[1,4,1], "", "", w[1,2,1], w[1,2,1])'),
         ("float[2,6,h,3] x, float[2,2,2,2] grid", "y = GridSample (x, grid)", 16),
         ("float[n,300,2] x", "y = MatMul (x, w[2,3])"),
     ],

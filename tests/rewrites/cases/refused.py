@@ -83,7 +83,7 @@ CASES = {
         ("int32[n,h] x", "y = Cast <to = 2> (x)"),
         ("uint8[n,h] x", "y = Cast <to = 3> (x)"),
         ("float[5,2,h] x", "y = ReverseSequence (x, [0,3])"),
-        ("float[h,n,4] x", "y, y1 = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3])"),
+        ("int8[3,2,4] i", "x = Cast <to = 1> (i) y, y1 = GRU <hidden_size = 3> (x, w[1,9,4], w[1,9,3])"),
     ],
     "unroll-recurrence": [
         (
