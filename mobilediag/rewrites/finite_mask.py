@@ -93,7 +93,9 @@ def _write(draft: Draft) -> None:
     node, large = draft.node, _large(draft.node)
     reached, softmaxes = _masked(draft)
     if not softmaxes:
-        raise DeclinedError("")
+        if node.op_type != "Where" or reached != set(node.outputs):
+            raise DeclinedError("")
+        draft.summary = "Mask with -10,000: what reads this mask only tests it."
     first, *others = (_bounded(draft, v) if v in large else tensor(draft, v) for v in node.inputs if v)
     draft.set_output(first.apply(node.op_type, *others).view, here=True)
     draft.altered, draft.exact = reached, False

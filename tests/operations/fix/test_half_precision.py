@@ -67,6 +67,14 @@ def test_a_constant_that_is_more_than_a_mask_is_left(tmp_path, use):
     assert result.left[0].reason.endswith("needs precision High")
 
 
+def test_a_mask_that_is_only_tested_and_then_filled_in_again(tmp_path):
+    """As MPT's attention does."""
+    mask = "b = Greater (mask, zero) m = Where (b, low, zero) c = Cast <to = 9> (m) s = Where (c, low, x)"
+    result, _, _ = fixed(built(SCORES, f"{LOWEST} {mask} y = Softmax (s)", 17), tmp_path, proof=True)
+    assert sorted(item.rewrite for item in result.rewrites) == ["compare-with-zero", "finite-mask", "finite-mask"]
+    assert (result.verdict, result.left) == ("pass", [])
+
+
 RMS = f"""{number("two", 2)} {number("eps", 1e-6)} p = Pow (r, two) m = ReduceMean <axes = [-1]> (p) e = Add (m, eps)
     q = Sqrt (e) n = Div (r, q) y = Mul (w[32], n)"""
 RESIDUAL = f"{number('gain', 3e3)} h = MatMul (x, w[32,64]) a = Relu (h) big = Mul (w[64,32], gain)"
