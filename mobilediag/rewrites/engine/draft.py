@@ -33,6 +33,15 @@ class DraftOp:
     later_outputs: list[DraftOp] = field(default_factory=list)  # stand for its results after the first
 
 
+def _measurable(op: DraftOp) -> DraftOp:
+    """A free size that has no recipe is read from the result itself."""
+    op.shape = tuple(
+        Size(size.samples, ("axis", op, axis)) if size.free and not size.recipe else size
+        for axis, size in enumerate(op.shape)
+    )
+    return op
+
+
 Ref = Value | DraftOp | NDArray[Any]  # a tensor of the model, an op's result, or a new constant
 
 
@@ -122,11 +131,7 @@ class Draft:
         **lists: Dims,
     ) -> View:
         refs = tuple(view and self._real(view) for view in inputs)
-        op = DraftOp(op_type, refs, (), self.node, lists, attrs or {})
-        op.shape = tuple(
-            Size(size.samples, ("axis", op, axis)) if size.free and not size.recipe else size
-            for axis, size in enumerate(shape)
-        )
+        op = _measurable(DraftOp(op_type, refs, tuple(shape), self.node, lists, attrs or {}))
         self.ops.append(op)
         return View(op, op.shape, op.shape)
 
@@ -135,7 +140,8 @@ class Draft:
     ) -> list[View]:
         """An op with a result of each of these shapes."""
         first = self.add(op_type, inputs, shapes[0], attrs)
-        later = self.ops[-1].later_outputs = [DraftOp(op_type, (), shape, self.node) for shape in shapes[1:]]
+        later = [_measurable(DraftOp(op_type, (), shape, self.node)) for shape in shapes[1:]]
+        self.ops[-1].later_outputs = later
         return [first, *(View(each, each.shape, each.shape) for each in later)]
 
     def same_op(self, inputs: Sequence[View | None], shape: Sequence[Size]) -> View:
