@@ -17,6 +17,7 @@ from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import Attempt
 from mobilediag.operations.verify.option_causes import option_advice
+from mobilediag.operations.verify.output_names import taken_names
 from mobilediag.operations.verify.predicted import left_in_file, scan_advice
 from mobilediag.operations.verify.search import FEW_NODES, Culprit, Search
 from mobilediag.operations.verify.subgraphs import Cutter
@@ -69,6 +70,8 @@ class Blamer:
             if attempt.failed and not (plain := trial.attempt(prepared, expected)).failed:
                 return [self._problem_in_file(cutter, expected, attempt)]
             attempt = plain if attempt.failed else attempt
+        if misnamed := taken_names(prepared, trial, expected, attempt):
+            return [misnamed]
         nodes = prepared.source.nodes
         suspects = {nodes[name]: finding for finding in reversed(findings) for name in finding.nodes if name in nodes}
         search = Search(cutter, trial, attempt)
