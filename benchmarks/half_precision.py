@@ -31,7 +31,7 @@ FIXED_LIMITS = (0.01, 0.05)
 def compare(engine: Engine, real_half, target: Target, path: Path, feeds: dict) -> dict[str, object]:
     """Both runs are held to the same limits, against MNN's own run in floats."""
     prepared = prepare(engine, path, Sizes(), feeds, 0)
-    file = prepared.converted()
+    file = engine.convert(prepared.file)
     in_floats = engine.run_mnn(file, prepared.feeds).outputs
     expected = prepared.reference(prepared.feeds)
     if any(measure_drift(expected[name], array, 1e-4).peak > 0.01 for name, array in in_floats.items()):

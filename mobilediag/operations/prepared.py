@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 
@@ -58,8 +58,9 @@ class PreparedModel:
     def inputs(self) -> list[TensorInfo]:
         return [TensorInfo(name, array.shape, array.dtype.name) for name, array in self.feeds.items()]
 
-    def converted(self) -> str:
-        return self.engine.convert(self.file) if self.analysis.source else self.file
+    def on(self, target: Target) -> "PreparedModel":
+        """Analysed for that backend, but still for the release whose converter is installed."""
+        return replace(self, analysis=self.analysis.on(replace(target, mnn=self.analysis.target.mnn, pinned=True)))
 
     def reference(self, feeds: Feeds, names: Iterable[str] = ()) -> dict[str, Array]:
         """The outputs and the named inner tensors, from onnxruntime as the file defines them."""

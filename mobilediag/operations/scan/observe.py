@@ -13,7 +13,7 @@ from mobilediag.formats.onnx.weights import missing_data_files
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.loading import Observed, read_model, sized_by
-from mobilediag.runtime.child import mnn_observe
+from mobilediag.runtime.child import mnn_calls
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.inputs import load_inputs, seeded_inputs
@@ -68,7 +68,7 @@ def _run(engine: Engine, model: Model, feeds: Feeds, names: list[str]) -> dict[s
     elif inner:
         require_weights(model.path)
         results |= engine.call(
-            MnnRunError, model.path, mnn_observe.inner_tensors, os.path.abspath(model.path), feeds, inner
+            MnnRunError, model.path, mnn_calls.inner_tensors, os.path.abspath(model.path), feeds, inner
         )
     # onnxruntime gives a sequence as a list.
     return {name: results[name] for name in names if hasattr(results.get(name), "shape")}

@@ -26,7 +26,7 @@ from mobilediag.run_results import Emulation, HalfOutput, Problem
 from mobilediag.runtime.child import half_calls
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import MnnRunError
-from mobilediag.runtime.half.drift import drift_limit, loses_integers, measure_drift
+from mobilediag.runtime.half.drift import LEAST_SCALE, drift_limit, loses_integers, measure_drift
 from mobilediag.runtime.half.script import Emulated, OpFacts, Script
 from mobilediag.runtime.runs import Feeds
 from mobilediag.runtime.side_process import SideProcess
@@ -35,7 +35,6 @@ from mobilediag.target import Target, releases
 T = TypeVar("T")
 
 _HAND_ON = {"ReLU6", *mnn_ops(OpClass.CAST, OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.BLOCK_SHUFFLE)}
-_LEAST_SCALE = 1e-4  # of an output; one that is smaller is lost without failing
 
 
 class HalfRun:
@@ -184,7 +183,7 @@ def _depths(graph: Graph) -> Mapping[Tensor, int]:
 
 
 def _judged(expected: Feeds, actual: Feeds, limits: Mapping[str, float]) -> list[HalfOutput]:
-    drifts = {name: measure_drift(expected[name], actual[name], _LEAST_SCALE) for name in limits}
+    drifts = {name: measure_drift(expected[name], actual[name], LEAST_SCALE) for name in limits}
     return [HalfOutput(name, not drift.exceeds(limits[name]), *drift, limits[name]) for name, drift in drifts.items()]
 
 

@@ -4,7 +4,6 @@ Its SSE kernels for `<` and `==` compare the bits of floats as integers, it hold
 int8 product is wrong past one tile of rows. ARM has none of these. Each form keeps the names of the node's outputs.
 """
 
-import platform
 from collections.abc import Callable
 from math import ceil, prod
 
@@ -21,10 +20,6 @@ Forms = dict[Node, list["pb.NodeProto"]]
 
 COMPARISONS = frozenset({"Less", "Equal", "Shrink"})  # the other forms leave one of MNN's int8 kernels unchecked
 _TILE_ROWS, _TILE_ELEMENTS = 4, 2048  # the int8 product works in tiles of whole groups of rows, of about this size
-
-
-def is_x86() -> bool:
-    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def host_forms(analysis: Analysis) -> Forms:

@@ -18,13 +18,11 @@ from mobilediag.operations.verify.ties import holds_other_ties
 from mobilediag.run_results import Comparison
 from mobilediag.runtime.compare import compare, compare_all
 from mobilediag.runtime.errors import ConvertError, MnnRunError
-from mobilediag.runtime.half.drift import drift_limit, measure_drift
+from mobilediag.runtime.half.drift import LEAST_SCALE, drift_limit, measure_drift
 from mobilediag.runtime.mnn_weights import weight_storage
 from mobilediag.runtime.protocol import TargetEngine
 from mobilediag.runtime.runs import Array, Feeds
 from mobilediag.runtime.side_process import SideProcess
-
-_LEAST_IN_HALF = 1e-4  # smaller values are judged as if they were this large
 
 
 @dataclass
@@ -149,7 +147,7 @@ class Trial:
     def _only_drifts(self, expected: Array, actual: Array, depth: int) -> bool:
         limit = max(drift_limit(depth), self.tolerance)
         lost_nans = np.isfinite(actual).reshape(expected.shape) & np.isnan(expected)
-        return not lost_nans.any() and not measure_drift(expected, actual, _LEAST_IN_HALF).exceeds(limit)
+        return not lost_nans.any() and not measure_drift(expected, actual, LEAST_SCALE).exceeds(limit)
 
     def inner_tensors(self, prepared: PreparedModel, names: list[str]) -> tuple[Feeds, Feeds]:
         """From onnxruntime and from MNN, as far as the .mnn file has them. Raises MnnRunError."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mobilediag.ir.sizes import Shape
-from mobilediag.runtime.child.mnn_observe import inner_tensors
 from mobilediag.runtime.child.serve import ModuleOnlyError, RefusedError, enter_stage
 from mobilediag.runtime.runs import Array, Device, Feeds, Port, Run, TracedCommand
 
@@ -131,3 +130,12 @@ def run_for_tensors(path: str, feeds: Feeds, names: Sequence[str], device: Devic
     present = {var.name for var in expr.load_as_list(path)}
     wanted = [name for name in dict.fromkeys(names) if name in present]  # a repeated one crashes older releases
     return inner_tensors(path, feeds, wanted, device) if wanted else {}
+
+
+def inner_tensors(path: str, feeds: Feeds, names: Sequence[str], device: Device = _CPU) -> dict[str, Array]:
+    from mobilediag.runtime.child.mnn_runners import ModuleRunner, run_once
+
+    module = ModuleRunner(path, device, outputs=names)
+    module.prepare(feeds)
+    run_once(module)
+    return module.results()

@@ -9,6 +9,7 @@ from mobilediag.ir.half import HALF_MASK_FILL, HALF_MAX, HALF_MAX_EXACT_INTEGER
 from mobilediag.runtime.runs import Array
 
 MOST_DRIFT = 0.15
+LEAST_SCALE = 1e-4  # of an output; one that is smaller is lost without failing
 _DRIFT_OF_ONE_OP = 0.015
 _PEAK_MARGIN = 2  # one value may be this much further off than all together
 _MASKED, _ENDLESS = -HALF_MAX / 2, 1e30

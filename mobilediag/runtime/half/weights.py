@@ -11,12 +11,12 @@ import numpy as np
 
 from mobilediag.formats.mnn.wire import Decoder, Record, Span
 from mobilediag.ir.half import HALF_MAX
+from mobilediag.ir.ops import HALF_WEIGHTS
 from mobilediag.runtime.half.arithmetic import store
 from mobilediag.runtime.half.script import Script
 from mobilediag.runtime.runs import Array
 
 _FIELDS = ("weight", "scaleData", "gamma", "slope", "bias", "biasData", "beta")  # factors before biases
-_HALF_STORAGE = 3  # a quanParameter's type under the converter's --fp16
 
 
 @dataclass
@@ -38,7 +38,7 @@ def round_weights(path: str, copy: str, script: Script) -> dict[str, Weights]:
             facts = script.ops.get(op.get("name", ""))
             if facts is None or "externalPath" in op or not (arrays := list(_arrays(op.get("main") or {}, files))):
                 continue
-            quantised = op["main"].get("quanParameter", {}).get("type", _HALF_STORAGE) != _HALF_STORAGE
+            quantised = op["main"].get("quanParameter", {}).get("type", HALF_WEIGHTS) != HALF_WEIGHTS
             weights = found[op["name"]] = Weights([] if quantised else arrays)
             # Every backend keeps a LayerNorm's in floats.
             for array in arrays if facts.type not in {"LayerNorm", *facts.on_cpu} else ():
@@ -55,7 +55,7 @@ def _arrays(parameters: Record, files: dict[str, Array]) -> Iterator[Array]:
         return files[""][span.start : span.start + size].view(dtype)
 
     packed = parameters.get("quanParameter")
-    if packed and packed["type"] == _HALF_STORAGE and "buffer" in packed:
+    if packed and packed["type"] == HALF_WEIGHTS and "buffer" in packed:
         yield view(packed["buffer"], np.float16)
     for name in _FIELDS:
         if isinstance(span := parameters.get(name), Span) and span.kind == "float" and span.length:

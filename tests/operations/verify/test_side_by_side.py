@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mobilediag
-from mobilediag.operations.verify import one_target
+from mobilediag.operations.verify import first_run
 from mobilediag.runtime.errors import EngineError
 from mobilediag.runtime.side_process import SideProcess
 from testkit.runtime_models import RUNTIME_SAMPLES, SIZED_BY_DATA
@@ -28,7 +28,7 @@ OVERFLOWS = RUNTIME_SAMPLES / "fp16_overflow.onnx"
 def test_the_result_is_that_of_a_small_model(tmp_path, monkeypatch, model, verdict):
     path = save(tmp_path, model) if isinstance(model, str) else model
     in_turn = mobilediag.verify(path)
-    monkeypatch.setattr(one_target, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(first_run, "_WORTH_A_PROCESS", 0)
     at_once = mobilediag.verify(path)
     assert (at_once.verdict, at_once.emulation) == (verdict, in_turn.emulation)
     assert [(p.kind, p.place) for p in at_once.problems] == [(p.kind, p.place) for p in in_turn.problems]
@@ -36,7 +36,7 @@ def test_the_result_is_that_of_a_small_model(tmp_path, monkeypatch, model, verdi
 
 @pytest.mark.parametrize("least", [0, 1 << 30])
 def test_a_mnn_file_is_emulated_under_a_relative_path(engine, tmp_path, monkeypatch, least):
-    monkeypatch.setattr(one_target, "_WORTH_A_PROCESS", least)
+    monkeypatch.setattr(first_run, "_WORTH_A_PROCESS", least)
     monkeypatch.chdir(tmp_path)
     result = mobilediag.verify(OVERFLOWS, engine.convert(OVERFLOWS, "model.mnn"))
     assert [problem.kind for problem in result.problems] == ["fp16-overflow"]

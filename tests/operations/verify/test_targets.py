@@ -9,16 +9,16 @@ from onnx import numpy_helper
 
 from mobilediag import MobilediagError, verify
 from mobilediag.checks.faults import all_faults
-from mobilediag.operations.verify.host_forms import is_x86
 from mobilediag.report.sheet import as_text
 from mobilediag.report.verify_sheet import sheet
+from mobilediag.runtime.runs import this_machine
 from mobilediag.runtime.tools.engine import ToolEngine
 from testkit.runtime_models import CRASHING, RUNTIME_SAMPLES, blamed
 from testkit.stand_ins import StandIns, needs_a_shell
 from testkit.support import SAMPLES, parse, save
 
 HEALTHY, OVERFLOWING = SAMPLES / "healthy.onnx", RUNTIME_SAMPLES / "fp16_overflow.onnx"
-on_x86 = pytest.mark.skipif(not is_x86(), reason="only x86-64 has these faults")
+on_x86 = pytest.mark.skipif(not this_machine().x86, reason="only x86-64 has these faults")
 
 
 def text_of(result):
