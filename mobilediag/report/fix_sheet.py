@@ -16,6 +16,7 @@ from mobilediag.run_results import HALF_PROBLEMS, VerifyResult
 from mobilediag.target import BACKENDS, modes_text
 
 _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
+_NOISY = 0.01  # only a quantised original gets a wider limit
 
 
 def sheet(result: FixResult) -> Sheet:
@@ -112,6 +113,8 @@ def _proof_text(run: ProofRun) -> str:
     if not (rounded := [check for check in run.checks if check.tolerance and check.error]):
         return f"equal{'' if any(check.tolerance for check in run.checks) else ' bit for bit'} {where}"
     worst = max(rounded, key=lambda check: check.error or 0)
+    if worst.tolerance > _NOISY:
+        return f"equal but for the quantised original's own rounding {where}"
     return f"equal to within {worst.error:.1e} of the largest value (the limit is {worst.tolerance:.0e}) {where}"
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mobilediag.runtime.runs import Array
 
 HALF_TOLERANCE = 4e-3  # a few steps of half precision
+_TINY = float(np.finfo(np.float32).tiny)
 
 
 def difference(want: Any, got: Any) -> float | None:
@@ -22,6 +23,14 @@ def difference(want: Any, got: Any) -> float | None:
     return _numeric_difference(want, got) if want.dtype.kind in "biuf" else None
 
 
+def mean_difference(want: Array, got: Array) -> float:
+    """Of the values that are finite in both, also as a share of the largest magnitude."""
+    if want.shape != got.shape or not (finite := np.isfinite(want) & np.isfinite(got)).any():
+        return 0.0
+    wanted = want[finite].astype(np.float64)
+    return float(np.abs(wanted - got[finite]).mean() / max(np.abs(wanted).max(), _TINY))
+
+
 def worst(errors: list[float | None]) -> float | None:
     return None if None in errors else max(filter(None, errors), default=0.0)
 
@@ -30,5 +39,5 @@ def _numeric_difference(want: Array, got: Array) -> float | None:
     finite = np.isfinite(want)
     if not np.array_equal(want[~finite], got[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
         return None
-    wanted, tiny = want[finite].astype(np.float64), float(np.finfo(np.float32).tiny)
-    return max(float(np.abs(wanted - got[finite]).max() / max(np.abs(wanted).max(), tiny)), tiny)
+    wanted = want[finite].astype(np.float64)
+    return max(float(np.abs(wanted - got[finite]).max() / max(np.abs(wanted).max(), _TINY)), _TINY)

@@ -1,7 +1,6 @@
 """The proof's first half: the original and the result give the same outputs in onnxruntime."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -24,7 +23,6 @@ from mobilediag.runtime.runs import Feeds, Run
 # Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
 TOLERANCE = 1e-5
 LATER_TOLERANCE = 2e-4  # further on, where a GridSample, say, has multiplied the rounding by the image's width
-_NOISE_MARGIN = 2  # times what the original differs from itself when it rounds in another way
 _HALVES = ("float16", "bfloat16")
 _MOST_INNER = 64  # results of rewrites that are compared beside the outputs, which may hide them behind an ArgMax
 _MOST_INNER_ELEMENTS = 1 << 25
@@ -52,7 +50,6 @@ class Proof:
                         later = here if reader.op_type in RESHAPES else LATER_TOLERANCE
                         self._tolerances |= {result.name: later for result in reader.outputs}
         self.quantised = QuantisedProof(engine, self.model, end.applied)
-        self.noise = 0.0  # of the original's outputs, from its rounding of activations
         self._inner = list(self._rewritten_tensors(end))
 
     def _rewritten_tensors(self, end: Revision) -> Iterator[str]:
@@ -120,7 +117,7 @@ class Proof:
         outputs = {value.name for value in model.graph.outputs}
         checks = [self._check(name, name in outputs, want, got.get(name)) for name, want in wanted.items()]
         if self.quantised and got:
-            checks = [*self._within_noise(checks, wanted, feeds), *self.quantised.checks(feeds)]
+            checks = [*self.quantised.within_noise(checks, wanted, got, feeds), *self.quantised.checks(feeds)]
         if not any(map(_has_numbers, wanted.values())):
             raise self._impossible("the original gives only NaN on these inputs; give real ones with --inputs")
         if got and not all(check.passed for check in checks):
@@ -128,15 +125,6 @@ class Proof:
             if any(difference(want, rerun[name]) != 0 for name, want in wanted.items()):
                 raise self._impossible("the original gives other outputs on each run")
         return ProofRun(shapes, not given, checks)
-
-    def _within_noise(self, checks: list[Check], wanted: Mapping[str, Any], feeds: Feeds) -> Iterator[Check]:
-        others = self.quantised.rounded_otherwise(feeds, self._inner)
-        for check in checks:
-            noise = max(difference(wanted[check.tensor], other[check.tensor]) or 0 for other in others)
-            self.noise = max(self.noise, noise if check.is_output else 0)
-            tolerance = max(check.tolerance, _NOISE_MARGIN * noise, self.quantised.least_noise)
-            passed = check.passed or (check.error is not None and 0 < check.error <= tolerance)
-            yield replace(check, tolerance=tolerance, passed=passed)
 
     def _check(self, name: str, is_output: bool, want: Any, got: Any) -> Check:
         error = difference(want, got)

@@ -17,6 +17,7 @@ from mobilediag.operations.fix.half_repair import half_problems, repaired
 from mobilediag.operations.fix.in_onnxruntime import Proof
 from mobilediag.operations.fix.large_values import large_value_checks
 from mobilediag.operations.fix.on_mnn import MnnCheck
+from mobilediag.operations.fix.quantised_proof import Noise
 from mobilediag.operations.fix.rewriting import INLINED
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.repair import Repair, Revision
@@ -37,7 +38,7 @@ class Proved:
     large_values: list[Check] = field(default_factory=list)
     on_mnn: list[VerifyResult] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    noise: float | None = None  # of a dequantised original's outputs
+    noise: Noise | None = None  # of a dequantised original
     requantised: set[Target] = field(default_factory=set)  # those that passed with their weights quantised again
     obstacle: str = ""  # why what half precision loses was left
 
@@ -68,15 +69,16 @@ class Prover:
             self._requantise(proved, proved.noise)
         return proved
 
-    def _requantise(self, proved: Proved, noise: float) -> None:
+    def _requantise(self, proved: Proved, noise: Noise) -> None:
         """The option is given only where the file that it makes has passed too."""
-        if noise:
+        if noise.largest:
             proved.notices.append(
-                f"Activations are no longer rounded. The original's outputs move by {noise:.2%} of their largest value "
-                "when it rounds in another way, so the result's are held to twice that."
+                "Activations are no longer rounded. When the original rounds in another way, its outputs move by "
+                f"{noise.mean:.2%} of their largest value on average and by up to {noise.largest:.2%}, so the result's "
+                "are held to twice that."
             )
         least, most = _REQUANTISED_TOLERANCES
-        tolerance, option = min(max(noise, least), most), " ".join(REQUANTISING)
+        tolerance, option = min(max(noise.largest, least), most), " ".join(REQUANTISING)
         passed = [run for run in proved.on_mnn if run.verdict == "pass"]
         for run in self.check.with_options(str(self.staged), passed, REQUANTISING, tolerance):
             if run.verdict == "pass":
@@ -109,7 +111,7 @@ class Prover:
             check.progress("Trying the new arithmetic on large values")
             proved.large_values = list(large_value_checks(check.engine, revision.applied, check.seed, proved.notices))
             proved.notices += proof.notices
-            reference, proved.noise = proof.reference, proof.noise if proof.quantised else None
+            reference, proved.noise = proof.reference, proof.quantised.noise if proof.quantised else None
         if proved.is_equal:
             proved.on_mnn = list(check.runs(file, revision, reference))
         return proved

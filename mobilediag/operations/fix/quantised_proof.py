@@ -4,20 +4,23 @@ One flipped rounding grows through a deep model, so the outputs can only be held
 tight half runs each rewrite beside the nodes that it replaces, on the activations as the original rounded them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mobilediag.fix_results import Check
 from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import all_graphs
 from mobilediag.formats.onnx.writer import write_model
 from mobilediag.ir.source import SourceModel, Value
-from mobilediag.operations.fix.difference import HALF_TOLERANCE
+from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference, mean_difference
 from mobilediag.rewrites.dequantise import REWRITE
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter, attribute
@@ -28,6 +31,8 @@ from mobilediag.runtime.runs import Feeds
 
 _DYNAMIC = frozenset({"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"})
 _DITHERED_RUNS = 3
+_NOISE_MARGIN = 2  # times what the original differs from itself when it rounds in another way
+_ENOUGH_VALUES = 256  # for a steady mean
 _TOLERANCE = 1e-4
 _ROUNDS_INSIDE = 0.05  # for a fused op, whose rounded activations can't be read
 _STEPS = 2  # onnxruntime's integer kernels look values up in tables
@@ -110,18 +115,27 @@ def _name_among(names: dict[Value, str], value: Value) -> str:
     return names.get(value, value.name)
 
 
+@dataclass
+class Noise:
+    """How far the original's outputs move when it rounds in another way, as shares of their largest value."""
+
+    largest: float = 0
+    mean: float = 0
+
+
 class QuantisedProof:
     """False if nothing was dequantised."""
 
     def __init__(self, engine: Engine, model: SourceModel, applied: Sequence[Applied]) -> None:
         self.engine, self.model = engine, model
         self.drafts = [item.choice.draft for item in applied if item.choice.rewrite == REWRITE.name]
+        self.noise = Noise()
 
     def __bool__(self) -> bool:
         return bool(self.drafts)
 
     @property
-    def least_noise(self) -> float:
+    def _least_noise(self) -> float:
         """What no dither shows: an op that rounds inside, or integers that come from the model's inputs."""
         hidden = (
             d.ops[-1].op_type == "QuantizeLinear" or d.node.attrs.get("accuracy_level", 0) > 1 for d in self.drafts
@@ -136,9 +150,30 @@ class QuantisedProof:
             file.unlink()
         return dict(outputs)
 
-    def rounded_otherwise(self, feeds: Feeds, inner: Sequence[str]) -> list[dict[str, Any]]:
-        """What the original gives when its activations round in other ways."""
-        return [self._outputs(_dithered(self.model, seed), feeds, inner) for seed in range(_DITHERED_RUNS)]
+    def within_noise(
+        self, checks: list[Check], wanted: Mapping[str, Any], got: Mapping[str, Any], feeds: Feeds
+    ) -> Iterator[Check]:
+        """The checks with wider limits. Some values can be all noise, as at padding, so the mean counts too."""
+        inner = [check.tensor for check in checks if not check.is_output]
+        others = [self._outputs(_dithered(self.model, seed), feeds, inner) for seed in range(_DITHERED_RUNS)]
+        for check in checks:
+            name, want = check.tensor, wanted[check.tensor]
+            noise = max(difference(want, other[name]) or 0 for other in others)
+            yield self._widened(check, noise)
+            if not check.is_output:
+                continue
+            self.noise.largest = max(self.noise.largest, noise)
+            if check.error and isinstance(want, np.ndarray):
+                noise = max(mean_difference(want, other[name]) for other in others)
+                self.noise.mean = max(self.noise.mean, noise)
+                if want.size >= _ENOUGH_VALUES:
+                    error = mean_difference(want, got[name])
+                    yield self._widened(replace(check, tensor=f"{name}, on average", error=error), noise)
+
+    def _widened(self, check: Check, noise: float) -> Check:
+        tolerance = max(check.tolerance, _NOISE_MARGIN * noise, self._least_noise)
+        passed = check.passed or (check.error is not None and 0 < check.error <= tolerance)
+        return replace(check, tolerance=tolerance, passed=passed)
 
     def checks(self, feeds: Feeds) -> Iterator[Check]:
         """Of each rewrite outside a branch or a loop."""

@@ -12,6 +12,7 @@ from mobilediag.rewrites import dequantise
 from mobilediag.rewrites.engine.draft import qualified_type
 from testkit.fix_trials import run
 from testkit.quantised_models import MODES, feeds, quantise
+from testkit.support import parse
 
 TARGET = {"backend": "cpu", "mnn": "3.6.1", "precision": "high"}
 
@@ -60,6 +61,22 @@ def test_an_error_smaller_than_the_rounding_is_disproved(tmp_path, monkeypatch):
     result = fix(quantise("cnn", "dynamic", tmp_path / "model.onnx"), tmp_path / "fixed.onnx", **TARGET)
     assert all(check.passed for check in result.proof[0].checks if check.is_output)
     assert (result.outcome, result.output) == ("disproved", None)
+
+
+def test_a_few_chaotic_values_excuse_no_others(tmp_path, monkeypatch):
+    """As the padded positions of a text model are."""
+    model = onnx.load(path := quantise("cnn", "dynamic", tmp_path / "model.onnx"))
+    tail = parse("""g (y) => (z) { flat = Constant <value = int64[1] {-1}> () gain = Constant <value = float {1e5}> ()
+        times = Constant <value = int64[1] {300}> () all = Reshape (y, flat) many = Tile (all, times)
+        steep = Mul (all, gain) wave = Sin (steep) top = ReduceMax (all) chaos = Mul (wave, top)
+        z = Concat <axis = 0> (many, chaos) }""")
+    model.graph.node.extend(tail.graph.node)
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("z", TensorProto.FLOAT, None))
+    onnx.save(model, path)
+    right = dequantise.dequantised
+    monkeypatch.setattr(dequantise, "dequantised", lambda *given: right(*given) * 1.05)
+    checks = fix(path, tmp_path / "fixed.onnx", **TARGET).proof[0].checks
+    assert {check.tensor: check.passed for check in checks if check.is_output} == {"z": True, "z, on average": False}
 
 
 def packed_model(path, op_type, operands, stored, x, **attrs):
