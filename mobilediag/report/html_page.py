@@ -20,6 +20,7 @@ from mobilediag.report.markup import QUOTED_COMMAND
 from mobilediag.report.rule_text import page_for
 from mobilediag.target import releases
 
+_HYPHENATED = re.compile(r"((?<!\w)\w*-[-\w>]*)")
 _OPTION = re.compile(r"(?<![^\s(])--[a-z][a-zA-Z0-9-]{1,20}\b")
 _QUANTITY = re.compile(r"(?<![^\s(])\d[\d.,]{0,12} (?:[kMG]B|ms|[MGT]?FLOP)\b")
 
@@ -56,8 +57,8 @@ def _sentence(text: str) -> Markup:
 
 def _code(text: str) -> Markup:
     """A browser breaks a line after a hyphen, which in code reads as two words."""
-    words = re.split(r"(\s+)", printable(text))
-    return Markup().join(Markup('<span class="term">{}</span>').format(word) if "-" in word else word for word in words)
+    parts, term = _HYPHENATED.split(printable(text)), Markup('<span class="term">{}</span>')
+    return Markup().join(term.format(part) if index % 2 else part for index, part in enumerate(parts))
 
 
 def _path(text: str) -> Markup:
