@@ -18,13 +18,7 @@ class Dataflow:
             self._graph.add_edges_from(product(names_read(node), filter(None, node.output)))
 
     def upstream(self, names: Iterable[str]) -> set[str]:
-        return self._reached(names, backwards=True)
-
-    def downstream(self, names: Iterable[str]) -> set[str]:
-        return self._reached(names, backwards=False)
-
-    def _reached(self, names: Iterable[str], backwards: bool) -> set[str]:
         import networkx as nx
 
-        graph, starts = self._graph.reverse(copy=False) if backwards else self._graph, set(names)
+        graph, starts = self._graph.reverse(copy=False), set(names)
         return starts | set(chain.from_iterable(nx.bfs_layers(graph, [name for name in starts if name in graph])))

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from mobilediag.formats.onnx.dataflow import Dataflow
+from mobilediag.formats.onnx.order import names_read
 from mobilediag.ir.source import Value
 from mobilediag.operations.prepared import PreparedModel, is_computed
 from mobilediag.operations.verify.attempts import Attempt
@@ -142,9 +142,10 @@ def _other_inputs(
 
 
 def _dependent_outputs(prepared: PreparedModel, inputs: Iterable[str]) -> list[str]:
-    graph = prepared.source.graph
-    varying = (node.proto for node in graph.nodes if not all(value.constant for value in node.outputs))
-    reached = Dataflow(varying).downstream(inputs)
+    graph, reached = prepared.source.graph, set(inputs)
+    for node in graph.nodes:
+        if not all(value.constant for value in node.outputs) and not reached.isdisjoint(names_read(node.proto)):
+            reached.update(filter(None, node.proto.output))
     return [value.name for value in graph.outputs if value.name in reached and 0 not in (value.shape or ())]
 
 
