@@ -1,13 +1,21 @@
 """A second child process, which works while the first one and the parent do."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
+from mobilediag.base.files import PathArg
 from mobilediag.runtime.engine import Engine
 
 T = TypeVar("T")
+
+TOO_LARGE_TO_HOLD_TWICE = 1 << 29  # bytes of weights
+
+
+def size_of(*paths: PathArg) -> int:
+    return sum(os.path.getsize(path) for path in paths if os.path.isfile(path))
 
 
 class SideProcess:

@@ -12,6 +12,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import Check, ProofRun
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference
+from mobilediag.operations.fix.model_pair import ModelPair, model_pair
 from mobilediag.operations.fix.quantised_proof import QuantisedProof
 from mobilediag.rewrites.engine.draft import RESHAPES
 from mobilediag.rewrites.engine.repair import Revision
@@ -65,8 +66,12 @@ class Proof:
 
     def runs(self, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:
         """At the given sizes, and then at others until every free axis has had a second size. None for --static."""
+        with model_pair(self.engine, self.model.path, self.result, self._inner) as pair:
+            return self._runs(pair, given, others)
+
+    def _runs(self, pair: ModelPair, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:
         try:
-            runs = [self._run(self.model, given)]
+            runs = [self._run(pair, self.model, given)]
         except OnnxRunError as error:
             hint = (
                 "give real inputs with --inputs"
@@ -85,7 +90,7 @@ class Proof:
             if unproved.isdisjoint(moved) or not all(check.passed for check in runs[-1].checks) or unfit:
                 continue
             try:
-                runs.append(self._run(other, {}))
+                runs.append(self._run(pair, other, {}))
                 unproved -= moved
             except OnnxRunError as error:
                 failures |= dict.fromkeys(moved, error.cause)
@@ -101,13 +106,14 @@ class Proof:
     def _impossible(self, cause: str) -> MobilediagError:
         return MobilediagError(f"nothing was written, since the proof can't be run: {cause}", self.model.path)
 
-    def _run(self, model: SourceModel, given: Feeds) -> ProofRun:
+    def _run(self, pair: ModelPair, model: SourceModel, given: Feeds) -> ProofRun:
         feeds = seeded_inputs(model, self.seed, given)
         shapes = {name: array.shape for name, array in feeds.items()}
         self.progress(f"Proving the result on {listed([shape_text(shape) for shape in shapes.values()], 3)}")
-        wanted = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
+        finish_result = pair.start_result(feeds)
+        wanted = pair.run_original(feeds).outputs
         try:
-            run = self.engine.run_onnx(self.result, feeds, self._inner, optimise=False)
+            run = finish_result()
             got, self.reference = run.outputs, self.reference or (feeds, run)
         except OnnxRunError as error:
             if error.failure == "hung":
@@ -121,7 +127,7 @@ class Proof:
         if not any(map(_has_numbers, wanted.values())):
             raise self._impossible("the original gives only NaN on these inputs; give real ones with --inputs")
         if got and not all(check.passed for check in checks):
-            rerun = self.engine.run_onnx(self.model.path, feeds, self._inner, optimise=False).outputs
+            rerun = pair.run_original(feeds).outputs
             if any(difference(want, rerun[name]) != 0 for name, want in wanted.items()):
                 raise self._impossible("the original gives other outputs on each run")
         return ProofRun(shapes, not given, checks)

@@ -1,6 +1,5 @@
 """Run the whole model on both runtimes, with what doesn't depend on each other at the same time."""
 
-import os
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
 
@@ -16,11 +15,10 @@ from mobilediag.operations.verify.trial import Trial
 from mobilediag.results import Finding
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds, Run
-from mobilediag.runtime.side_process import SideProcess
+from mobilediag.runtime.side_process import TOO_LARGE_TO_HOLD_TWICE, SideProcess, size_of
 from mobilediag.target import Target
 
 _WORTH_A_PROCESS = 100_000  # bytes of an ONNX file; a smaller one is through before another process has started
-_TOO_LARGE_TO_HOLD_TWICE = 1 << 29  # bytes of weights
 
 
 @dataclass
@@ -33,7 +31,7 @@ class FirstRun:
 
 
 def side_process_for(host: Engine, path: str) -> AbstractContextManager[SideProcess | None]:
-    return closing(SideProcess(host)) if _size(path) >= _WORTH_A_PROCESS else nullcontext()
+    return closing(SideProcess(host)) if size_of(path) >= _WORTH_A_PROCESS else nullcontext()
 
 
 def first_run(
@@ -51,7 +49,7 @@ def first_run(
         if side:
             file, may_pass = trial.file_in_advance(), all(finding.severity != "error" for finding in findings)
             is_needed = trial.emulates and target.stores_half and may_pass
-            if file and is_needed and _size(file, f"{file}.weight") < _TOO_LARGE_TO_HOLD_TWICE:
+            if file and is_needed and size_of(file, f"{file}.weight") < TOO_LARGE_TO_HOLD_TWICE:
                 half = HalfRun(prepared, file, target)
                 half.start_aside(side)
             else:
@@ -77,7 +75,3 @@ def reference_run(prepared: PreparedModel, feeds: Feeds, known: tuple[Feeds, Run
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
             raise MobilediagError(f"output {name!r} is not a tensor of numbers, so it can't be compared", prepared.path)
     return run
-
-
-def _size(*paths: str) -> int:
-    return sum(os.path.getsize(path) for path in paths if os.path.isfile(path))
