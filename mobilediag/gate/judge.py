@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import listed
 from mobilediag.base.rule_pages import all_rules
-from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
+from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.gate.config import Ignore
 from mobilediag.results import SEVERITIES, Change, FailOn, Finding, ModelResult, Place, Suggestion
 
@@ -84,18 +84,11 @@ def judge(result: ModelResult, ignores: Ignores, refused: Mapping[int, Change] |
     for finding in result.findings:
         groups = grouped_by(partial(acceptance, finding), finding.places) or {acceptance(finding, None): []}
         parts += [_part(finding, places, accepted) for accepted, places in groups.items()]
-    result.findings = _without_repeats([part for part in parts if not part.accepted_by])
+    result.findings = without_repeats([part for part in parts if not part.accepted_by])
     result.accepted = [part for part in parts if part.accepted_by]
     failing = () if fail_on == "never" else SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     result.verdict = "fail" if any(finding.severity in failing for finding in result.findings) else "pass"
     result.fail_on = fail_on
-
-
-def _without_repeats(findings: list[Finding]) -> list[Finding]:
-    """An op that must be replaced needn't also be called unanalysed, but only while its own error stands."""
-    errors = (finding for finding in findings if finding.severity == "error" and finding.rule != UNANALYSED)
-    replaced = {node for finding in errors for node in finding.nodes}
-    return [finding for finding in findings if finding.rule != UNANALYSED or not replaced.issuperset(finding.nodes)]
 
 
 def _part(finding: Finding, places: list[Place], acceptance: Acceptance) -> Finding:

@@ -48,11 +48,9 @@ def test_quiet_prints_only_what_fails(scan):
     assert "PASS" not in ran.out and "high-rank-matmul" not in ran.out
 
 
-def test_an_op_with_an_error_is_not_also_unanalysed(scan, tmp_path):
+def test_an_op_with_an_error_is_not_also_unanalysed(tmp_path):
     path = save(tmp_path, 'g (float[3,4] a, float[4,5] b) => (y) { y = Einsum <equation = "ij,jk"> (a, b) }')
-    assert [finding["kind"] for finding in scan(path, "--format", "json").models[0]["findings"]] == [
-        "einsum-without-arrow"
-    ]
+    assert [finding.kind for finding in mobilediag.scan(path).findings] == ["einsum-without-arrow"]
 
 
 def test_a_grouped_convolution_is_not_told_to_get_the_constant_weights_that_it_has(tmp_path):

@@ -76,11 +76,11 @@ def test_an_old_opset_is_raised(tmp_path):
     assert onnx.load(output).opset_import[0].version == 9
 
 
-def test_what_follows_a_fused_op_is_analysed(tmp_path):
+def test_a_fused_op_is_one_finding_and_what_follows_is_analysed(tmp_path):
     model = built("float[8,1,1,4] x", "t = com.microsoft.BiasGelu (x, w[4]) y = Tile (t, [1,20,30,1])", 17)
     onnx.save(model, path := tmp_path / "fused.onnx")
     findings = {finding.rule: finding for finding in mobilediag.scan(path, **OLD).findings}
-    assert (findings["unanalysed-ops"].nodes, findings["region-explosion"].nodes) == (["t"], ["y"])
+    assert "unanalysed-ops" not in findings and "region-explosion" in findings
     assert findings["unsupported-op"].fixable and "Erf(" in findings["unsupported-op"].suggestion.onnx
     assert fixed(model, tmp_path, **OLD)[0].verdict == "pass"
 

@@ -35,3 +35,10 @@ def check(analysis: Analysis) -> Iterator[Finding]:
         else "None of them can make regions.",
         suggestion=Suggestion(remedy),
     )
+
+
+def without_repeats(findings: list[Finding]) -> list[Finding]:
+    """An op that must be replaced needn't also be called unanalysed, but only while its own error stands."""
+    errors = (finding for finding in findings if finding.severity == "error" and finding.rule != RULE)
+    replaced = {node for finding in errors for node in finding.nodes}
+    return [finding for finding in findings if finding.rule != RULE or not replaced.issuperset(finding.nodes)]

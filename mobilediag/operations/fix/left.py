@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from mobilediag.checks.cost.cpu_fallback import RULE as FALLBACK
 from mobilediag.checks.precision.constants import RULE as HALF_RULE
+from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.fix_results import Left
 from mobilediag.operations.fix.half_repair import half_problems
 from mobilediag.operations.fix.rewriting import DOUBTFUL
@@ -36,7 +37,7 @@ def _merged(found: Iterable[tuple[Left, Target]]) -> list[Left]:
 
 
 def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
-    for finding in (finding for finding in scan.findings if finding.severity != "note"):
+    for finding in (finding for finding in without_repeats(scan.findings) if finding.severity != "note"):
         usual = (
             "it would take more rounds; run fix again" if actionable([finding]) else "fix has no rewrite for this rule"
         )

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import bytes_text
+from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.fix_results import FixResult, OtherTarget, Outcome, ReleaseCost, Rewritten
 from mobilediag.operations.fix.left import left_by_scans, left_in_half
 from mobilediag.operations.fix.proving import REQUANTISING, Proved
 from mobilediag.operations.scan.summary import summarise
+from mobilediag.results import ModelResult
 from mobilediag.rewrites.engine.choose import shown_target
 from mobilediag.rewrites.engine.describe import suggestion
-from mobilediag.rewrites.engine.repair import Revision
+from mobilediag.rewrites.engine.repair import Revision, Scan
 from mobilediag.target import Target
 from mobilediag.target.converter import split_options
 
@@ -55,7 +57,7 @@ def _converter_commands(output: str, options: Sequence[Sequence[str]]) -> list[s
 
 def fix_result(start: Revision, end: Revision, notices: list[str], if_changed: Outcome) -> FixResult:
     pairs = list(zip(start.scans, end.scans, strict=True))
-    first, *others = (OtherTarget(summarise(*old), summarise(*new)) for old, new in pairs)
+    first, *others = (OtherTarget(_summarised(old), _summarised(new)) for old, new in pairs)
     passes = all(scans.after.verdict == "pass" for scans in (first, *others))
     outcome = "unchanged" if end.model.proto is start.model.proto else if_changed
     result = FixResult(first.before.path, None, "pass" if passes else "fail", outcome, first.before, first.after)
@@ -78,6 +80,10 @@ def fix_result(start: Revision, end: Revision, notices: list[str], if_changed: O
         if notice := _memory_notice(old.analysis, new.analysis):
             result.notices.append(notice)
     return result
+
+
+def _summarised(scan: Scan) -> ModelResult:
+    return summarise(scan.analysis, without_repeats(scan.findings))
 
 
 def _totals(analysis: Analysis, release: str) -> tuple[int, ...]:

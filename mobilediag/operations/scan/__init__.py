@@ -9,6 +9,7 @@ from mobilediag.base import defaults
 from mobilediag.base.files import PathArg
 from mobilediag.base.progress import Progress, silent
 from mobilediag.checks import run_checks
+from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.operations.loading import analyse, collector_paused
 from mobilediag.operations.options import ModelOptions, parse_options
@@ -70,7 +71,9 @@ def scan(
     )
     model = options.for_model(os.fspath(path))
     (target,) = model.targets
-    return scan_target(model, target, Extras(matrix, measure, inputs, timeout), progress, options.sizes)
+    result = scan_target(model, target, Extras(matrix, measure, inputs, timeout), progress, options.sizes)
+    result.findings = without_repeats(result.findings)
+    return result
 
 
 def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: Progress, sizes: Sizes) -> ModelResult:

@@ -2,6 +2,8 @@
 
 from itertools import chain, repeat
 
+from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.fix_results import FixResult
 from mobilediag.report.answers import DONT_SHIP, Answers, Effect, Step, distinct, led_by, scope_text
 from mobilediag.report.answers.scan import effect_text, step_for, verify_step
@@ -36,8 +38,8 @@ def fix_answers(result: FixResult) -> Answers:
         steps_to_ship = _converting(result, "Convert it, and ship the result.") or [verify_step(result.after)]
         return Answers("pass", "pass", "It can ship as it is.", scope, after, steps_to_ship)
     proved = " It gave the same results as the old file." if result.proof else ""
-    remaining = {effect.text for effect in after}
-    gone = [each.text for each in before if each.text not in remaining]
+    not_cured = {all_rules()[UNANALYSED].effect, *(effect.text for effect in after)}
+    gone = [each.text for each in before if each.text not in not_cured]
     leads = chain(["Cured: with the old file"], repeat("Also cured:"))
     cured = [Effect(led_by(lead, text), "pass") for lead, text in zip(leads, gone, strict=False)]
     converting = _converting(result, f"Convert and ship {result.output} in place of {result.path}.")

@@ -23,6 +23,11 @@ def found(result, rule):
     return [finding for finding in result.findings if finding.rule == rule]
 
 
+def unanalysed_severities(path):
+    """As the rule gives them. A report shows them only once the op's own error is ignored."""
+    return [finding.severity for finding in run_checks(analyse(path, Target(), Sizes()), ["unanalysed-ops"])]
+
+
 def test_the_original_report_blames_the_three_tiles():
     run = run_cli("scan", MODELS / "affine_warp.onnx")
     assert run.returncode == 1
@@ -113,7 +118,7 @@ def test_unknown_is_never_a_pass(tmp_path):
 
 def test_selecting_boxes_makes_regions_too(tmp_path):
     text = "g (float[1,100,4] boxes, float[1,2,100] scores) => (y) { y = NonMaxSuppression (boxes, scores) }"
-    assert found(mobilediag.scan(save(tmp_path, text)), "unanalysed-ops")[0].severity == "error"
+    assert unanalysed_severities(save(tmp_path, text)) == ["error"]
 
 
 def test_the_rest_of_the_graph_is_still_analysed(tmp_path):
@@ -121,7 +126,8 @@ def test_the_rest_of_the_graph_is_still_analysed(tmp_path):
     g (float[2000,1,1,1] x) => (float[?] y) <int64[4] repeats = {1,2,1,1}> { t = Tile (x, repeats)  y = mine.Op (t) }"""
     result = mobilediag.scan(save(tmp_path, text))
     assert found(result, "region-explosion")[0].nodes == ["t"]
-    assert found(result, "unanalysed-ops")[0].severity == "error"
+    assert (found(result, "unsupported-op")[0].nodes, found(result, "unanalysed-ops")) == (["y"], [])
+    assert unanalysed_severities(result.path) == ["error"]
 
 
 def test_the_worse_branch_counts(tmp_path):
