@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
-from mobilediag.backends import Cost, backend_traits, command_cost
+from mobilediag.backends import Cost, backend_traits, command_cost, raster_cost
 from mobilediag.backends.alike import Alike
 from mobilediag.backends.flops import command_flops
 from mobilediag.backends.memory import Footprint, footprint
@@ -21,7 +21,7 @@ from mobilediag.formats.onnx.provenance import module_of, source_line
 from mobilediag.geometry import GeometryTraits, geometry_traits, lower
 from mobilediag.ir.graph import Graph, Op
 from mobilediag.ir.nodes import AnyNode, type_of
-from mobilediag.ir.plan import Command, Plan
+from mobilediag.ir.plan import Command, Plan, Raster
 from mobilediag.ir.sizes import FreeAxis, Shape, Sizes, resized
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Place, Totals
@@ -171,8 +171,14 @@ class Analysis:
     @cached_property
     def costs(self) -> dict[Command, Cost]:
         """Of every command of the plan."""
-        cost = partial(command_cost, target=self.target, image_limit=self.largest_image)
+        cost = partial(command_cost, target=self.target, image_limit=self.largest_image, of_raster=self.raster_cost)
         return self._of_each_command((backend_traits(self.target), self.target.stores_half), cost)
+
+    @cached_property
+    def raster_cost(self) -> Callable[[Raster], Cost]:
+        """If the backend accepts it."""
+        basis = "raster cost", backend_traits(self.target).of_rasters
+        return self.per_model(basis, lambda: cache(partial(raster_cost, target=self.target)))
 
     @cached_property
     def flops(self) -> dict[Command, int]:

@@ -1,5 +1,6 @@
 """What each command costs on a backend, and which commands it leaves to the CPU."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mobilediag.backends.images import USUAL_IMAGE_LIMIT, Image, oversized
@@ -27,7 +28,13 @@ def raster_cost(raster: Raster, target: Target) -> Cost:
     return Cost(raster_launches(raster, traits), raster.regions if traits.region_buffers else 0)
 
 
-def command_cost(command: Command, target: Target, image_limit: int = USUAL_IMAGE_LIMIT) -> Cost:
+def command_cost(
+    command: Command,
+    target: Target,
+    image_limit: int = USUAL_IMAGE_LIMIT,
+    of_raster: Callable[[Raster], Cost] | None = None,
+) -> Cost:
+    """`of_raster` is `raster_cost` for this target, from a caller that keeps its results."""
     traits = backend_traits(target)
     if not traits.is_gpu:
         return Cost()
@@ -36,7 +43,7 @@ def command_cost(command: Command, target: Target, image_limit: int = USUAL_IMAG
     if image := oversized(command, traits, image_limit):
         return Cost(refusal="an op on a tensor too large for an image", oversized=image)
     if isinstance(command, Raster):
-        return raster_cost(command, target)
+        return of_raster(command) if of_raster else raster_cost(command, target)
     if isinstance(command, Loop):
         return Cost(loop_launches(command, traits))
     return Cost(kernel_launches(command, traits, target.stores_half))

@@ -69,5 +69,9 @@ def half_traits(target: Target) -> HalfTraits:
     sums, low_sums = table.pop("sums"), table.pop("low_sums", {})
     sums = sums | low_sums if target.precision == "low" else sums
     values: dict[str, Any] = {key: releases.at(history, target.mnn) for key, history in table.items()}
-    values |= {key: releases.members_at(table[key], target.mnn) for key in values if isinstance(values[key], list)}
+    values |= {
+        key: releases.members_at(target.mnn, "half", target.backend, key)
+        for key in values
+        if isinstance(values[key], list)
+    }
     return HalfTraits(**values, sums={kind: releases.at(history, target.mnn) for kind, history in sums.items()})

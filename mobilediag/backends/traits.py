@@ -1,5 +1,6 @@
 """What one backend does in one release, read from its table under `rules/releases/`."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -30,15 +31,18 @@ class BackendTraits:
     allocator: str = "cpu"  # a name from `memory._DEVICES`
     winograd_hint: bool = False
 
+    @property
+    def of_rasters(self) -> Hashable:
+        """All that a Raster's cost depends on. It changes far less often than the rest."""
+        return self.is_gpu, self.merging, self.packing, self.staging, self.region_buffers, self.clears_ragged
+
 
 @cache
 def backend_traits(target: Target) -> BackendTraits:
     """Equal for releases that cost alike."""
     backend, release = target.backend, target.mnn
     values = releases.behaviours(backend, release)
-    for key, history in releases.table(backend).items():
-        if isinstance(values[key], list):
-            values[key] = releases.members_at(history, release)
+    values |= {key: releases.members_at(release, backend, key) for key in values if isinstance(values[key], list)}
     if target.memory != "low":
         values |= {"keeps_quantised": "none", "refuses_half_weights": False}
     return BackendTraits(**values)

@@ -5,7 +5,8 @@ from functools import cache
 from typing import Any
 
 from mobilediag.target import Target
-from mobilediag.target.releases import behaviours, members_at, newest, table
+from mobilediag.target.converter import Conversion
+from mobilediag.target.releases import behaviours, limit, newest
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,14 @@ class ConverterTraits:
     matmul_to_convolution: bool
 
 
-@cache
 def converter_traits(target: Target) -> ConverterTraits:
-    release = target.mnn
+    return _traits(target.mnn, target.conversion)
+
+
+@cache
+def _traits(release: str, options: Conversion) -> ConverterTraits:
     found = behaviours("converter", release)
     fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in found.items()}
-    options = target.conversion
     reads_value = fields.pop("reads_keep_input_format")
     if options.keep_input_format is not None:
         fields["keeps_io_layout"] = options.keep_input_format or not reads_value
@@ -62,5 +65,4 @@ def converter_traits(target: Target) -> ConverterTraits:
     fields["weight_bits"] = 16 if options.fp16 else options.weight_bits or 32
     fields["assumes_usual_cases"] = options.optimize_level >= 2
     fields["matmul_to_convolution"] = options.matmul_to_convolution
-    accepted = table("limits")["onnx_ops"]
-    return ConverterTraits(refused=members_at(accepted, newest()) - members_at(accepted, release), **fields)
+    return ConverterTraits(refused=limit("onnx_ops", newest()) - limit("onnx_ops", release), **fields)

@@ -84,6 +84,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # each template is rendered once, and optimising it takes longer than that
     )
     environment.filters |= {
         "number": _number,

@@ -2,9 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping
+from functools import cache, reduce
 from itertools import groupby
+from operator import getitem
 from typing import Any, TypeVar
 
 from mobilediag.base.files import RULES
@@ -35,19 +36,23 @@ def _numbers(release: str) -> tuple[int, ...]:
 
 def at(history: Mapping[str, T], release: str) -> T:
     """Look up a behaviour given as `{first release: value, ...}`."""
-    return history[max((start for start in history if _numbers(start) <= _numbers(release)), key=_numbers)]
+    return history[_in_force(tuple(history), release)]
 
 
-def members_at(changes: Mapping[str, Sequence[str]], release: str) -> frozenset[str]:
-    """Look up a set given as `{release: ["Added", "-Removed"], ...}`."""
-    members: set[str] = set()
-    for earlier in known()[: known().index(release) + 1]:
-        for name in changes.get(earlier, ()):
-            if name.startswith("-"):
-                members.remove(name[1:])
-            else:
-                members.add(name)
-    return frozenset(members)
+@cache
+def _in_force(starts: tuple[str, ...], release: str) -> str:
+    return max((start for start in starts if _numbers(start) <= _numbers(release)), key=_numbers)
+
+
+@cache
+def members_at(release: str, name: str, *keys: str) -> frozenset[str]:
+    """Look up a set that the table `name` gives, under these keys, as `{release: ["Added", "-Removed"], ...}`."""
+    position = known().index(release)
+    members = members_at(known()[position - 1], name, *keys) if position else frozenset()
+    changes = reduce(getitem, keys, table(name)).get(release, ())
+    removed = {change[1:] for change in changes if change.startswith("-")}
+    assert removed <= members, f"{name}.toml removes a member that {keys} doesn't have"
+    return members.difference(removed).union(change for change in changes if not change.startswith("-"))
 
 
 @cache
@@ -59,9 +64,8 @@ def between(since: str = "", until: str = "") -> tuple[str, ...]:
 @cache
 def limit(name: str, release: str) -> Any:
     """One entry of limits.toml, as it stands in a release."""
-    history = table("limits")[name]
-    value = at(history, release)
-    return members_at(history, release) if isinstance(value, list) else value
+    value = at(table("limits")[name], release)
+    return members_at(release, "limits", name) if isinstance(value, list) else value
 
 
 def behaviours(name: str, release: str) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """One model on every backend and release, and what follows from that for each platform."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends import backend_traits, raster_cost
+from mobilediag.backends import backend_traits
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import is_about_cost, rule_findings
@@ -51,9 +51,7 @@ def _other_errors(analysis: Analysis) -> list[str]:
 def _costs(analysis: Analysis) -> MatrixCell:
     totals, thresholds = analysis.totals, analysis.thresholds(RULE)
     rasters = analysis.shared_by(analysis.plan, "rasters", lambda: _distinct_rasters(analysis))
-    cost = analysis.per_model(
-        ("raster cost", backend_traits(analysis.target)), lambda: cache(partial(raster_cost, target=analysis.target))
-    )
+    cost = analysis.raster_cost
     costs = list(map(cost, rasters))
     severities = {raster_severity(raster, cost(raster), thresholds) for raster in rasters if raster.regions > 1}
     return MatrixCell(

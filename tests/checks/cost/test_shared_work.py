@@ -40,7 +40,9 @@ def test_no_raster_of_any_release_exceeds_the_bound(tmp_path):
 def test_a_command_costs_what_the_first_of_its_form_does(tmp_path):
     for path in [MODELS / "segformer_b0.onnx", *random_paths(tmp_path, range(12))]:
         model = analyse(path, Target(), Sizes())
-        for analysis in (model.on(Target(backend, mnn)) for backend in BACKENDS for mnn in ("2.8.2", "3.6.1")):
+        for analysis in (
+            model.on(Target(backend, mnn)) for backend in BACKENDS for mnn in ("2.8.2", "2.9.0", "3.0.4", "3.6.1")
+        ):
             commands = analysis.plan.commands
             assert analysis.costs == {each: command_cost(each, analysis.target) for each in commands}
             assert analysis.flops == {each: command_flops(each) for each in commands}
