@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks.sweep.corpus import feeds_of, outcomes
+from benchmarks.sweep.corpus import PASSING, feeds_of, outcomes
 from benchmarks.sweep.run import POISONS, TOLERANCE, outcome_of
 from mobilediag import MobilediagError, fix
 from mobilediag.ir.sizes import Sizes
@@ -95,7 +95,7 @@ def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine], con
         return row | {"cause": error.cause}
     for name, engine in engines.items():
         ends = (outcome_of(engine, file, feeds, expected) for feeds, expected in runs)
-        row["outcome"][name] = next((outcome for outcome in ends if outcome != "right"), "right")
+        row["outcome"][name] = max(ends, key=lambda outcome: (outcome not in PASSING, outcome != "right"))
         if row["outcome"][name] == "wrong":
             row.setdefault("distance", {})[name] = [distance(engine, file, *run) for run in runs]
     return row | {"sizes": len(runs)}
@@ -107,10 +107,11 @@ def summary(name: str, rows: list[dict], backends: list[str]) -> str:
         len(rows),
         *(sum(row["outcome"][backend] == "right" for row in rows) for backend in backends),
         f"{len(right)} ({len(right) / max(len(rows), 1):.0%})",
+        sum(set(row["outcome"].values()) <= set(PASSING) for row in rows if row not in right),
         sum(row["sizes"] > 1 for row in right),
         sum(row["settled"] for row in right),
         sum(row["verdict"] == "pass" for row in right),
-        sum(row["verdict"] == "pass" for row in rows if row not in right),
+        sum(row["verdict"] == "pass" for row in rows if not set(row["outcome"].values()) <= set(PASSING)),
     ]
     return f"| {name} | {' | '.join(map(str, counts))} |"
 
@@ -126,7 +127,7 @@ def main() -> None:
     options = parser.parse_args()
     backends = [backend for backend, _ in options.on]
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
-    columns = ["Models", "Count", *backends, "Right on all", "At two sizes", "Settled"]
+    columns = ["Models", "Count", *backends, "Right on all", "Right only in a Module", "At two sizes", "Settled"]
     columns += ["With exit 0", "Wrong with exit 0"]
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     with Engine(SECONDS) as host, ExitStack() as stack:

@@ -12,8 +12,10 @@ from mobilediag.rewrites.engine.tensors import constant, given, stacked
 _MOST_TRIPS = 32
 
 
-def _stored_number(value: Value | None) -> int:
-    data = value.data if value and value.stored is not None and value.constant else None
+def _stored_number(draft: Draft, value: Value | None) -> int:
+    """Without free axes, a number that follows from shapes is as good."""
+    is_final = value is not None and (value.stored is not None or not draft.samples.model.free_axes)
+    data = value.data if value and is_final and value.constant else None
     if data is None or data.size != 1:
         raise DeclinedError("its number of trips is not stored in the model")
     return int(data.item())
@@ -27,12 +29,12 @@ def _uncopied(value: Value) -> Value:
 
 def _write(draft: Draft) -> None:
     node = draft.node
-    trips = _stored_number(node.input(0))
+    trips = _stored_number(draft, node.input(0))
     if not node.bodies or not 0 < trips <= _MOST_TRIPS:
         raise DeclinedError(f"it doesn't make from 1 to {_MOST_TRIPS} trips")
     body, state = node.bodies[0], [given(draft, index) for index in range(2, len(node.inputs))]
     conditions = (node.input(1), _uncopied(body.outputs[0]))
-    if not all(_stored_number(each) for each in conditions if each and each is not body.inputs[1]):
+    if not all(_stored_number(draft, each) for each in conditions if each and each is not body.inputs[1]):
         raise DeclinedError("it stops early")
     # PyTorch declares some counters as vectors, and onnxruntime then feeds those.
     counter_shape, gathered = declared_type(next(subgraphs(node.proto)).input[0])[1] or (), []

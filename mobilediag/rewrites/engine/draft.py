@@ -87,7 +87,7 @@ class Draft:
     def read(self, value: Value) -> View:
         if value in self.views:
             return self.views[value]
-        if self.any_shape:
+        if self.any_shape or value.items is not None:  # a sequence has no shape
             return View(value, fixed(*value.shape or ()), fixed(*value.shape or ()))
         shape = self.samples.shape(value)
         if ZERO in shape:

@@ -35,6 +35,8 @@ class _Replay:
         if value in self.known:
             return self.known[value]
         if self.draft.node in value.consumers:  # from the scope around the body
+            if value.items is not None and value.producer:
+                self.draft.covers.append(value.producer)  # a trial can't take a sequence as an input
             return tensor(self.draft, value)
         check_size(0, prod(value.shape or ()))
         if value.data is None:

@@ -57,7 +57,12 @@ CASES = {
     ],
     "separate-input": [(X, "y = Sigmoid (x)"), (INTEGERS, "y = Add (x, x)")],
     "separate-output": [(X, "y = Abs (x)"), (X, "y = Greater (x, w[5])")],
-    "lasting-copy": [(X, "y = Dropout (x)"), (X, "y = Concat <axis = 1> (x)"), (INTEGERS, "y = Identity (x)")],
+    "lasting-copy": [
+        (X, "r = Constant <value = float {0}> () t = Constant <value = bool {1}> () y = Dropout (x, r, t)", 13),
+        (X, "y = Dropout (x)"),
+        (X, "y = Concat <axis = 1> (x)"),
+        (INTEGERS, "y = Identity (x)"),
+    ],
     "separate-layout": [
         (X, "y = Transpose <perm = [1,2,0]> (x)"),
         (X, "y = Pad (x, [0,0,0,0,2,0])"),
@@ -132,7 +137,10 @@ CASES = {
     "affine-apart": [
         ("float[n,4,5] x", f"y = LayerNormalization <axis = {a}> (x, w[4,5], w[4,5])", 17) for a in (-1, -2)
     ],
-    "batch-moments": [(IMAGE, "y, y1, y2 = BatchNormalization <training_mode = 1> (x, w[2], w[2], w[2], w[2])", 17)],
+    "batch-moments": [
+        (f"{IMAGE}, float[2] m", "y = BatchNormalization (x, w[2], w[2], m, w[2])"),
+        (IMAGE, "y, y1, y2 = BatchNormalization <training_mode = 1> (x, w[2], w[2], w[2], w[2])", 17),
+    ],
     "plain-loss": [
         ("float[3,4] x", "y, y1 = SoftmaxCrossEntropyLoss <ignore_index = 1> (x, [0,1,2])", 17),
         (X, "t = ArgMax <axis = 1, keepdims = 0> (x) y, y1 = SoftmaxCrossEntropyLoss (x, t)", 13),

@@ -1,0 +1,50 @@
+"""Graphs in the forms that PyTorch's exporter writes, through the whole of `fix`: the proof, and the run on MNN."""
+
+import pytest
+
+from testkit.fix_trials import fixed
+from testkit.rewrite_cases import built
+
+FORMS = {
+    "pool indices within a plane": (
+        "unfold-pool",
+        "float[1,2,6,6] x",
+        """y, i = MaxPool <kernel_shape = [3,2], pads = [1,1,1,1], strides = [3,2]> (x)
+        p, j = MaxPool <kernel_shape = [1,1], strides = [1,1]> (x)  s = Slice (j, [0,0], [1,1], [2,3])
+        y1 = Sub (i, s)""",
+    ),
+    "a branch that is never taken reads a tensor of its own": (
+        "take-branch",
+        "float[3,5] x",
+        """s = Shape <end = 1> (x)  c = Greater (s, [0])  n = Neg (x)
+        y = If <then_branch = one () => (a) { a = Exp (x) }, else_branch = other () => (b) { b = Abs (n) }> (c)""",
+    ),
+    "hstack": (
+        "take-branch",
+        "float[3,5] x, float[3,5] z",
+        """q = SequenceConstruct (x, z)  s = Shape <end = 1> (x)  c = Equal (s, [1])
+        y = If <then_branch = one () => (a) { a = ConcatFromSequence <axis = 0> (q) },
+            else_branch = other () => (b) { b = ConcatFromSequence <axis = 1> (q) }> (c)""",
+    ),
+    "tensor_split": (
+        "unroll-loop",
+        "float[3,5] x",
+        """e = SequenceEmpty ()  n = Shape <end = 1> (x)  go = Constant <value = bool {1}> ()
+        a = Loop <body = step (int64[1] i, bool c, seq(float[?,?]) s) => (bool d, seq(float[?,?]) t) {
+            d = Identity (go)  j = Add (i, [2])  p = Slice (x, i, j, [1])  t = SequenceInsert (s, p) }> (n, go, e)
+        y = ConcatFromSequence <axis = 1> (a)""",
+    ),
+    "dropout of nothing in training mode": (
+        "lasting-copy",
+        "float[3,5] x",
+        "r = Constant <value = float {0}> ()  t = Constant <value = bool {1}> ()  y = Dropout (x, r, t)",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_it_is_fixed_and_proved(name, tmp_path):
+    rewrite, inputs, nodes = FORMS[name]
+    result, *_ = fixed(built(inputs, nodes, 17), tmp_path, proof=True, backend="cpu", mnn="3.6.1")
+    assert (result.outcome, result.verdict, result.left) == ("fixed", "pass", [])
+    assert result.rewrites[0].rewrite == rewrite
