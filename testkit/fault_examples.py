@@ -30,6 +30,7 @@ def example_model(text, opset):
 def affected_targets(fault):
     """For each backend that has the fault, the newest release that does."""
     precision = (fault.precisions or PRECISIONS)[0]
-    backends = fault.backends or list(BACKENDS)[:1]
+    is_recurrent = "LSTM <" in fault.example or "GRU <" in fault.example  # whose loops every GPU gets wrong as well
+    backends = fault.backends or (["cpu"] if is_recurrent else list(BACKENDS)[:1])
     modes = {"precision": precision, "converter": fault.converter}
     return [Target(backend, fault.releases_on(backend)[-1], **modes) for backend in backends]

@@ -4,7 +4,8 @@ import argparse
 import json
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -41,19 +42,19 @@ def outcome_of(engine: TargetEngine, file: str, feeds: dict, expected: dict, ret
     return "right" if run.api == "Session" else "module-only"
 
 
-def judged(graph: Path, engines: Iterable[TargetEngine], control: TargetEngine) -> dict:
+def judged(graph: Path, engines: Sequence[TargetEngine], control: TargetEngine) -> dict:
     """The worst outcome. `host_fails` says that this machine's own CPU backend gets a failing graph wrong too."""
     feeds = feeds_of(graph)
     try:
         expected = control.host.run_onnx(graph, feeds, optimise=False).outputs
         if not all(isinstance(output, np.ndarray) for output in expected.values()):
             return {"outcome": "invalid"}  # a sequence, which no app can take from MNN
-        file = control.convert(graph)
+        files = [engine.convert(graph) for engine in engines]
     except OnnxRunError:
         return {"outcome": "invalid"}
     except ConvertError:
         return {"outcome": "unconverted"}
-    for engine in engines:
+    for engine, file in zip(engines, files, strict=True):
         if (outcome := outcome_of(engine, file, feeds, expected)) not in PASSING:
             return {"outcome": outcome, "host_fails": outcome_of(control, file, feeds, expected) not in PASSING}
     return {"outcome": outcome}
@@ -72,8 +73,12 @@ def main() -> None:
     with Engine(options.timeout, options.wheel) as host, ExitStack() as stack:
         target = Target(options.backend, precision="high")
         control = stack.enter_context(open_engine(host, Target("cpu", precision="high")))
-        pythons = (["env", f"MALLOC_PERTURB_={poison}", *options.python] for poison in POISONS)
-        engines = [stack.enter_context(open_engine(host, target, python=each, tuned=False)) for each in pythons]
+        engines = []
+        for poisoned in (["env", f"MALLOC_PERTURB_={poison}"] for poison in POISONS):
+            # The converter too reads memory that nothing wrote, and stores it as a constant.
+            converter = stack.enter_context(host.another_process([*poisoned, sys.executable], options.wheel))
+            python = [*poisoned, *options.python]
+            engines.append(stack.enter_context(open_engine(converter, target, python=python, tuned=False)))
         for family in options.families:
             done = outcomes(family, options.backend)
             with outcomes_path(family, options.backend).open("a", buffering=1) as file:

@@ -8,6 +8,7 @@ from mobilediag.rewrites.engine.transposes import (
     permutation,
     transposed,
 )
+from mobilediag.rewrites.plain_blocks import block_order
 
 
 def _as_transpose(draft: Draft) -> tuple[View, Order, Dims]:
@@ -20,7 +21,7 @@ def _as_transpose(draft: Draft) -> tuple[View, Order, Dims]:
     if node.op_type == "SpaceToDepth":
         height, width = height // side, width // side
         split = (batch, depth, height, side, width, side)
-        return x.reshaped(split), (0, 3, 5, 1, 2, 4), (batch, depth * side * side, height, width)
+        return x.reshaped(split), block_order(node), (batch, depth * side * side, height, width)
     depth //= side * side
     output = (batch, depth, height * side, width * side)
     if node.attrs.get("mode") == "CRD":

@@ -60,3 +60,51 @@ def test_a_sequence_that_is_said_to_have_one_step_may_be_unrolled(steps, tmp_pat
 def test_a_shape_that_is_cut_short_is_harmless_if_read_from_the_front(index, reported, tmp_path):
     text = f"g (float[2,3,4] x) => (y) <int64 i = {{{index}}}> {{ s = Shape <end = 2> (x) y = Gather (s, i) }}"
     assert ("shape-range" in kinds(tmp_path, text, mnn="3.4.0")) == reported
+
+
+@pytest.mark.parametrize(
+    ("inputs", "mixed_before"), [("float[8,8] x, int64[8,8] e", False), ("float[8,n] x, int64[8,n] e", True)]
+)
+def test_older_converters_cast_an_integer_exponent_whose_type_they_know(inputs, mixed_before, tmp_path):
+    text = f"g ({inputs}) => (y) {{ f = Abs (e) p = Pow (x, f) y = Abs (p) }}"
+    assert ("mixed-power" in kinds(tmp_path, text, mnn="3.1.0")) == mixed_before
+    assert "mixed-power" in kinds(tmp_path, text, mnn="3.1.3")
+
+
+@pytest.mark.parametrize("amounts", ["0,0,1,0,0,0,-1,0", "0,0,-1,2,0,0,1,-2", "0,0,-2,0,0,0,0,-1"])
+@pytest.mark.parametrize("pads", ["[0,0,0,0]", "[1,1,1,1]", "[0,1,0,0]"])
+def test_a_pad_that_joins_a_convolution_is_reported_just_where_mnn_gets_it_wrong(amounts, pads, tmp_path, engine):
+    text = f"""g (float[1,3,8,8] x, float[4,3,3,3] W) => (y) <int64[8] p = {{{amounts}}}> {{
+        c = Pad (x, p) y = Conv <pads = {pads}> (c, W) }}"""
+    reported = bool(kinds(tmp_path, text) & all_faults().keys())
+    assert reported != judged_by_mnn(engine, *example_model(text, 17)).correct
+    assert ("shifting-pad" in kinds(tmp_path, text, mnn="3.3.0")) == ("-2,0" not in amounts)  # which doesn't join them
+
+
+@pytest.mark.parametrize(
+    ("op", "gates", "states"),
+    [("RNN", 1, "h"), ("GRU", 3, "h"), ("LSTM", 4, "h, c"), ("LSTM", 4, '"", h'), ("LSTM", 4, "s, h")],
+)
+@pytest.mark.parametrize(("steps", "weights"), [(1, "W"), (3, "W"), (3, "w")])
+@pytest.mark.parametrize("result", ["h", "z"])
+def test_a_layer_without_its_first_output_is_reported_just_where_mnn_gets_it_wrong(
+    op, gates, states, steps, weights, result, tmp_path, engine
+):
+    reset = ", linear_before_reset = 1" * (op == "GRU")
+    text = f"""g (float[{steps},2,4] x, float[1,{3 * gates},4] {weights}, float[1,{3 * gates},3] R) => ({result}) {{
+        "", {states} = {op} <hidden_size = 3{reset}> (x, {weights}, R) z = Abs (h) }}"""
+    assert ("unnamed-sequence" in kinds(tmp_path, text)) != judged_by_mnn(engine, *example_model(text, 17)).correct
+
+
+@pytest.mark.parametrize(
+    ("after", "reported"),
+    [
+        ("y = Slice (p, six, seven)", True),  # all of it in the border
+        ("y = Slice (p, zero, six)", False),
+        ("q = Pad (p, wider) y = Slice (q, zero, seven)", False),  # the first border is written before it is read
+    ],
+)
+def test_a_merged_pad_is_reported_only_if_values_land_in_its_border(after, reported, tmp_path):
+    text = f"""g (float[6,4] x) => (y) <int64[4] pads = {{0,0,1,0}}, int64[4] wider = {{1,1,0,1}},
+        int64[1] zero = {{0}}, int64[1] six = {{6}}, int64[1] seven = {{7}}> {{ p = Pad (x, pads) {after} }}"""
+    assert ("merged-border" in kinds(tmp_path, text, mnn="2.8.2")) == reported

@@ -1,12 +1,16 @@
 """Every fault's record, held to the scan, to the installed MNN and to `fix`."""
 
+from dataclasses import replace
+
 import onnx
 import pytest
 
 from mobilediag import fix, scan
 from mobilediag.base.rule_pages import all_rules
-from mobilediag.checks.faults import all_faults
+from mobilediag.checks.faults import all_faults, fault_findings
 from mobilediag.checks.faults.record import CORRUPTS, MAY_CRASH, STRAY
+from mobilediag.ir.sizes import Sizes
+from mobilediag.operations.loading import analyse
 from mobilediag.report.rule_text import explanation, fault_table
 from mobilediag.target import BACKENDS, Target, releases
 from testkit.fault_examples import affected_targets, example_model
@@ -60,9 +64,9 @@ def test_the_near_miss_has_no_fault(fault, tmp_path):
 
 @each([fault for fault in FAULTS if not fault.backends and fault.affects(INSTALLED)])
 def test_the_installed_mnn_gets_the_example_wrong_and_the_near_miss_right(fault, engine):
-    engine.restart()
     assert judged_by_mnn(engine, *example_model(fault.near_miss_text, fault.opset)).correct
     case = judged_by_mnn(engine, *example_model(fault.example, fault.opset))
+    engine.restart()  # or the next test would get the heap that the example has damaged
     if case is None:
         pytest.skip("onnxruntime doesn't run the example")
     assert not case.correct or fault.effect in (CORRUPTS, MAY_CRASH, STRAY)  # those may leave the values right
@@ -89,6 +93,21 @@ def test_the_record_names_what_exists(fault):
     assert {*fault.backends, *fault.ran_on} <= {*BACKENDS, "x86-64"}
     assert fault.source.endswith((".cpp", ".hpp", ".h", ".mm", ".metal", ".cl", ".comp", ".S"))
     assert f"`{fault.kind}`" in explanation(fault.rule)
+
+
+@each([fault for fault in FAULTS if fault.backends or fault.since or fault.fixed_in])
+def test_targets_that_share_their_work_each_get_their_own_faults(fault, tmp_path):
+    path = saved(tmp_path, fault.example, fault.opset)
+    last = affected_targets(fault)[-1]
+    targets = [replace(last, backend=backend) for backend in BACKENDS] + [last.on_release(releases.known()[0]), last]
+
+    def places(analysis):
+        return [finding.nodes for finding in fault_findings(analysis, [fault])]
+
+    alone = [places(analyse(path, target, Sizes())) for target in targets]
+    for order in (slice(None), slice(None, None, -1)):
+        shared = analyse(path, last, Sizes())
+        assert [places(shared.on(target)) for target in targets[order]] == alone[order]
 
 
 def test_explain_takes_a_kind():

@@ -31,10 +31,15 @@ def test_recorded_hazards_in_both_file_types(case, tmp_path, engine):
 
 
 @pytest.mark.parametrize("rule", MAKERS)
-def test_a_rule_fires_on_the_graphs_that_mnn_gets_wrong(rule, engine):
+def test_a_rule_fires_on_the_graphs_that_mnn_gets_wrong(rule, engine, monkeypatch):
     engine.restart()
-    target = {"backend": "cpu", "mnn": engine.version}
-    outcomes = [(case.correct, bool(found(case.path, rule, **target))) for case in sweep(engine, rule, 20, 0)]
+    target, outcomes = {"backend": "cpu", "mnn": engine.version}, []
+    monkeypatch.setattr(engine, "timeout", 15)  # MNN may hang in a heap that it has overwritten, which counts as wrong
+    for case in sweep(engine, rule, 20, 0):
+        flagged = bool(found(case.path, rule, **target))
+        outcomes.append((case.correct, flagged))
+        if flagged and rule in WRITE_PAST_THE_END:
+            engine.restart()  # so that no graph pays for the one before
     assert (False, True) in outcomes
     assert (True, False) in outcomes
     assert (False, False) not in outcomes

@@ -18,10 +18,7 @@ _NEED_ONE = _CASTS | {"Not", "Xor", "Equal"}
 _MOST_READERS = 64
 _UNHELD = ("bfloat16", "float8", "float4", "int4", "uint4", "int2", "uint2", "complex", "object")
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
-_to_bool = partial(
-    _fault,
-    source=IMPORTER + "onnxOpConverter.cpp",
-)
+_to_bool = partial(_fault, source=IMPORTER + "onnxOpConverter.cpp")
 
 
 def _types(cast: Node) -> tuple[str, str]:

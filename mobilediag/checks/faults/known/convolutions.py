@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import CONVOLUTIONS, is_3d
 from mobilediag.checks.faults.record import MERGE_PASS, NO_FILE, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
 from mobilediag.ir.source import Node
 
-_CONVOLUTIONS = ("Conv", "ConvTranspose")
 _WITH_AUTO_PAD = ("Conv", "MaxPool", "AveragePool", "LpPool")
 _fault = partial(Fault, rule="sliding-window", source=ONNX_PASS + "OnnxConvolutionMerge.cpp", ran_on=ON_ARM)
 _auto_pad_fault = partial(
@@ -22,7 +22,7 @@ _auto_pad_fault = partial(
 
 
 def _misplaced(auto_pads: tuple[str, ...], in_3d: bool, wrong: Callable[[Window], object], node: Node) -> Detail:
-    if (auto_pad := node.attrs.get("auto_pad")) not in auto_pads or (len(input_shape(node)) == 5) != in_3d:
+    if (auto_pad := node.attrs.get("auto_pad")) not in auto_pads or is_3d(node) != in_3d:
         return None
     axes = windows(node)
     return any(map(wrong, axes)) and f"{auto_pad} means pads {shape_text(explicit_pads(node, axes))}"
@@ -56,7 +56,7 @@ BARE_KERNEL_3D = _fault(
     kind="bare-kernel-3d",
     message="MNN's converter takes a 3-D {op} without kernel_shape for a 2-D one.",
     trigger=OnNode(
-        _CONVOLUTIONS,
+        CONVOLUTIONS,
         lambda node: (
             len(input_shape(node, 1)) == 5 and "kernel_shape" not in node.attrs and "no kernel_shape attribute"
         ),
@@ -96,14 +96,14 @@ TRANSPOSED_DEPTH_DILATION = replace(
 
 def _computes_3d_weights(node: Node) -> Detail:
     weights = node.input(1)
-    return len(input_shape(node)) == 5 and weights is not None and not weights.constant
+    return is_3d(node) and weights is not None and not weights.constant
 
 
 COMPUTED_3D_WEIGHTS = _fault(
     kind="computed-3d-weights",
     rule="unsupported-op",
     message="MNN doesn't support a 3-D {op} with computed weights.",
-    trigger=OnNode(_CONVOLUTIONS, _computes_3d_weights, needs_shapes=False),
+    trigger=OnNode(CONVOLUTIONS, _computes_3d_weights, needs_shapes=False),
     effect=NO_FILE,
     remedy="flat-convolution",
     example="g (float[1,2,3,3,3] x, float[2,2,2,2,2] w) => (y) { y = Conv <kernel_shape = [2,2,2]> (x, w) }",

@@ -3,7 +3,7 @@
 from functools import partial
 from math import prod
 
-from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import operands_text
 from mobilediag.checks.faults.ranges import may_be_negative
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, NO_SESSION, ON_ARM, ONNX_PASS, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode, OnOp
@@ -44,13 +44,9 @@ def _is_stretched(node: AnyNode, index: int) -> bool:
     return prod(input_shape(node, index)) < prod(output_shape(node))
 
 
-def _operands_text(node: AnyNode) -> str:
-    return f"{shape_text(input_shape(node))} with {shape_text(input_shape(node, 1))}"
-
-
 def _broadcasts_both(node: AnyNode) -> Detail:
     both = _orders_floats(node) and _is_stretched(node, 0) and _is_stretched(node, 1)
-    return both and all(map(may_be_negative, operands(node))) and _operands_text(node)
+    return both and all(map(may_be_negative, operands(node))) and operands_text(node, "with")
 
 
 TWO_SIDED_COMPARISON = _comparison(
@@ -64,7 +60,7 @@ TWO_SIDED_COMPARISON = _comparison(
 
 def _broadcasts_packed(op: Op) -> Detail:
     first_only = _orders_floats(op) and _is_stretched(op, 0) and not _is_stretched(op, 1)
-    return first_only and op.outputs[0].layout == "NC4HW4" and _operands_text(op)
+    return first_only and op.outputs[0].layout == "NC4HW4" and operands_text(op, "with")
 
 
 PACKED_COMPARISON = _comparison(

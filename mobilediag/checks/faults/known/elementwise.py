@@ -3,9 +3,12 @@
 from functools import partial
 from math import prod
 
+from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.context import hidden_from_converter, in_model
+from mobilediag.checks.faults.known.mended.elementwise import INTEGER_EXPONENT
 from mobilediag.checks.faults.ranges import may_be_negative
-from mobilediag.checks.faults.record import BACKEND, CORRUPTS, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
+from mobilediag.checks.faults.record import CORRUPTS, GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, is_constant, is_float, output_shape
 from mobilediag.ir.source import Node
@@ -44,22 +47,30 @@ WHERE_BROADCAST = Fault(
 )
 
 
-def _takes_signed_remainder(node: Node) -> Detail:
-    of_floats = bool(node.attrs.get("fmod")) and is_float(node.outputs[0])
-    return (
-        of_floats and any(map(may_be_negative, node.inputs)) and "the result is wrong where the operands' signs differ"
-    )
+def _may_differ_in_sign(fmod: int, mod: Node) -> Detail:
+    of_floats = mod.attrs.get("fmod", 0) == fmod and is_float(mod.outputs[0])
+    return of_floats and any(map(may_be_negative, mod.inputs)) and "wrong where the operands' signs differ"
 
 
-FLOAT_MOD = _ignored(
+_remainder = partial(_ignored, severity="warning", source=IMPORTER + "BinaryOpOnnx.cpp", near_miss={"Neg": "Abs"})
+_REMAINDER = "g (float[64] x) => (y) <float by = {{0.7}}> {{ a = Neg (x) y = Mod <fmod = {}> (a, by) }}"
+
+FLOAT_MOD = _remainder(
     kind="float-mod",
+    message="MNN gives a Mod of floats with fmod = 1 the sign of the divisor, not that of the dividend.",
+    trigger=OnNode("Mod", partial(_may_differ_in_sign, 1)),
     remedy="signed-remainder",
-    message="MNN ignores the fmod of Mod.",
-    trigger=OnNode("Mod", _takes_signed_remainder),
-    severity="warning",
-    source=BACKEND + "cpu/BinaryUtils.hpp",
-    example="g (float[64] x) => (y) <float by = {0.7}> { a = Neg (x) y = Mod <fmod = 1> (a, by) }",
-    near_miss={"Neg": "Abs"},
+    example=_REMAINDER.format(1),
+)
+
+TRUNCATED_FLOAT_MOD = _remainder(
+    kind="truncated-float-mod",
+    message="MNN gives a Mod of floats with fmod = 0 the sign of the dividend, not that of the divisor.",
+    trigger=OnNode("Mod", partial(_may_differ_in_sign, 0)),
+    remedy="divided-remainder",
+    backends=("cpu", "metal", "vulkan"),  # Vulkan's image build leaves it to the CPU, and the other GPUs round down
+    example=_REMAINDER.format(0),
+    opset=28,
 )
 
 
@@ -126,10 +137,13 @@ MEAN_OF_TWO = _unsupported(
 )
 
 
-def _mixes_types(power: Node) -> bool:
-    """Except in a square, which becomes an op of one input."""
+def _mixes_types(power: Node, analysis: Analysis) -> bool:
+    """Except in a square, which becomes an op of one input, and where the converter casts the exponent."""
     base, exponent = power.input(0), power.input(1)
     if not (base and exponent and base.dtype and exponent.dtype) or is_float(base) == is_float(exponent):
+        return False
+    casts = analysis.target.mnn in INTEGER_EXPONENT.releases_on(analysis.target.backend)
+    if casts and is_float(base) and not hidden_from_converter(exponent, analysis):
         return False
     return not (exponent.shape == () and exponent.data is not None and exponent.data == 2)
 
@@ -137,7 +151,7 @@ def _mixes_types(power: Node) -> bool:
 MIXED_POWER = _unsupported(
     kind="mixed-power",
     message="MNN doesn't support a Pow of a float and an integer.",
-    trigger=OnNode("Pow", _mixes_types, needs_shapes=False),
+    trigger=in_model("Pow", _mixes_types, by_target=True),
     remedy="accepted-form",
     example="g (float[8,8] x) => (y) <int64 power = {3}> { y = Pow (x, power) }",
     near_miss={"{3}": "{2}"},

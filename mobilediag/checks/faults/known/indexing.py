@@ -1,4 +1,4 @@
-"""Gathers, scatters and searches whose indices or attributes MNN misreads."""
+"""Gathers, scatters, splits and searches whose indices or attributes MNN misreads."""
 
 from dataclasses import replace
 from functools import partial
@@ -175,6 +175,17 @@ UNEVEN_SPLIT = _ignored(
     example="g (float[7,4] x) => (a, b) { a, b = Split <num_outputs = 2> (x) }",
     near_miss={"[7,4]": "[8,4]"},
     opset=18,
+)
+
+BLOCK_ORDER = _ignored(
+    kind="block-order",
+    message="MNN ignores the mode of SpaceToDepth.",
+    trigger=OnNode("SpaceToDepth", lambda n: n.attrs.get("mode") == "CRD" and input_shape(n)[1] > 1 and "mode is CRD"),
+    remedy="plain-blocks",
+    source=IMPORTER + "SpaceToDepthOnnx.cpp",
+    example='g (float[1,2,4,6] x) => (y) { y = SpaceToDepth <blocksize = 2, mode = "CRD"> (x) }',
+    near_miss={"CRD": "DCR"},
+    opset=28,
 )
 
 ONE_HOT_AXIS = _ignored(

@@ -7,13 +7,26 @@ from itertools import groupby
 from math import prod
 from typing import NamedTuple
 
+from mobilediag.analysis import Analysis
 from mobilediag.base.phrases import listed, shape_text
-from mobilediag.checks.faults.record import CORRUPTS, FAILS, GEOMETRY, NO_FILE, ON_ARM, ONNX_PASS, Fault
+from mobilediag.checks.faults.known.context import WithAnalysis
+from mobilediag.checks.faults.record import (
+    CORRUPTS,
+    FAILS,
+    GEOMETRY,
+    MERGE_PASS,
+    NO_FILE,
+    ON_ARM,
+    ONNX_PASS,
+    Fault,
+)
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
+from mobilediag.convert import converter_traits
 from mobilediag.ir.nodes import AnyNode, attributes, input_shape, integers, operand
 from mobilediag.ir.plan import REGION_AXES
 from mobilediag.ir.source import Node
 
+_PADS = ("Pad", "Padding")
 _MIRRORED = ("edge", "reflect", "symmetric")
 _fault = partial(Fault, rule="constant-pad", remedy="split-pad", source=GEOMETRY + "GeometryCrop.cpp", ran_on=ON_ARM)
 
@@ -69,7 +82,7 @@ def _fills_with_zeros(node: AnyNode) -> bool:
 
 
 def _in_modes(test: Callable[[AnyNode, list[_Side]], Detail], modes: tuple[str, ...] = ("constant",)) -> InFile:
-    return InFile(("Pad", "Padding"), lambda node: _mode(node) in modes and test(node, _sides(node)))
+    return InFile(_PADS, lambda node: _mode(node) in modes and test(node, _sides(node)))
 
 
 def _mirrored(fault: Fault, test: Callable[[AnyNode, list[_Side]], Detail]) -> Fault:
@@ -117,16 +130,16 @@ OUTER_PAD = _fault(
 MIRRORED_OUTER_PAD = _mirrored(OUTER_PAD, _pads_outer_axes)
 
 
-def _joins_convolutions(node: AnyNode, sides: list[_Side]) -> bool:
-    """Whether the converter adds the amounts to the pads of 2-D convolutions, and so needs no Pad."""
+def _convolutions_joined(node: AnyNode, sides: list[_Side]) -> list[Node]:
+    """The 2-D convolutions to whose pads the converter adds the amounts, if it then needs no Pad."""
     readers = node.outputs[0].consumers if isinstance(node, Node) else []
     spatial = len(sides) == 4 and not any(side.before or side.after for side in sides[:2]) and _fills_with_zeros(node)
     plain = (each.op_type == "Conv" and each.attrs.get("auto_pad", "NOTSET") == "NOTSET" for each in readers)
-    return spatial and bool(readers) and all(plain)
+    return readers if spatial and all(plain) else []
 
 
 def _only_crops(node: AnyNode, sides: list[_Side]) -> Detail:
-    return not _padded(sides) and not _joins_convolutions(node, sides) and _crops_text(sides)
+    return not _padded(sides) and not _convolutions_joined(node, sides) and _crops_text(sides)
 
 
 CROP_ONLY_PAD = _fault(
@@ -141,14 +154,41 @@ CROP_ONLY_PAD = _fault(
 MIRRORED_CROP_ONLY_PAD = _mirrored(CROP_ONLY_PAD, _only_crops)
 
 
+def _crops_under_padding(node: AnyNode, sides: list[_Side]) -> Detail:
+    """The sum of the two takes the cropped values back in, where the convolution should see zeros."""
+    amounts = [side.before for side in sides[2:]] + [side.after for side in sides[2:]]
+    for convolution in _convolutions_joined(node, sides):
+        if any(amount < 0 < pad for amount, pad in zip(amounts, convolution.attrs.get("pads", ()), strict=False)):
+            return f"{_crops_text(sides)}, before {convolution.name}"
+    return None
+
+
+CROP_BEFORE_PADDING = _fault(
+    kind="crop-before-padding",
+    message="MNN's converter sets what this Pad crops against the padding of the convolution after it.",
+    trigger=_in_modes(_crops_under_padding),
+    since="3.4.0",
+    source=MERGE_PASS + "ConvPad.cpp",
+    example="""g (float[1,3,8,8] x, float[4,3,3,3] W) => (y) <int64[8] p = {0,0,-2,0,0,0,0,0}> {
+        c = Pad (x, p) y = Conv <pads = [1,1,1,1]> (c, W) }""",
+    near_miss={"[1,1,1,1]": "[0,1,1,1]"},
+)
+
+
 def _shifts(_: AnyNode, sides: list[_Side]) -> Detail:
     return any(side.before + side.after == 0 for side in _cropped(sides)) and _crops_text(sides)
+
+
+def _shifts_alone(node: AnyNode, analysis: Analysis) -> Detail:
+    sides = _sides(node) if _mode(node) == "constant" else []
+    joins = _convolutions_joined(node, sides) and converter_traits(analysis.target).fuses_pad_into_convolution
+    return not joins and _shifts(node, sides)
 
 
 SHIFTING_PAD = _fault(
     kind="shifting-pad",
     message="MNN ignores a Pad's amounts on an axis where they cancel out.",
-    trigger=_in_modes(_shifts),
+    trigger=WithAnalysis[AnyNode](partial(InFile, _PADS), _shifts_alone, by_target=True),
     example="g (float[2,6] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad (x, p) }",
     near_miss={"-1": "1"},
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from math import prod
 
-from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import is_3d, pads_text
 from mobilediag.checks.faults.record import BACKEND, ON_ARM, ONNX_PASS, STRAY, Fault
 from mobilediag.checks.faults.triggers import Blame, Detail, InModel, OnNode
 from mobilediag.ir.nodes import input_shape
@@ -44,7 +44,7 @@ POOL_INDICES = _fault(
 
 def _pads_with_indices(node: Node) -> Detail:
     pads = explicit_pads(node, windows(node)) if len(node.outputs) > 1 else []
-    return any(pads[: len(pads) // 2]) and f"pads {shape_text(pads)}"
+    return any(pads[: len(pads) // 2]) and pads_text(node)
 
 
 PADDED_INDICES = _fault(
@@ -61,7 +61,7 @@ PADDED_INDICES = _fault(
 INDICES_3D = _fault(
     kind="indices-3d",
     message="MNN gives the indices of a 3-D MaxPool no size, and so skips the whole op.",
-    trigger=OnNode("MaxPool", lambda node: len(node.outputs) > 1 and len(input_shape(node)) == 5),
+    trigger=OnNode("MaxPool", lambda node: len(node.outputs) > 1 and is_3d(node)),
     effect=STRAY,
     remedy="unfold-pool",
     source="source/shape/ShapePool3D.cpp",
@@ -73,7 +73,7 @@ INDICES_3D = _fault(
 
 def _miscounts_window(node: Node) -> Detail:
     """The converter multiplies an average by the kernel's size, but the average stops at the start's padding."""
-    if len(input_shape(node)) == 5:
+    if is_3d(node):
         return "three spatial axes"
     axes = windows(node) if node.op_type == "LpPool" else []
     starts = explicit_pads(node, axes)

@@ -3,9 +3,10 @@
 from functools import partial
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import is_3d, pads_text
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, ON_ARM, ONNX_PASS, SHAPES, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
-from mobilediag.ir.nodes import AnyNode, input_shape
+from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.onnx_window import SAME_PADDING, Window, explicit_pads, windows
 from mobilediag.ir.source import Node
 
@@ -17,14 +18,6 @@ _fault = partial(
     source=ONNX_PASS + "OnnxPooling.cpp",
     ran_on=ON_ARM,
 )
-
-
-def _is_3d(node: AnyNode) -> bool:
-    return len(input_shape(node)) == 5
-
-
-def _pads_text(node: Node) -> str:
-    return f"pads {shape_text(explicit_pads(node, windows(node)))}"
 
 
 def _dilated(node: Node) -> Detail:
@@ -43,7 +36,7 @@ POOL_DILATION = _fault(
 
 
 def _lacks_attributes(node: Node) -> Detail:
-    missing = [name for name in (("strides", "pads") if _is_3d(node) else ("strides",)) if name not in node.attrs]
+    missing = [name for name in (("strides", "pads") if is_3d(node) else ("strides",)) if name not in node.attrs]
     return bool(missing) and f"no {' or '.join(missing)} attribute"
 
 
@@ -67,9 +60,9 @@ def _rounds_differently(axis: Window, auto_pad: str | None) -> bool:
 
 
 def _counts_other_windows(node: Node) -> Detail:
-    if _is_3d(node) or not node.attrs.get("ceil_mode"):
+    if is_3d(node) or not node.attrs.get("ceil_mode"):
         return None
-    return any(_rounds_differently(axis, node.attrs.get("auto_pad")) for axis in windows(node)) and _pads_text(node)
+    return any(_rounds_differently(axis, node.attrs.get("auto_pad")) for axis in windows(node)) and pads_text(node)
 
 
 CEIL_WINDOW = _fault(
@@ -90,7 +83,7 @@ def _counts_uneven_padding(node: Node) -> Detail:
     pads = explicit_pads(node, axes)
     # MNN takes the end to be padded like the start.
     ends = ((a.shortfall - start, start, end) for a, start, end in zip(axes, pads, pads[len(axes) :], strict=False))
-    return any(min(covered, start) != min(covered, end) for covered, start, end in ends) and _pads_text(node)
+    return any(min(covered, start) != min(covered, end) for covered, start, end in ends) and pads_text(node)
 
 
 UNEVEN_AVERAGE = _fault(
@@ -108,8 +101,8 @@ BATCHED_3D_POOL = _fault(
     message="MNN computes a 3-D pool for the first item of the batch only.",
     trigger=InFile(
         ("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "Pooling3D"),
-        lambda node: _is_3d(node) and input_shape(node)[0] > 1 and f"batch of {input_shape(node)[0]}",
-        hidden_by_batch=_is_3d,
+        lambda node: is_3d(node) and input_shape(node)[0] > 1 and f"batch of {input_shape(node)[0]}",
+        hidden_by_batch=is_3d,
     ),
     source=GEOMETRY + "GeometryPooling3D.cpp",
     example="""g (float[2,3,4,4,4] x) => (y) {
@@ -119,10 +112,10 @@ BATCHED_3D_POOL = _fault(
 
 
 def _has_other_3d_size(node: Node) -> Detail:
-    if not _is_3d(node) or _lacks_attributes(node) or _dilated(node):
+    if not is_3d(node) or _lacks_attributes(node) or _dilated(node):
         return None
     return any((a.length + 2 * a.before - a.kernel) // a.stride + 1 != a.result for a in windows(node)) and (
-        _pads_text(node)
+        pads_text(node)
     )
 
 
@@ -138,10 +131,10 @@ UNEVEN_3D_POOL = _fault(
 
 def _miscounts_3d_padding(along_depth: bool, node: Node) -> Detail:
     """Padding never counts along the depth, and on most backends always does along the other two axes."""
-    if not _is_3d(node) or bool(node.attrs.get("count_include_pad")) != along_depth:
+    if not is_3d(node) or bool(node.attrs.get("count_include_pad")) != along_depth:
         return None
     miscounted = windows(node)[:1] if along_depth else windows(node)[1:]
-    return any(axis.before or axis.shortfall for axis in miscounted) and _pads_text(node)
+    return any(axis.before or axis.shortfall for axis in miscounted) and pads_text(node)
 
 
 _average_3d = partial(

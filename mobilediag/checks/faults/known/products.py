@@ -4,6 +4,7 @@ from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import operands_text
 from mobilediag.checks.faults.record import (
     GEOMETRY,
     MAY_CRASH,
@@ -29,15 +30,11 @@ _einsum_fault = partial(
 _refused_einsum = partial(_einsum_fault, rule="unsupported-op", effect=NO_FILE, remedy="plain-einsum")
 
 
-def _operands_text(node: AnyNode) -> str:
-    return f"{shape_text(input_shape(node))} @ {shape_text(input_shape(node, 1))}"
-
-
 def _crosses_batches(node: AnyNode) -> Detail:
     left, right, result = (prod(shape[:-2]) for shape in (input_shape(node), input_shape(node, 1), output_shape(node)))
     return (
         1 < left == right < result
-        and f"{_operands_text(node)} is {result:,} products, read from {left:,} matrices a side"
+        and f"{operands_text(node)} is {result:,} products, read from {left:,} matrices a side"
     )
 
 
@@ -53,7 +50,7 @@ CROSSED_BATCHES = _fault(
 DOT_PRODUCT = _fault(
     kind="dot-product",
     message="MNN crashes on a MatMul of two vectors.",
-    trigger=OnNode("MatMul", lambda n: len(input_shape(n)) == len(input_shape(n, 1)) == 1 and _operands_text(n)),
+    trigger=OnNode("MatMul", lambda n: len(input_shape(n)) == len(input_shape(n, 1)) == 1 and operands_text(n)),
     effect=MAY_CRASH,
     source=GEOMETRY + "GeometryBatchMatMul.cpp",
     example="g (float[8] a, float[8] b) => (y) { y = MatMul (a, b) }",
@@ -63,7 +60,7 @@ DOT_PRODUCT = _fault(
 
 def _has_constant_vector(node: Node) -> Detail:
     return (
-        len(input_shape(node, 1)) == 1 and is_constant(node, 1) and len(input_shape(node)) > 2 and _operands_text(node)
+        len(input_shape(node, 1)) == 1 and is_constant(node, 1) and len(input_shape(node)) > 2 and operands_text(node)
     )
 
 

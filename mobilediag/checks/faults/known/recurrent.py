@@ -2,7 +2,10 @@
 
 from functools import partial
 
+from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.known.context import WithAnalysis, any_is_read, in_model, is_output
 from mobilediag.checks.faults.record import (
+    BACKEND,
     IMPORTER,
     MAY_CRASH,
     NO_FILE,
@@ -12,8 +15,9 @@ from mobilediag.checks.faults.record import (
     WRONG_OR_FAILS,
     Fault,
 )
-from mobilediag.checks.faults.triggers import Detail, OnNode
-from mobilediag.ir.nodes import input_shape, integers
+from mobilediag.checks.faults.triggers import Detail, OnNode, OnOp
+from mobilediag.ir.graph import Op
+from mobilediag.ir.nodes import input_shape, integers, is_constant
 from mobilediag.ir.source import Node
 
 _LAYERS = ("LSTM", "GRU", "RNN")
@@ -111,14 +115,56 @@ SEQUENCE_LENGTHS = _fault(
     near_miss={", int32[5] lengths": "", ", lengths": ""},
 )
 
+
+def _loses_state(node: Node, analysis: Analysis) -> Detail:
+    """The sequence takes the first state's name, by which only the app asks. An LSTM that becomes a loop is spared."""
+    first = next(filter(None, node.proto.output), "")
+    if node.proto.output[0] or not any(each.name == first and is_output(each, analysis) for each in node.outputs):
+        return None
+    return node.op_type != "LSTM" or any(op.origin == node.name for op in analysis.ops_by_type.get("LSTM", ()))
+
+
 UNNAMED_SEQUENCE = _fault(
     kind="unnamed-sequence",
     rule="lost-output",
     message="MNN's converter gives the whole sequence in place of the last state of a {op} that has no Y.",
-    trigger=OnNode(("GRU", "RNN"), lambda node: not node.proto.output[0] and input_shape(node)[:1] != (1,)),
+    trigger=in_model(_LAYERS, _loses_state),
     effect=WRONG_OR_FAILS,
     remedy=("plain-recurrence", "unroll-recurrence"),
     source=IMPORTER + "onnxConverter.cpp",
     example='g (float[5,2,4] x, float[1,3,4] W, float[1,3,3] R) => (h) { "", h = RNN <hidden_size = 3> (x, W, R) }',
     near_miss={'""': "y"},
+)
+
+COMPUTED_GRU_BIAS = _fault(
+    kind="computed-gru-bias",
+    rule="unsupported-op",
+    message="MNN doesn't support a GRU whose bias is computed.",
+    trigger=OnNode("GRU", lambda node: bool(node.input(3)) and not is_constant(node, 3), needs_shapes=False),
+    effect=NO_FILE,
+    remedy="unroll-recurrence",
+    source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
+    ran_on=ON_X86,
+    example="""g (float[3,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] b) => (y) {
+        y, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, W, R, b) }""",
+    near_miss={" b)": " B)"},
+)
+
+
+def _reads_backward_state(gru: Op, analysis: Analysis) -> bool:
+    """The kernel copies that state from a buffer that it no longer steps in."""
+    return bool(gru.params.get("isBidirectionalRNN")) and any_is_read(gru.outputs[1:], analysis)
+
+
+BACKWARD_STATE = _fault(
+    kind="backward-state",
+    rule="cpu-kernel",
+    message="MNN's own kernel for a GRU gives the wrong last state for the backward direction.",
+    trigger=WithAnalysis[Op](partial(OnOp, "RNNSequenceGRU"), _reads_backward_state),
+    remedy=("each-direction", "unroll-recurrence"),
+    since="3.4.0",
+    source=BACKEND + "cpu/CPURNNSequenceGRU.cpp",
+    example="""g (float[3,2,4] x, float[2,9,4] w, float[2,9,3] R, float[2,18] B) => (h) {
+        y, h = GRU <hidden_size = 3, direction = "bidirectional", linear_before_reset = 1> (x, w, R, B) }""",
+    near_miss={"=> (h)": "=> (y)"},
 )

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import sizes_text
 from mobilediag.checks.faults.record import BACKEND, FAILS, IMPORTER, NO_SESSION, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import input_shape, output_shape
@@ -112,7 +113,7 @@ RESIZE_AXES = _resize(
 def _enlarges_cubically(node: Node) -> Detail:
     centred = "half_pixel" in node.attrs.get("coordinate_transformation_mode", "half_pixel")
     grows = _mode(node) == "cubic" and any(after > before for before, after in _lengths(node))
-    return centred and grows and f"{shape_text(input_shape(node))} to {shape_text(output_shape(node))}"
+    return centred and grows and sizes_text(node)
 
 
 CUBIC_BORDER = _resize(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import sizes_text
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape, output_shape
@@ -16,10 +16,6 @@ from mobilediag.target import BACKENDS
 _CUBIC_COEFFICIENT = -0.75
 _fault = partial(Fault, rule="ignored-attribute", source=IMPORTER + "ResizeOnnx.cpp", ran_on=ON_ARM)
 _EXAMPLE = "g (float[1,2,6,6] x) => (y) <float[4] scales = {{1,1,2,2}}> {{\n        y = Resize {} }}"
-
-
-def _sizes_text(node: Node) -> str:
-    return f"{shape_text(input_shape(node))} to {shape_text(output_shape(node))}"
 
 
 RESIZE_DEFAULT_MODE = _fault(
@@ -51,11 +47,11 @@ def _picked_by_mnn(axis: ResizedAxis, coordinates: str, floor: bool) -> NDArray[
 def _is_shifted(node: Node) -> Detail:
     axes = resized_axes(node) if node.opset == 10 else []
     if node.attrs.get("mode") != "nearest":
-        return "mode" in node.attrs and bool(axes) and _sizes_text(node)
+        return "mode" in node.attrs and bool(axes) and sizes_text(node)
     for axis in axes:
         wanted = (np.ceil if axis.scale < 1 else np.floor)(axis.positions("asymmetric"))
         if (wanted != _picked_by_mnn(axis, "half_pixel", floor=False)).any():
-            return _sizes_text(node)
+            return sizes_text(node)
     return None
 
 
@@ -123,9 +119,9 @@ CUBIC_COEFFICIENT = _fault(
 def _has_unusual_axes(node: Node) -> Detail:
     rank, leading = interpolated_rank(node), input_shape(node)[:2] != output_shape(node)[:2]
     if node.op_type == "Upsample":
-        return (leading or rank > 4) and _sizes_text(node)
+        return (leading or rank > 4) and sizes_text(node)
     centred_volume = rank == 5 and node.attrs.get("coordinate_transformation_mode") == "pytorch_half_pixel"
-    return (rank > 5 or (leading and rank == 3) or centred_volume) and _sizes_text(node)
+    return (rank > 5 or (leading and rank == 3) or centred_volume) and sizes_text(node)
 
 
 RESIZE_RANK = _fault(

@@ -3,6 +3,7 @@
 from functools import partial
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import is_3d
 from mobilediag.checks.faults.record import FAILS, LATE_PASS, MERGE_PASS, ON_ARM, ONNX_PASS, STRAY, Fault
 from mobilediag.checks.faults.triggers import Blame, Detail, InFile, OnNode
 from mobilediag.ir.graph import Op
@@ -27,10 +28,6 @@ def _asked_shape(node: AnyNode) -> str:
     return f"output_shape {shape_text(output_shape(node)[2:])}" if asked else ""
 
 
-def _is_3d(node: AnyNode) -> bool:
-    return len(input_shape(node)) == 5
-
-
 def _groups(node: AnyNode) -> int:
     return int(node.attrs.get("group", 1)) if isinstance(node, Node) else 1
 
@@ -38,7 +35,7 @@ def _groups(node: AnyNode) -> int:
 def _is_depthwise(node: AnyNode) -> bool:
     if isinstance(node, Op):
         return node.type == "DeconvolutionDepthwise"
-    return not _is_3d(node) and _groups(node) == input_shape(node)[1] == output_shape(node)[1]
+    return not is_3d(node) and _groups(node) == input_shape(node)[1] == output_shape(node)[1]
 
 
 def _op_windows(op: Op) -> list[Window]:
@@ -52,7 +49,7 @@ def _op_windows(op: Op) -> list[Window]:
 
 
 def _shifts_result(node: AnyNode) -> Detail:
-    if not _asked_shape(node) or _is_3d(node) or _is_depthwise(node) or _groups(node) > 1:
+    if not _asked_shape(node) or is_3d(node) or _is_depthwise(node) or _groups(node) > 1:
         return None
     axes = windows(node) if isinstance(node, Node) else _op_windows(node)
     auto_pad = node.attrs.get("auto_pad", "") if isinstance(node, Node) else "NOTSET"
@@ -90,7 +87,7 @@ OUTPUT_SHAPE_DEPTHWISE = _shape_fault(
 
 
 def _loses_shape_in_groups(node: Node) -> Detail:
-    split = _groups(node) > 1 and not _is_3d(node) and not _is_depthwise(node)
+    split = _groups(node) > 1 and not is_3d(node) and not _is_depthwise(node)
     return split and _asked_shape(node) and f"{_asked_shape(node)}, {_groups(node)} groups"
 
 
@@ -108,7 +105,7 @@ OUTPUT_SHAPE_GROUPS = _shape_fault(
 
 def _loses_3d_shape(node: Node) -> Detail:
     crops = any(axis.before or axis.after or axis.result != axis.uncropped for axis in windows(node))
-    return _is_3d(node) and crops and _asked_shape(node)
+    return is_3d(node) and crops and _asked_shape(node)
 
 
 OUTPUT_SHAPE_3D = _shape_fault(
@@ -129,7 +126,7 @@ def _crops_same_padding_elsewhere(node: Node) -> Detail:
         axis.cropped_by_mnn != before or axis.uncropped < axis.length * axis.stride
         for axis, before in zip(axes, pads, strict=False)
     )
-    return (any(pads) if _is_3d(node) else elsewhere) and f"{node.attrs['auto_pad']} means pads {shape_text(pads)}"
+    return (any(pads) if is_3d(node) else elsewhere) and f"{node.attrs['auto_pad']} means pads {shape_text(pads)}"
 
 
 SAME_TRANSPOSED = _window_fault(
@@ -150,7 +147,7 @@ def _has_bias(node: Node) -> bool:
 
 
 def _grouped_3d(node: Node) -> Detail:
-    return _is_3d(node) and _groups(node) > 1 and f"{_groups(node)} groups"
+    return is_3d(node) and _groups(node) > 1 and f"{_groups(node)} groups"
 
 
 _GROUPED_3D = """g (float[1,4,3,3,3] x, float[4,2,1,1,1] W, float[4] B) => (y) {
@@ -180,7 +177,7 @@ STRAY_BIAS_3D = _flattened_fault(
 
 
 def _bias_misses_planes(node: Node) -> Detail:
-    if not _is_3d(node) or _groups(node) > 1 or not _has_bias(node):
+    if not is_3d(node) or _groups(node) > 1 or not _has_bias(node):
         return None
     depth = windows(node)[0]
     # The bias travels with the kernel's last depth slice, so only the planes that this slice reaches get it.

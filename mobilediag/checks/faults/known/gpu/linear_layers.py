@@ -6,7 +6,9 @@ from math import prod
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import OnKernelInContext, is_dense, is_pointwise, padded_ends, windows_of
+from mobilediag.checks.faults.kernels import is_dense, is_pointwise, padded_ends, windows_of
+from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import operands_text
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
@@ -20,7 +22,7 @@ _fault = partial(Fault, rule="gpu-kernel")
 def _multiplies_a_vector(kernel: Kernel) -> Detail:
     left, right = input_shape(kernel.op), input_shape(kernel.op, 1)
     has_vector = {len(left), len(right)} == {1, 2}
-    return has_vector and kernel.outputs[0].size > 1 and f"{shape_text(left)} @ {shape_text(right)}"
+    return has_vector and kernel.outputs[0].size > 1 and operands_text(kernel.op)
 
 
 MATRIX_VECTOR = _fault(
@@ -69,7 +71,7 @@ END_PADDED_POINTWISE = _fault(
 )
 
 
-def _pads_with_neighbours(analysis: Analysis, kernel: Kernel) -> Detail:
+def _pads_with_neighbours(kernel: Kernel, analysis: Analysis) -> Detail:
     """In an image the next item of the batch lies below, and the next pack of channels to the right."""
     if any(window.kernel != 1 or window.pad_before for window in windows_of(kernel)):
         return None
@@ -84,7 +86,7 @@ def _pads_with_neighbours(analysis: Analysis, kernel: Kernel) -> Detail:
 END_PADDED_IMAGE = _fault(
     kind="end-padded-image",
     message="{backend} reads other pixels in place of the padding of a 1 x 1 convolution padded only at the end.",
-    trigger=OnKernelInContext("Convolution", _pads_with_neighbours),
+    trigger=in_plan("Convolution", _pads_with_neighbours),
     remedy="grow-layer",
     backends=("opencl-image", "vulkan"),
     source=BACKEND + "vulkan/image/execution/VulkanConvolutionImpl.cpp",

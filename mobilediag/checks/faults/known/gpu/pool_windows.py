@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.kernels import OnKernelInContext
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.graph import Op
@@ -52,7 +52,7 @@ def _counts_padding(analysis: Analysis, op: Op) -> bool:
     return counting == "INCLUDE_PADDING" or (counting == "DEFAULT" and as_in_caffe)
 
 
-def _averages_padding(analysis: Analysis, kernel: Kernel) -> Detail:
+def _averages_padding(kernel: Kernel, analysis: Analysis) -> Detail:
     if kernel.params.get("type") != "AVEPOOL" or not _counts_padding(analysis, kernel.op):
         return None
     return any(axis.before or axis.after for axis in _axes(kernel.op)) and "the border's values are too large"
@@ -61,7 +61,7 @@ def _averages_padding(analysis: Analysis, kernel: Kernel) -> Detail:
 PADDING_NOT_COUNTED = _fault(
     kind="padding-not-counted",
     message="{backend} never counts the padding in an average, though PyTorch's AvgPool does by default.",
-    trigger=OnKernelInContext("Pooling", _averages_padding),
+    trigger=in_plan("Pooling", _averages_padding),
     backends=("metal", "vulkan", "vulkan-buffer"),
     fixed_in={"vulkan-buffer": "3.4.0"},
     source=BACKEND + "metal/shader/MetalPooling.metal",

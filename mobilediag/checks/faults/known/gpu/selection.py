@@ -3,9 +3,7 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-)
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
@@ -71,14 +69,14 @@ BYTE_WHERE = _fault(
 )
 
 
-def _indices_are_read(analysis: Analysis, pool: Kernel) -> Detail:
+def _indices_are_read(pool: Kernel, analysis: Analysis) -> Detail:
     return any(each in analysis.graph.outputs or each in dataflow(analysis).readers for each in pool.outputs[1:])
 
 
 GPU_POOL_INDICES = _fault(
     kind="gpu-pool-indices",
     message="{backend} leaves no usable indices in the second output of a MaxPool.",
-    trigger=OnKernelInContext("Pooling", _indices_are_read),
+    trigger=in_plan("Pooling", _indices_are_read),
     remedy="unfold-pool",
     backends=("metal", *ANDROID_GPUS),
     since=dict.fromkeys(ANDROID_GPUS[:2], "2.8.4"),  # before, OpenCL held integers as the floats that it writes here

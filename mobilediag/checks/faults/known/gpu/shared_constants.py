@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterator
 from mobilediag.analysis import Analysis
 from mobilediag.backends.memory.cpu import runs_in_half
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.context import OfCommands
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.known.gpu.dataflow import small_constant
 from mobilediag.checks.faults.record import ON_ARM, Fault
-from mobilediag.checks.faults.triggers import Blame, Trigger
+from mobilediag.checks.faults.triggers import Blame
 from mobilediag.convert.net import NetTensor
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.ops import OpClass, onnx_ops
@@ -86,7 +87,7 @@ def _moved_after_use(
     yield from (blame for key, blames in moved.items() if key not in kept for blame in blames)
 
 
-class _MovedAfterUse(Trigger):
+class _MovedAfterUse(OfCommands):
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         if not on_cpu and analysis.totals.on_cpu:
             yield from _moved_after_use(analysis, lambda command: not analysis.costs[command].refusal, "on the GPU")
@@ -107,7 +108,7 @@ MOVED_CONSTANT = Fault(
 )
 
 
-class _HalvedAfterUse(Trigger):
+class _HalvedAfterUse(OfCommands):
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         if not on_cpu:  # what a GPU leaves to the CPU runs in floats throughout
             yield from _moved_after_use(analysis, runs_in_half, "in half precision", "float32")
@@ -130,7 +131,7 @@ HALVED_CONSTANT = Fault(
 )
 
 
-class _MovedAxis(Trigger):
+class _MovedAxis(OfCommands):
     op_types = tuple(_AXIS_OPERAND)
 
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:

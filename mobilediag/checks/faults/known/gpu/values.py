@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends.packing import PACK, extent
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-)
+from mobilediag.backends import backend_traits
+from mobilediag.backends.packing import PACK, extent, is_packed
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS, IN_HALF, OPENCL
 from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, dataflow, operation
+from mobilediag.checks.faults.ranges import range_of
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.ops import MNN_COMPARISONS
-from mobilediag.ir.plan import Command, Kernel, Loop
+from mobilediag.ir.plan import Command, Kernel, Loop, Raster
 from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="gpu-kernel", backends=ANDROID_GPUS, ran_on=ANDROID_GPUS)
@@ -31,7 +31,7 @@ def _floors(command: Command | None, flow: Dataflow) -> Iterator[float]:
         yield from (float(data.min()) for data in map(flow.constant, command.inputs) if data is not None)
 
 
-def _logs_small_values(analysis: Analysis, log: Kernel) -> Detail:
+def _logs_small_values(log: Kernel, analysis: Analysis) -> Detail:
     if operation(log) != "LOG":
         return None
     flow = dataflow(analysis)
@@ -47,7 +47,7 @@ def _logs_small_values(analysis: Analysis, log: Kernel) -> Detail:
 LOG_FLOOR = _fault(
     kind="log-floor",
     message="{backend} computes no logarithm below that of 1e-7, which is -16.1.",
-    trigger=OnKernelInContext("UnaryOp", _logs_small_values),
+    trigger=in_plan("UnaryOp", _logs_small_values),
     effect="Wrong values wherever the operand is below 1e-7, with no error from MNN.",
     severity="warning",
     remedy=("split-log", "plain-loss"),
@@ -57,7 +57,7 @@ LOG_FLOOR = _fault(
 )
 
 
-def _reduces_infinities(analysis: Analysis, reduction: Kernel) -> Detail:
+def _reduces_infinities(reduction: Kernel, analysis: Analysis) -> Detail:
     identity = {"MAXIMUM": -np.inf, "MINIMUM": np.inf}.get(operation(reduction))
     flow = dataflow(analysis)
     mask = flow.computed_by(reduction.inputs[0]) if identity else None
@@ -70,7 +70,7 @@ def _reduces_infinities(analysis: Analysis, reduction: Kernel) -> Detail:
 FINITE_EXTREME = _fault(
     kind="finite-extreme",
     message="{backend} starts a {op} at the largest finite float, so it never gives infinity.",
-    trigger=OnKernelInContext("Reduction", _reduces_infinities),
+    trigger=in_plan("Reduction", _reduces_infinities),
     effect="Where every value is masked, the result is 3.4e38 or its negative, and not infinity.",
     severity="warning",
     remedy=Suggestion("Mask with a large finite number, and test for that."),
@@ -111,7 +111,13 @@ def _divisor(analysis: Analysis, kernel: Kernel) -> Tensor | None:
     return kernel.inputs[0] if exponent is not None and exponent.size == 1 and exponent.item() < 0 else None
 
 
-def _pollutes_padding(analysis: Analysis, kernel: Kernel) -> Detail:
+def _keeps_infinity(command: Command, analysis: Analysis) -> bool:
+    if isinstance(command, Raster):  # the spare channels travel with whole packs
+        return is_packed(command, backend_traits(analysis.target).packing)
+    return isinstance(command, Kernel) and operation(command) in _KEEP_INFINITY
+
+
+def _pollutes_padding(kernel: Kernel, analysis: Analysis) -> Detail:
     divisor, result = _divisor(analysis, kernel), kernel.outputs[0]
     channels, flow = extent(result).channel, dataflow(analysis)
     in_packs = result.layout == "NC4HW4" or (len(result.shape or ()) == 2 and "buffer" not in analysis.target.backend)
@@ -124,15 +130,14 @@ def _pollutes_padding(analysis: Analysis, kernel: Kernel) -> Detail:
             sums_channels = reader.type in ("Convolution", "Deconvolution", "MatMul") and reader.inputs[0] is tensor
             if sums_channels and not analysis.costs[reader].refusal:
                 return f"{channels} channels, which {reader.op.origin} sums"
-        passing = (each for _, each in readers if isinstance(each, Kernel) and operation(each) in _KEEP_INFINITY)
-        polluted = list(dict.fromkeys(each.outputs[0] for each in passing))
+        polluted = list(dict.fromkeys(each.outputs[0] for _, each in readers if _keeps_infinity(each, analysis)))
     return None
 
 
 INFINITE_PADDING = _fault(
     kind="infinite-padding",
     message="{backend} divides by the zeros that pad the channels to a multiple of 4 too, and a product sums them.",
-    trigger=OnKernelInContext(("UnaryOp", "BinaryOp"), _pollutes_padding),
+    trigger=in_plan(("UnaryOp", "BinaryOp"), _pollutes_padding),
     effect="Every value of that product is NaN.",
     remedy="fewer-axes",
     source=BACKEND + "opencl/execution/cl/conv_2d_buf.cl",
@@ -150,10 +155,14 @@ def _compares_a_copy(kernel: Kernel) -> Detail:
     return any(operand not in given for operand in kernel.inputs)
 
 
+def _compares_fractions(kernel: Kernel, analysis: Analysis) -> Detail:
+    node = analysis.node_of(kernel.op)
+    return _compares_a_copy(kernel) and not (node and all(range_of(operand).whole for operand in node.inputs))
+
+
 _comparison = partial(
     _fault,
     message="{backend} stretches an operand of this {op} into a tensor of integers.",
-    trigger=OnKernel("BinaryOp", _compares_a_copy),
     remedy="compare-difference",
     source=GEOMETRY + "GeometryBinary.cpp",
     example="""g (float[1,4,5,5] x, float[4,4,1,1] W, float[1,4,1,1] B) => (y) <float zero = {0}> {
@@ -162,11 +171,16 @@ _comparison = partial(
 )
 
 TRUNCATED_COMPARISON = _comparison(
-    kind="truncated-comparison", backends=("opencl-buffer",), since="2.8.4", ran_on=("opencl-buffer",)
+    kind="truncated-comparison",
+    trigger=in_plan("BinaryOp", _compares_fractions),
+    backends=("opencl-buffer",),
+    since="2.8.4",
+    ran_on=("opencl-buffer",),
 )
 
 HALF_COMPARISON = _comparison(
     kind="half-comparison",
+    trigger=OnKernel("BinaryOp", _compares_a_copy),
     backends=("opencl-image", "vulkan-buffer"),
     precisions=IN_HALF,
     since={"opencl-image": "2.8.4", "vulkan-buffer": "3.4.0"},

@@ -3,7 +3,8 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.mended.context import in_model
+from mobilediag.checks.faults.known.context import in_model
+from mobilediag.checks.faults.known.details import CONVOLUTIONS
 from mobilediag.checks.faults.record import FAILS, IMPORTER, ON_X86, Fault
 from mobilediag.checks.faults.triggers import Blame, Detail, OnNode
 from mobilediag.ir.source import Node
@@ -65,7 +66,7 @@ OMITTED_INNER_INPUT = _fault(
 
 
 def _convolves_with_outer_constant(node: Node, analysis: Analysis) -> Detail:
-    convolutions = [inner for inner in _inner_nodes(node) if inner.op_type in ("Conv", "ConvTranspose")]
+    convolutions = [inner for inner in _inner_nodes(node) if inner.op_type in CONVOLUTIONS]
     outer = analysis.source.proto.graph.node if analysis.source and convolutions else ()
     constants = {name for each in outer if each.op_type == "Constant" for name in each.output}
     found = (inner for inner in convolutions if not constants.isdisjoint(inner.proto.input[1:2]))

@@ -3,13 +3,13 @@
 from functools import partial
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import CONVOLUTIONS, is_3d
 from mobilediag.checks.faults.record import LATE_PASS, ON_ARM, ON_X86, ONNX_PASS, SHAPES, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape, is_constant, output_shape
 from mobilediag.ir.onnx_window import windows
 from mobilediag.ir.source import Node
 
-_CONVOLUTIONS = ("Conv", "ConvTranspose")
 _fault = partial(
     Fault,
     rule="sliding-window",
@@ -39,7 +39,7 @@ GROUPED_PADS = _fault(
     kind="grouped-pads",
     message="MNN's converter pads the end like the start when it splits this {op} into its groups.",
     trigger=OnNode(
-        _CONVOLUTIONS, lambda node: _is_split_into_groups(node) and is_constant(node, 1) and _needs_end_padding(node)
+        CONVOLUTIONS, lambda node: _is_split_into_groups(node) and is_constant(node, 1) and _needs_end_padding(node)
     ),
     remedy="split-groups",
     fixed_in="2.9.2",
@@ -51,7 +51,7 @@ GROUPED_PADS = _fault(
 UNEVEN_3D_PADS = _fault(
     kind="uneven-3d-pads",
     message="MNN pads the end of each axis of a 3-D Conv like its start.",
-    trigger=OnNode("Conv", lambda node: len(input_shape(node)) == 5 and _needs_end_padding(node)),
+    trigger=OnNode("Conv", lambda node: is_3d(node) and _needs_end_padding(node)),
     remedy="flat-convolution",
     fixed_in="3.0.4",
     source=SHAPES + "ShapeConvolution3D.cpp",
@@ -64,9 +64,7 @@ UNEVEN_3D_PADS = _fault(
 COMPUTED_3D_BIAS = _fault(
     kind="computed-3d-bias",
     message="MNN adds a computed bias of a 3-D {op} along the last axis, and before 3.0.4 its converter crashes.",
-    trigger=OnNode(
-        _CONVOLUTIONS, lambda node: len(input_shape(node)) == 5 and bool(node.input(2)) and not is_constant(node, 2)
-    ),
+    trigger=OnNode(CONVOLUTIONS, lambda node: is_3d(node) and bool(node.input(2)) and not is_constant(node, 2)),
     remedy="explicit-padding",
     source=ONNX_PASS + "OnnxConvolutionMerge.cpp",
     ran_on=ON_ARM,
@@ -83,7 +81,7 @@ def _has_computed_groups(node: Node) -> bool:
 COMPUTED_GROUPS = _fault(
     kind="computed-groups",
     message="MNN ignores the groups of a {op} whose weights are computed.",
-    trigger=OnNode(_CONVOLUTIONS, _has_computed_groups),
+    trigger=OnNode(CONVOLUTIONS, _has_computed_groups),
     remedy="split-groups",
     fixed_in="2.9.3",
     commit="c6f25cafc",

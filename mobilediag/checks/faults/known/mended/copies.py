@@ -1,19 +1,17 @@
 """Regions that MNN merged with their neighbours, and lost part of the result."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.mended.context import WithAnalysis
+from mobilediag.checks.faults.known.context import WithAnalysis
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, ON_ARM, ON_X86, STRAY, Fault
 from mobilediag.checks.faults.triggers import Blame, Detail, OnOp, OnRaster
-from mobilediag.geometry import geometry_traits, lower
 from mobilediag.geometry.compose import is_copy
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import input_shape, integers, output_shape
 from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.plan import Raster
 
-_FUSION = "source/core/TensorUtils.cpp"
 _INHERITING = mnn_ops(OpClass.RESHAPE, OpClass.PAD)  # a Pad only if it adds nothing
 _FILLING = mnn_ops(OpClass.RESHAPE, OpClass.LAYOUT, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.CONCAT)
 _fault = partial(Fault, rule="merged-copy", ran_on=ON_X86)
@@ -89,44 +87,11 @@ WRAPPED_COPY = _fault(
     remedy=("separate-input", "separate-output"),
     since="2.9.2",
     fixed_in="2.9.5",
-    source=_FUSION,
+    source="source/core/TensorUtils.cpp",
     commit="f9a1c5ec4",
     ran_on=(),
     example="""g (float[3,4] a, float[3,4] b) => (y)
         <int64[1] flat = {-1}, int64[1] start = {13}, int64[1] end = {21}> {
         c = Concat <axis = 1> (a, b) f = Reshape (c, flat) y = Slice (f, start, end) }""",
     near_miss={"f = Reshape (c,": "t = Max (c, c) f = Reshape (t,"},
-)
-
-
-def _reads_border_from_source(raster: Raster, analysis: Analysis) -> Detail:
-    """Whether the Raster copies more than it would if fusion clipped it to what a Pad wrote."""
-    pads = [op for family in raster.families for op in family.makers[1:] if op.type == "Padding"]
-    if not pads or not any(op.type not in _INHERITING for family in raster.families for op in family.makers):
-        return None
-    clipped = next((each for each in _clipped_rasters(analysis) if each.output is raster.output), None)
-    if clipped is None or (surplus := _written(raster) - _written(clipped)) <= 0:
-        return None
-    return Blame(pads[0], f"{surplus:,} values of the border")
-
-
-@lru_cache(maxsize=1)
-def _clipped_rasters(analysis: Analysis) -> list[Raster]:
-    traits = geometry_traits(analysis.target)
-    return lower(analysis.graph, traits._replace(fusion=traits.fusion._replace(clips=True))).rasters
-
-
-MERGED_BORDER = _fault(
-    kind="merged-border",
-    message="MNN merges this Pad with the copy after it, which then takes the border's values from the Pad's input.",
-    effect="Wrong values in the border, or stray memory where it lies past the end of the input.",
-    trigger=WithAnalysis[Raster](OnRaster, _reads_border_from_source),
-    remedy="separate-output",
-    fixed_in="2.9.2",
-    source=_FUSION,
-    commit="65ec0ea40",
-    example="""g (float[6,8] x) => (y)
-        <int64[4] pads = {0,0,2,0}, int64[1] start = {0}, int64[1] end = {2}, int64[1] axis = {1}> {
-        p = Pad (x, pads) y = Slice (p, start, end, axis) }""",
-    near_miss={"y = Slice (p,": "t = Max (p, p) y = Slice (t,"},
 )

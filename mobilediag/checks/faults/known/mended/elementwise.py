@@ -3,13 +3,7 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.mended.context import (
-    hidden_from_converter,
-    in_model,
-    is_in_body,
-    is_input,
-    is_output,
-)
+from mobilediag.checks.faults.known.context import hidden_from_converter, in_model, is_in_body, is_input, is_output
 from mobilediag.checks.faults.ranges import may_be_negative
 from mobilediag.checks.faults.record import (
     FAILS,
@@ -28,10 +22,7 @@ from mobilediag.ir.nodes import integers, is_float
 from mobilediag.ir.source import Node, Value
 
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_X86)
-_clip = partial(
-    _fault,
-    source=ONNX_PASS + "OnnxClip.cpp",
-)
+_clip = partial(_fault, source=ONNX_PASS + "OnnxClip.cpp")
 
 
 def _is_integer(value: Value | None) -> bool:

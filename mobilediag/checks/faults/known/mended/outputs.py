@@ -3,10 +3,11 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.mended.context import in_model, is_in_body, is_input, is_output
+from mobilediag.checks.faults.known.context import in_model, is_in_body, is_input, is_output
+from mobilediag.checks.faults.known.details import CONVOLUTIONS, is_relu6
 from mobilediag.checks.faults.record import LATE_PASS, NO_OUTPUT, ON_ARM, ON_X86, Fault
 from mobilediag.checks.faults.triggers import ByConverter, Detail
-from mobilediag.ir.nodes import input_shape, integers
+from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.source import Node, Value
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
@@ -139,13 +140,12 @@ def _absorbs_output(node: Node, analysis: Analysis) -> Detail:
     source = node.input(0)
     if not (source and len(source.consumers) == 1 and len(input_shape(node)) == 4 and is_output(source, analysis)):
         return None
-    bounds = [node.attrs.get("min"), node.attrs.get("max")] if node.attrs else [integers(node, 1), integers(node, 2)]
-    if node.op_type == "Clip" and bounds not in ([0, 6], [[0], [6]]):
+    if node.op_type == "Clip" and not is_relu6(node):
         return None
     producer = source.producer
     if producer and producer.op_type == "BatchNormalization" and (convolved := producer.input(0)):
         producer = convolved.producer if len(convolved.consumers) == 1 else None
-    return producer is not None and producer.op_type in ("Conv", "ConvTranspose") and f"{source.name} is an output"
+    return producer is not None and producer.op_type in CONVOLUTIONS and f"{source.name} is an output"
 
 
 ABSORBED_OUTPUT = _lost(

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.mended.context import hidden_from_converter, in_model
+from mobilediag.checks.faults.known.context import hidden_from_converter, in_model
 from mobilediag.checks.faults.record import MAY_CRASH, MERGE_PASS, NO_SESSION, ON_X86, ONNX_PASS, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode
 from mobilediag.ir.nodes import input_shape, is_constant

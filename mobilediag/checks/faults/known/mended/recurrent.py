@@ -3,7 +3,7 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.mended.context import hidden_from_converter, in_model
+from mobilediag.checks.faults.known.context import hidden_from_converter, in_model
 from mobilediag.checks.faults.record import NO_FILE, ON_ARM, ON_X86, ONNX_PASS, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import input_shape

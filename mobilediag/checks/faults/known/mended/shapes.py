@@ -3,8 +3,10 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
+from mobilediag.backends.packing import PACK
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.known.mended.context import folded_by_converter, hidden_from_converter, in_model
+from mobilediag.checks.faults.known.context import folded_by_converter, hidden_from_converter, in_model
+from mobilediag.checks.faults.known.details import sizes_text
 from mobilediag.checks.faults.record import (
     BACKEND,
     FAILS,
@@ -27,7 +29,6 @@ from mobilediag.results import Suggestion
 
 _PACKING = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "Resize", "BatchNormalization")
 _KEEPING_LAYOUT = ("Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh", "Abs", "Neg", "Exp", "Sqrt")
-_PACKED_CHANNELS = 4
 _fault = partial(Fault, rule="wrong-shape", effect=WRONG_OR_FAILS, ran_on=ON_X86)
 
 
@@ -103,8 +104,7 @@ CONSTANT_TRILU = _fault(
 
 
 def _resizes_leading_axes(node: AnyNode) -> Detail:
-    source, result = input_shape(node), output_shape(node)
-    return source[:2] != result[:2] and f"{shape_text(source)} to {shape_text(result)}"
+    return input_shape(node)[:2] != output_shape(node)[:2] and sizes_text(node)
 
 
 RESIZED_CHANNELS = _fault(
@@ -161,7 +161,7 @@ COMPUTED_LENGTHS = _fault(
 def _samples_several_packs(kernel: Kernel) -> Detail:
     source, result = kernel.inputs[0].shape or (), kernel.outputs[0].shape or ()
     deep = len(source) == len(result) == 5 and max(source[2], result[2]) > 1
-    return deep and source[1] > _PACKED_CHANNELS and f"{source[1]} channels"
+    return deep and source[1] > PACK and f"{source[1]} channels"
 
 
 SAMPLED_VOLUME = _fault(

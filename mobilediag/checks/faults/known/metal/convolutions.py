@@ -9,7 +9,6 @@ from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.winograd import metal_winograd_parts
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
     is_dense,
     is_pointwise,
     leading_pads,
@@ -18,8 +17,10 @@ from mobilediag.checks.faults.kernels import (
     window_axes,
     windows_of,
 )
+from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import batch_text
 from mobilediag.checks.faults.record import BACKEND, Fault
-from mobilediag.checks.faults.triggers import Detail, OnKernel
+from mobilediag.checks.faults.triggers import Detail, OnKernel, Trigger
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.window import Window
 from mobilediag.results import Suggestion
@@ -34,7 +35,7 @@ def _parts(analysis: Analysis, kernel: Kernel) -> int:
     return metal_winograd_parts(kernel, backend_traits(analysis.target), analysis.target.stores_half)
 
 
-def _computes_one_part(analysis: Analysis, kernel: Kernel) -> Detail:
+def _computes_one_part(kernel: Kernel, analysis: Analysis) -> Detail:
     parts = _parts(analysis, kernel) if windows_of(kernel)[0].kernel == 5 else 0
     return parts > 1 and f"only the first of {parts} bands of rows is written"
 
@@ -42,7 +43,7 @@ def _computes_one_part(analysis: Analysis, kernel: Kernel) -> Detail:
 WINOGRAD_FIRST_PART = _fault(
     kind="winograd-first-part",
     message="{backend} cuts a large 5 x 5 convolution into bands of rows, and computes the first one each time.",
-    trigger=OnKernelInContext("Convolution", _computes_one_part),
+    trigger=in_plan("Convolution", _computes_one_part),
     remedy="grow-layer",
     since="3.1.1",
     source=_METAL + "shader/MetalConvolutionWinograd.metal",
@@ -51,14 +52,14 @@ WINOGRAD_FIRST_PART = _fault(
 )
 
 
-def _on_tuned_kernels(suits: Callable[[Kernel], bool]) -> OnKernelInContext:
+def _on_tuned_kernels(suits: Callable[[Kernel], bool]) -> Trigger:
     """Among the convolutions whose kernel the tuner picks: those that are neither 1 x 1 nor Winograd's."""
 
-    def test(analysis: Analysis, kernel: Kernel) -> Detail:
+    def test(kernel: Kernel, analysis: Analysis) -> Detail:
         is_hit = suits(kernel) and not is_pointwise(kernel) and not _parts(analysis, kernel)
         return is_hit and shape_text(kernel.inputs[0].shape)
 
-    return OnKernelInContext("Convolution", test)
+    return in_plan("Convolution", test)
 
 
 def _is_batched_3x3(kernel: Kernel) -> bool:
@@ -177,7 +178,7 @@ DILATED_TRANSPOSE = _fault(
 BATCHED_DEPTHWISE_TRANSPOSE = _fault(
     kind="batched-depthwise-transpose",
     message="{backend} reads the wrong weights for a depthwise transposed convolution of several images.",
-    trigger=OnKernel("DeconvolutionDepthwise", lambda k: extent(k.inputs[0]).batch > 1, hidden_by_batch=bool),
+    trigger=OnKernel("DeconvolutionDepthwise", batch_text, hidden_by_batch=bool),
     remedy="spread-input",
     fixed_in="3.0.2",
     source=_METAL + "shader/MetalDeconvolution.metal",

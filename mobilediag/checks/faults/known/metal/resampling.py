@@ -4,7 +4,7 @@ from functools import partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
-from mobilediag.checks.faults.kernels import OnKernelInContext
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
@@ -28,7 +28,7 @@ def _hits_only_pixels(length: int, result: int, coordinates: str) -> bool:
     return length == 1 or (not rest and (coordinates not in _CENTRED or step % 2 == 1))
 
 
-def _wants_other_cubic(analysis: Analysis, kernel: Kernel) -> Detail:
+def _wants_other_cubic(kernel: Kernel, analysis: Analysis) -> Detail:
     if kernel.params.get("resizeType") != _CUBIC:
         return None
     node, coordinates = analysis.node_of(kernel.op), kernel.params.get("ctm", "NotSet")
@@ -40,7 +40,7 @@ def _wants_other_cubic(analysis: Analysis, kernel: Kernel) -> Detail:
 CATMULL_ROM_RESIZE = _resize(
     kind="catmull-rom-resize",
     message="{backend}'s cubic {op} always uses the coefficient -0.5.",
-    trigger=OnKernelInContext("Interp", _wants_other_cubic),
+    trigger=in_plan("Interp", _wants_other_cubic),
     remedy="resize-by-axis",
     example="""g (float[1,4,8,8] x) => (y) <float[4] scales = {1,1,2,2}> {
         y = Resize <mode = "cubic", coordinate_transformation_mode = "align_corners"> (x, "", scales) }""",

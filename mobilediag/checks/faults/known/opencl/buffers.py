@@ -1,13 +1,11 @@
 """Kernels of buffer mode that divide their work wrongly among the threads."""
 
 from functools import partial
-from math import prod
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-    around_axis,
-)
+from mobilediag.checks.faults.kernels import around_axis
+from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import normalised_length
 from mobilediag.checks.faults.known.gpu.backends import IN_HALF
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, Fault
@@ -46,7 +44,7 @@ PARTIAL_ARGMAX = _fault(
 )
 
 
-def _searches_whole_numbers(analysis: Analysis, search: Kernel) -> Detail:
+def _searches_whole_numbers(search: Kernel, analysis: Analysis) -> Detail:
     """Floats seldom tie, unless they are cast from integers."""
     source = search.inputs[0]
     cast = dataflow(analysis).computed_by(source)
@@ -56,7 +54,7 @@ def _searches_whole_numbers(analysis: Analysis, search: Kernel) -> Detail:
 TIED_ARGMAX = _fault(
     kind="tied-argmax",
     message="In buffer mode, OpenCL's {op} doesn't take the first of equal values.",
-    trigger=OnKernelInContext(_SEARCHES, _searches_whole_numbers),
+    trigger=in_plan(_SEARCHES, _searches_whole_numbers),
     effect="The index of another, equal value wherever the extreme occurs more than once.",
     severity="warning",
     remedy="count-rivals",
@@ -80,8 +78,7 @@ HALF_ARGMAX = _fault(
 
 def _tail_is_on_later_thread(norm: Kernel) -> Detail:
     """A power of two of threads, at most 256, take four values each in turn. The next in turn takes the rest."""
-    shape, groups = norm.inputs[0].shape or (), norm.params.get("group", 1)
-    length = prod(shape[1:]) // groups if groups > 1 else prod(shape[len(shape) - len(norm.params.get("axis") or ()) :])
+    length = normalised_length(norm)
     packs, rest = divmod(length, 4)
     threads = min(1 << max(packs.bit_length() - 1, 0), 256)
     return norm.inputs[0].layout != "NC4HW4" and rest > 0 and packs % threads > 0 and f"rows of {length:,}"

@@ -8,9 +8,7 @@ import numpy as np
 from mobilediag.analysis import Analysis
 from mobilediag.backends.images import ImageAxes, image_axes
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-)
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
@@ -121,7 +119,7 @@ def _is_untrained(node: Node | None) -> bool:
     return all(data is not None and np.unique(data).size == 1 for data in contents)
 
 
-def _scales_channels(analysis: Analysis, norm: Kernel) -> Detail:
+def _scales_channels(norm: Kernel, analysis: Analysis) -> Detail:
     if not norm.params.get("affine"):
         return None
     return (
@@ -134,7 +132,7 @@ def _scales_channels(analysis: Analysis, norm: Kernel) -> Detail:
 IMAGE_NORM_SCALE = _fault(
     kind="image-norm-scale",
     message="In image mode, OpenCL gives four channels the same scale and bias in a LayerNorm that covers axis 1.",
-    trigger=OnKernelInContext("LayerNorm", _scales_channels),
+    trigger=in_plan("LayerNorm", _scales_channels),
     remedy=("fewer-axes", "scaled-norm", "unfuse-norm"),
     source=BACKEND + "opencl/execution/cl/layernorm.cl",
     commit="ed199376a",

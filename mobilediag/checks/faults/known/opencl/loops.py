@@ -1,7 +1,10 @@
 """Loops whose strides and offsets OpenCL's kernels don't follow."""
 
 from functools import partial
+from math import prod
 
+from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.known.context import WithAnalysis
 from mobilediag.checks.faults.known.gpu.backends import OPENCL
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnLoop
@@ -80,4 +83,41 @@ INTEGER_SCATTER = _fault(
     example="""g (int32[5,5] x, int64[5,5] i, int32[5,5] u) => (y) {
         y = ScatterElements <reduction = "add"> (x, i, u) }""",
     near_miss={"int32": "float"},
+)
+
+
+def _outgrows_scratch(by_each_update: bool, loop: Loop, analysis: Analysis) -> Detail:
+    """An update waits in a scratch buffer at its place in the result. The size counts a value's bytes twice."""
+    if loop.op.type not in ("ScatterNd", "ScatterElements") or not loop.operation:
+        return None
+    room = prod(loop.size) * (2 if analysis.target.stores_half else 4) * (loop.iterations if by_each_update else 1)
+    return loop.outputs[0].size > room and f"room for {room:,} of {loop.outputs[0].size:,} values"
+
+
+_scratch = partial(
+    _fault,
+    remedy="plain-scatter",
+    example="""g (float[100] x, float[3] u) => (y) <int64[3] at = {0,50,99}> {
+        y = ScatterElements <reduction = "add"> (x, at, u) }""",
+    near_miss={' <reduction = "add">': ""},
+)
+
+LOST_UPDATES = _scratch(
+    kind="lost-updates",
+    message="In buffer mode, OpenCL loses the updates of a scatter with a reduction that lie far into the result.",
+    trigger=WithAnalysis[Loop](OnLoop, partial(_outgrows_scratch, True)),
+    backends=("opencl-buffer",),
+    ran_on=("opencl-buffer",),
+    source=BACKEND + "opencl/execution/buffer/LoopBufExecution.cpp",
+)
+
+SCATTER_OVERRUN = _scratch(
+    kind="scatter-overrun",
+    message="In image mode, OpenCL writes the updates of a scatter with a reduction past the end of a buffer.",
+    trigger=WithAnalysis[Loop](OnLoop, partial(_outgrows_scratch, False)),
+    effect="Undefined. A software device gave the right values or crashed.",
+    severity="warning",
+    backends=("opencl-image",),
+    ran_on=("opencl-image",),
+    source=BACKEND + "opencl/execution/image/LoopExecution.cpp",
 )

@@ -1,13 +1,13 @@
 """Norms, lookups and elementwise ops that OpenCL got wrong in earlier releases."""
 
 from functools import partial
-from math import prod
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.refusals import kind_of
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import OnKernelInContext
+from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import normalised_length
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
 from mobilediag.ir.plan import Kernel, Loop
@@ -20,9 +20,7 @@ _image = partial(Fault, rule="gpu-kernel", backends=("opencl-image",))
 
 
 def _normalises_ragged_rows(kernel: Kernel) -> Detail:
-    shape, groups = kernel.inputs[0].shape or (), kernel.params.get("group", 1)
-    axes = len(kernel.params.get("axis") or ())
-    length = prod(shape[1:]) // groups if groups > 1 else prod(shape[len(shape) - axes :])
+    length = normalised_length(kernel)
     return length > 2 * PACK and length % PACK > 0 and f"{length:,} values in each row"
 
 
@@ -64,7 +62,7 @@ PACKED_INDICES = _buffer(
 )
 
 
-def _is_own_modulo(analysis: Analysis, kernel: Kernel) -> Detail:
+def _is_own_modulo(kernel: Kernel, analysis: Analysis) -> Detail:
     """The converter's, which wraps an index round, adds the length first and so sees no negative number."""
     node = analysis.node_of(kernel.op) if kind_of(kernel) == "MOD" else None
     return node is not None and node.op_type == "Mod"
@@ -73,7 +71,7 @@ def _is_own_modulo(analysis: Analysis, kernel: Kernel) -> Detail:
 TRUNCATED_MODULO = _buffer(
     kind="truncated-modulo",
     message="{backend} gives an integer Mod the sign of the dividend.",
-    trigger=OnKernelInContext("BinaryOp", _is_own_modulo),
+    trigger=in_plan("BinaryOp", _is_own_modulo),
     severity="warning",
     remedy="divided-remainder",
     since="2.9.0",

@@ -5,7 +5,8 @@ from functools import partial
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import OnKernelInContext, is_pointwise, packs, window_axes
+from mobilediag.checks.faults.kernels import is_pointwise, packs, window_axes
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.record import BACKEND, STRAY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
@@ -85,7 +86,7 @@ LARGE_LINEAR = _buffer(
 )
 
 
-def _is_padded_and_resizable(analysis: Analysis, kernel: Kernel) -> Detail:
+def _is_padded_and_resizable(kernel: Kernel, analysis: Analysis) -> Detail:
     pads = kernel.params.get("pads") or ()
     padded = kernel.params.get("padY") or kernel.params.get("padX")
     return bool(analysis.model.free_axes and pads and padded) and f"pads {shape_text(pads)}"
@@ -94,7 +95,7 @@ def _is_padded_and_resizable(analysis: Analysis, kernel: Kernel) -> Detail:
 RESIZED_POOL = _image(
     kind="resized-pool",
     message="{backend} forgets a pool's padding when the session is resized again.",
-    trigger=OnKernelInContext("Pooling", _is_padded_and_resizable),
+    trigger=in_plan("Pooling", _is_padded_and_resizable),
     severity="warning",
     effect="Right for the first input shape, and wrong for every later one, with no error from MNN.",
     remedy=Suggestion("Pad with a node of its own, in edge mode for a MaxPool. Or create a session for each shape."),

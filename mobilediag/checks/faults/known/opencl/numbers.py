@@ -3,9 +3,7 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-)
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.known.gpu.backends import IN_HALF, OPENCL
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow, operation
 from mobilediag.checks.faults.record import BACKEND, Fault
@@ -62,7 +60,7 @@ FLOORED_REMAINDER = _fault(
 )
 
 
-def _loses_bound(analysis: Analysis, clip: Kernel) -> Detail:
+def _loses_bound(clip: Kernel, analysis: Analysis) -> Detail:
     """OpenCL's division and logarithm have floors of their own, so only a power or a reciprocal shows it."""
     bound = clip.params.get("minValue", 0)
     if not 0 < bound < 5e-7:
@@ -74,7 +72,7 @@ def _loses_bound(analysis: Analysis, clip: Kernel) -> Detail:
 ROUNDED_BOUND = _fault(
     kind="rounded-bound",
     message="OpenCL rounds the bounds of a Clip to six decimals, so this one no longer keeps a divisor from zero.",
-    trigger=OnKernelInContext("ReLU6", _loses_bound),
+    trigger=in_plan("ReLU6", _loses_bound),
     effect="Infinity wherever the bound applies.",
     severity="warning",
     remedy=Suggestion("Raise the minimum to 1e-6, or to 1e-4 in half precision."),

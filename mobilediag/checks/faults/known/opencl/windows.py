@@ -6,6 +6,7 @@ import numpy as np
 
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import counted, shape_text
+from mobilediag.checks.faults.known.details import batch_text
 from mobilediag.checks.faults.known.gpu.backends import OPENCL
 from mobilediag.checks.faults.record import BACKEND, STRAY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
@@ -104,10 +105,8 @@ OPENCL_VOLUME = _volume(
 
 
 def _is_batched_or_shifted(resize: Kernel) -> Detail:
-    if (batch := extent(resize.inputs[0]).batch) > 1:
-        return f"batch of {batch}"
     shifted = _has_half_pixels(resize) and any(before != after for before, after in _spatial_lengths(resize))
-    return shifted and "half-pixel coordinates"
+    return batch_text(resize) or (shifted and "half-pixel coordinates")
 
 
 IMAGE_VOLUME = _volume(

@@ -1,13 +1,11 @@
 """What the two Vulkan builds got wrong in earlier releases."""
 
 from functools import partial
-from math import prod
 
 from mobilediag.backends.packing import is_packed
-from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.gpu.ranks import has_single_value, unlike_image
 from mobilediag.checks.faults.record import BACKEND, FAILS, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnRaster
-from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Kernel
 
 _VULKAN = BACKEND + "vulkan/"
@@ -15,19 +13,8 @@ _image = partial(Fault, rule="gpu-kernel", backends=("vulkan",))
 _buffer = partial(Fault, rule="gpu-kernel", backends=("vulkan-buffer",))
 
 
-def _channels_and_width(tensor: Tensor) -> tuple[int, int]:
-    """Two tensors of one size fill their images alike if they agree in these."""
-    shape = tensor.shape or ()
-    return (shape[0], 1) if len(shape) == 1 else (prod(shape[1:2]), prod(shape[3:]))
-
-
 def _pairs_unlike_images(kernel: Kernel) -> Detail:
-    result = kernel.outputs[0]
-    for operand in kernel.inputs:
-        lacks_axes = operand.size == result.size > 1 and len(operand.shape or ()) != len(result.shape or ())
-        if lacks_axes and _channels_and_width(operand) != _channels_and_width(result):
-            return f"{shape_text(operand.shape)} against {shape_text(result.shape)}"
-    return None
+    return not has_single_value(kernel) and unlike_image(kernel)
 
 
 UNMATCHED_RANK = _image(

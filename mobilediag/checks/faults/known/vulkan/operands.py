@@ -5,9 +5,7 @@ from functools import partial
 from mobilediag.analysis import Analysis
 from mobilediag.backends.images import image_axes, tensor_image
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-)
+from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.known.gpu.dataflow import operation
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
@@ -54,7 +52,7 @@ TOP_K_OF_PLANES = _in_images(
 )
 
 
-def _spans_images(analysis: Analysis, kernel: Kernel) -> Detail:
+def _spans_images(kernel: Kernel, analysis: Analysis) -> Detail:
     image = tensor_image(kernel.inputs[0])
     return max(image.width, image.height) > analysis.largest_image and shape_text(image.shape)
 
@@ -62,7 +60,7 @@ def _spans_images(analysis: Analysis, kernel: Kernel) -> Detail:
 FIRST_IMAGE_ONLY = _in_images(
     kind="first-image-only",
     message="Vulkan holds this tensor in several images, as it is past the usual limit, and its {op} reads only one.",
-    trigger=OnKernelInContext(("Softmax", "TopKV2"), _spans_images),
+    trigger=in_plan(("Softmax", "TopKV2"), _spans_images),
     severity="warning",  # some GPUs have a higher limit
     remedy=Suggestion("Reshape to a matrix of at most 16,384 rows of 65,536 values, or work on it in pieces."),
     since="3.0.0",

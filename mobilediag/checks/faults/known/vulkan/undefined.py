@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-    packs,
-)
+from mobilediag.checks.faults.kernels import packs
+from mobilediag.checks.faults.known.context import OfCommands, in_plan
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, dataflow, operation
 from mobilediag.checks.faults.record import BACKEND, Fault
-from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, OnLoop, Trigger
+from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, OnLoop
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Kernel, Loop
 from mobilediag.results import Suggestion
@@ -44,7 +42,7 @@ def _is_never_negative(tensor: Tensor, flow: Dataflow, depth: int = 6) -> bool:
     return kind in _KEEP_SIGNS and len(writer.inputs) <= 4 and all(operands)
 
 
-def _may_raise_negatives(analysis: Analysis, power: Kernel | Loop) -> Detail:
+def _may_raise_negatives(power: Kernel | Loop, analysis: Analysis) -> Detail:
     if operation(power) != "POW" or len(power.inputs) != 2 or power.inputs[0].dtype != "float32":
         return None
     flow = dataflow(analysis)
@@ -56,13 +54,13 @@ def _may_raise_negatives(analysis: Analysis, power: Kernel | Loop) -> Detail:
     return f"exponent {exponent.item():g}" if exponent is not None and exponent.size == 1 else True
 
 
-class _OnPowers(Trigger):
+class _OnPowers(OfCommands):
     """A power is a kernel, or a Loop where one operand is broadcast."""
 
     op_types = ("BinaryOp", Loop.type)
 
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        test = partial(_may_raise_negatives, analysis)
+        test = partial(_may_raise_negatives, analysis=analysis)
         for trigger in (OnKernel("BinaryOp", test), OnLoop(test)):
             yield from trigger.places(analysis, kind, on_cpu)
 
@@ -79,7 +77,7 @@ NEGATIVE_BASE = _fault(
 )
 
 
-def _may_divide_negatives(analysis: Analysis, mod: Kernel) -> Detail:
+def _may_divide_negatives(mod: Kernel, analysis: Analysis) -> Detail:
     if operation(mod) != "MOD" or mod.outputs[0].dtype != "int32":
         return None
     flow = dataflow(analysis)
@@ -92,7 +90,7 @@ def _may_divide_negatives(analysis: Analysis, mod: Kernel) -> Detail:
 NEGATIVE_MOD = _fault(
     kind="negative-mod",
     message="Mod of a negative integer is undefined in Vulkan's shaders, and a software device got it wrong.",
-    trigger=OnKernelInContext("BinaryOp", _may_divide_negatives),
+    trigger=in_plan("BinaryOp", _may_divide_negatives),
     effect="Wrong values wherever an operand is negative.",
     remedy="divided-remainder",
     backends=("vulkan-buffer",),

@@ -6,11 +6,9 @@ from math import prod
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import (
-    OnKernelInContext,
-    packs,
-    windows_of,
-)
+from mobilediag.checks.faults.kernels import packs, windows_of
+from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import batch_text
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
@@ -40,14 +38,10 @@ NEAREST_FOR_CUBIC = _fault(
 )
 
 
-def _is_batched(kernel: Kernel) -> Detail:
-    return (batch := extent(kernel.inputs[0]).batch) > 1 and f"batch of {batch}"
-
-
 FIRST_ITEM_TRANSPOSE = _fault(
     kind="first-item-transpose",
     message="Vulkan computes a depthwise ConvTranspose for the first item of the batch only.",
-    trigger=OnKernel("DeconvolutionDepthwise", _is_batched, hidden_by_batch=bool),
+    trigger=OnKernel("DeconvolutionDepthwise", batch_text, hidden_by_batch=bool),
     remedy="spread-input",
     source=_HOST + "VulkanDeconvolutionDepthwise.cpp",
     example="g (float[2,4,5,5] x, float[4,1,3,3] W) => (y) { y = ConvTranspose <group = 4, strides = [2,2]> (x, W) }",
@@ -55,7 +49,7 @@ FIRST_ITEM_TRANSPOSE = _fault(
 )
 
 
-def _has_oversized_columns(analysis: Analysis, kernel: Kernel) -> Detail:
+def _has_oversized_columns(kernel: Kernel, analysis: Analysis) -> Detail:
     """Its products go into one image: a row for every four input pixels, a column for each channel and tap."""
     source, taps = extent(kernel.inputs[0]), prod(window.kernel for window in windows_of(kernel))
     width = packs(extent(kernel.outputs[0]).channel) * PACK * taps
@@ -66,7 +60,7 @@ def _has_oversized_columns(analysis: Analysis, kernel: Kernel) -> Detail:
 OVERSIZED_COLUMNS = _fault(
     kind="oversized-columns",
     message="Vulkan needs an image past the usual limit for this ConvTranspose, and doesn't fall back to the CPU.",
-    trigger=OnKernelInContext("Deconvolution", _has_oversized_columns),
+    trigger=in_plan("Deconvolution", _has_oversized_columns),
     effect="Undefined on a GPU with that limit. A software device, which doesn't enforce it, was right.",
     severity="warning",
     remedy=Suggestion("Use a Conv and a DepthToSpace, which Vulkan cuts into pieces that fit."),

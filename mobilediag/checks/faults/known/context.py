@@ -1,29 +1,58 @@
 """Triggers and tests for faults that depend on more than a node and its neighbours."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Generic
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.triggers import Blame, Detail, OnNode, Site, Trigger
+from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, OnNode, Site, Trigger
+from mobilediag.ir.graph import Tensor
+from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node, Value
 
 
 class WithAnalysis(Trigger, Generic[Site]):
-    """Another trigger, whose test is given the analysis too."""
+    """Another trigger, whose test is given the analysis too.
+
+    Targets share the places where they share the graph and what that trigger sees. Set `by_target` for a test that
+    asks the target about more.
+    """
 
     def __init__(
-        self, trigger: Callable[[Callable[[Site], Detail]], Trigger], test: Callable[[Site, Analysis], Detail]
+        self,
+        trigger: Callable[[Callable[[Site], Detail]], Trigger],
+        test: Callable[[Site, Analysis], Detail],
+        *,
+        by_target: bool = False,
     ) -> None:
-        self._trigger, self._test = trigger, test
-        self.op_types = trigger(lambda _: None).op_types
+        self._trigger, self._test, self._by_target = trigger, test, by_target
+        self._bare = trigger(lambda _: None)
+        self.op_types = self._bare.op_types
 
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         return self._trigger(lambda site: self._test(site, analysis)).places(analysis, kind, on_cpu)
 
+    def basis(self, analysis: Analysis) -> Hashable:
+        return analysis.graph, self._bare.basis(analysis), self._by_target and analysis.target
 
-def in_model(op_types: str | Iterable[str], test: Callable[[Node, Analysis], Detail]) -> Trigger:
+
+def in_model(
+    op_types: str | Iterable[str], test: Callable[[Node, Analysis], Detail], *, by_target: bool = False
+) -> Trigger:
     """ONNX nodes, whether their shapes are known or not."""
-    return WithAnalysis[Node](lambda bound: OnNode(op_types, bound, needs_shapes=False), test)
+    return WithAnalysis[Node](partial(OnNode, op_types, needs_shapes=False), test, by_target=by_target)
+
+
+def in_plan(op_types: str | Iterable[str], test: Callable[[Kernel, Analysis], Detail]) -> Trigger:
+    """Kernels. The test may ask how the backend runs them."""
+    return WithAnalysis[Kernel](partial(OnKernel, op_types), test)
+
+
+class OfCommands(Trigger):
+    """For a search of its own through the commands, whose places depend on how the backend runs them."""
+
+    def basis(self, analysis: Analysis) -> Hashable:
+        return id(analysis.costs)  # which lasts as the results do
 
 
 def is_input(value: Value | None, analysis: Analysis) -> bool:
@@ -32,6 +61,14 @@ def is_input(value: Value | None, analysis: Analysis) -> bool:
 
 def is_output(value: Value | None, analysis: Analysis) -> bool:
     return analysis.source is not None and value in analysis.source.graph.outputs
+
+
+def any_is_read(tensors: Iterable[Tensor], analysis: Analysis) -> bool:
+    """By an op or by the app. It takes a search through the graph, so ask this last."""
+    wanted = set(tensors)
+    return any(
+        not wanted.isdisjoint(read) for read in (analysis.graph.outputs, *(op.inputs for op in analysis.graph.walk()))
+    )
 
 
 def is_in_body(node: Node, analysis: Analysis) -> bool:
