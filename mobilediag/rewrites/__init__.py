@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks import is_about_cost, rewrites_for
+from mobilediag.checks.faults import all_faults
 from mobilediag.results import Finding
 
 
@@ -15,6 +16,10 @@ def actionable(findings: Sequence[Finding]) -> list[Finding]:
 
 def advise(analysis: Analysis, findings: Sequence[Finding]) -> None:
     """Give each place its count after `fix`, and each finding the rewrite that `fix` would choose."""
+    for finding in findings:
+        if analysis.source and (fault := all_faults().get(finding.kind)) and fault.cured_whole:
+            for place in finding.places:
+                place.count_after_fix = 0
     if wanted := actionable(findings):
         from mobilediag.rewrites.engine.advice import add_advice
 

@@ -3,7 +3,7 @@
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, aligned, broadcast_dims, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.repeats import BINARY
-from mobilediag.rewrites.engine.tensors import given
+from mobilediag.rewrites.engine.tensors import all_given, given
 
 
 def _product(draft: Draft) -> None:
@@ -18,7 +18,7 @@ def _product(draft: Draft) -> None:
 def _write(draft: Draft) -> None:
     if draft.node.op_type == "MatMul":
         return _product(draft)
-    operands = [given(draft, index) for index in range(len(draft.node.inputs))]
+    operands = all_given(draft)
     shape = broadcast_dims(*(x.shape for x in operands))
     raised = [x if product(x.shape) == ONE else x.reshape(*aligned(x.shape, len(shape))) for x in operands]
     if all(new.shape == old.shape for new, old in zip(raised, operands, strict=True)):

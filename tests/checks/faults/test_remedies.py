@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from mobilediag import fix
+from mobilediag import fix, scan
 from mobilediag.checks.faults import all_faults
 from mobilediag.operations.fix.whole_model import CURES
 from mobilediag.report.rule_text import explanation
@@ -24,7 +24,7 @@ def test_a_change_to_the_whole_model_cures_the_example(kind, tmp_path, engine):
     onnx.save(model, tmp_path / "model.onnx")
     options = {"backend": "cpu", "mnn": affected_targets(fault)[0].mnn}
     result = fix(tmp_path / "model.onnx", tmp_path / "fixed.onnx", inputs=feeds, **options)
-    assert kind in [finding.kind for finding in result.before.findings]
+    assert kind in [finding.kind for finding in scan(tmp_path / "model.onnx", **options).findings if finding.fixable]
     assert (result.outcome, result.verdict, CURES[kind].notice in result.notices) == ("fixed", "pass", True)
     assert judged_by_mnn(engine, onnx.load(result.output), feeds).correct
     assert fix(result.output, dry_run=True, **options).outcome == "unchanged"

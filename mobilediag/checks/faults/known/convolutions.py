@@ -105,7 +105,7 @@ COMPUTED_3D_WEIGHTS = _fault(
     message="MNN doesn't support a 3-D {op} with computed weights.",
     trigger=OnNode(CONVOLUTIONS, _computes_3d_weights, needs_shapes=False),
     effect=NO_FILE,
-    remedy="flat-convolution",
+    remedy=("flat-convolution", "spread-input"),
     example="g (float[1,2,3,3,3] x, float[2,2,2,2,2] w) => (y) { y = Conv <kernel_shape = [2,2,2]> (x, w) }",
     near_miss={" w)": " W)"},
 )

@@ -20,7 +20,6 @@ from mobilediag.checks.faults.record import (
 from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode
 from mobilediag.ir.nodes import input_shape, is_constant
 from mobilediag.ir.source import Node
-from mobilediag.results import Suggestion
 
 _AXES_AS_INPUT = 13  # from this opset on, the converter sees no axes on a Squeeze
 _UNMOVED_AXES = (-1, 3)  # the converter moves nothing across a Squeeze of one of these
@@ -155,7 +154,7 @@ EXTRA_AXIS = _lost(
     message="The output that this 1-D convolution gives keeps a fourth axis of length 1 in MNN.",
     effect=WRONG_SHAPE,
     severity="warning",
-    remedy=Suggestion("Expect that axis in the app, or end the model with an Identity.", "y = Identity(t)"),
+    remedy="separate-output",
     source=ONNX_PASS + "OnnxConvolutionMerge.cpp",
     example="g (float[2,8,9] x, float[8,8,3] W) => (y) { y = Conv (x, W) }",
     near_miss={"y = Conv (x, W)": "c = Conv (x, W) y = Identity (c)"},

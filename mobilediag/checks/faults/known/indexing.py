@@ -5,9 +5,10 @@ from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.ranges import range_of
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, ONNX_PASS, SHAPES, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
-from mobilediag.ir.nodes import AnyNode, input_shape, operand, type_of
+from mobilediag.ir.nodes import AnyNode, input_shape, is_float, operand, type_of
 from mobilediag.ir.source import Node
 
 _ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
@@ -147,6 +148,32 @@ UNIQUE_SORTED = _unique(
     since="3.6.0",
     example="g (int64[32] x) => (y) { y = Unique <sorted = 0> (x) }",
     near_miss={"sorted = 0": "sorted = 1"},
+)
+
+
+def _sorts_signed_floats(node: Node) -> Detail:
+    signed = is_float(node.input(0)) and range_of(node.input(0))[0] < 0
+    return signed and bool(node.attrs.get("sorted", 1)) and "negative values come in falling order"
+
+
+UNIQUE_FLOATS = _unique(
+    kind="unique-floats",
+    rule="mistranslated-op",
+    message="MNN's Unique sorts floats by their bits, as if they were integers.",
+    trigger=OnNode("Unique", _sorts_signed_floats, needs_shapes=False),
+    since="3.6.0",
+    example="g (float[32] x) => (y) { y = Unique (x) }",
+    near_miss={"y = Unique (x)": "a = Abs (x) y = Unique (a)"},
+)
+
+UNIQUE_INDICES = _unique(
+    kind="unique-indices",
+    rule="mistranslated-op",
+    message="If a Unique has just two outputs, MNN's second is not the index of each first occurrence.",
+    trigger=OnNode("Unique", lambda node: len(node.proto.output) == 2, needs_shapes=False),
+    since="3.0.0",
+    example="g (int64[32] x) => (y, first) { y, first = Unique (x) }",
+    near_miss={"first = ": "first, inverse = "},
 )
 
 UNIQUE_AXIS = _unique(

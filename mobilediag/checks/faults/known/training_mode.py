@@ -1,8 +1,8 @@
-"""Ops in training mode, which MNN runs as in inference, and losses."""
+"""Ops in training mode, which MNN runs as in inference, statistics that are inputs, and losses."""
 
 from functools import partial
 
-from mobilediag.checks.faults.record import LATE_PASS, NO_OUTPUT, ON_ARM, ONNX_PASS, Fault
+from mobilediag.checks.faults.record import LATE_PASS, NO_FILE, NO_OUTPUT, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import integers
 from mobilediag.ir.source import Node, Value
@@ -22,6 +22,24 @@ BATCH_STATISTICS = _fault(
     example="""g (float[2,2,3] x, float[2] S, float[2] B) => (y) <float[2] mean = {1,2}, float[2] variance = {3,4}> {
         y, m, v = BatchNormalization <epsilon = 0.001, training_mode = 1> (x, S, B, mean, variance) }""",
     near_miss={"y, m, v": "y", ", training_mode = 1": ""},
+)
+
+COMPUTED_STATISTICS = Fault(
+    kind="computed-statistics",
+    rule="unsupported-op",
+    message="MNN's converter crashes on a BatchNormalization whose scale, bias, mean or variance is no constant.",
+    trigger=OnNode(
+        "BatchNormalization",
+        lambda node: not all(value.constant for value in node.inputs[1:] if value),
+        needs_shapes=False,
+    ),
+    effect=NO_FILE,
+    remedy="batch-moments",
+    source=ONNX_PASS + "OnnxBatchNormMerge.cpp",
+    ran_on=ON_ARM,
+    example="""g (float[2,2,3] x, float[2] s, float[2] B, float[2] M) => (y) <float[2] variance = {3,4}> {
+        y = BatchNormalization <epsilon = 0.001> (x, s, B, M, variance) }""",
+    near_miss={"[2] s": "[2] S", "x, s": "x, S"},
 )
 
 
