@@ -17,6 +17,7 @@ _STANDARD_OPS = Suggestion("Export without graph optimisers or custom ops, or co
 
 
 def check(analysis: Analysis) -> Iterator[Finding]:
+    yield from _optional_ops(analysis)
     if analysis.source:
         yield from _local_functions(analysis, analysis.source)
         if not analysis.source.proto.graph.node:
@@ -92,13 +93,23 @@ def _op_findings(analysis: Analysis, op: Op) -> Iterator[Finding]:
             suggestion=Suggestion("Convert the model again, with the release that the app links."),
             upgrade=upgrade,
         )
-    elif option := limit("optional_ops", target.mnn).get(op.type):
-        yield Finding(
-            RULE,
-            "error",
-            f"A default build of MNN leaves out {op.type}.",
-            [analysis.place(op)],
-            cost="Without it, no session can be created for the model.",
-            releases=reach(target, lambda release: op.type in limit("optional_ops", release))[0],
-            suggestion=Suggestion(f"Build MNN with -D{option}=ON, and then ignore this finding.", owner="app"),
-        )
+
+
+def _optional_ops(analysis: Analysis) -> Iterator[Finding]:
+    """Those of a .mnn file, and those that the converter's options would put into one."""
+    target = analysis.target
+    for op_type, option in limit("optional_ops", target.mnn).items():
+        if ops := analysis.ops_by_type.get(op_type):
+            yield Finding(
+                RULE,
+                "error",
+                f"A default build of MNN leaves out {op_type}.",
+                list(map(analysis.place, ops)),
+                cost="Without it, no session can be created for the model.",
+                releases=reach(target, partial(_is_optional, op_type))[0],
+                suggestion=Suggestion(f"Build MNN with -D{option}=ON, and then ignore this finding.", owner="app"),
+            )
+
+
+def _is_optional(op_type: str, release: str) -> bool:
+    return op_type in limit("optional_ops", release)

@@ -60,3 +60,10 @@ def test_a_mnn_file_shows_the_scale_of_a_layer_norm(tmp_path, engine):
     example = all_faults()["image-norm-scale"].example
     converted = engine.convert(saved(tmp_path, example))
     assert "image-norm-scale" in faults(converted, "opencl-image")
+
+
+def test_a_repeated_step_that_an_assumed_length_hides_is_a_warning(tmp_path):
+    text = """g (float[1,n,4] x, float[1,12,4] W, float[1,12,3] R) => (y) {
+        t = Transpose <perm = [1,0,2]> (x) y, h, c = LSTM <hidden_size = 3> (t, W, R) }"""
+    assert faults(saved(tmp_path, text), "vulkan") == {"repeated-step": "warning"}
+    assert faults(saved(tmp_path, text.replace(",n,", ",5,")), "vulkan") == {"repeated-step": "error"}

@@ -1,10 +1,13 @@
 """Models that convert, and then fail or mislead the app."""
 
 import numpy as np
+import onnx
 import pytest
 
 from mobilediag import scan
+from mobilediag.checks.faults import all_faults
 from mobilediag.runtime.errors import MnnRunError
+from testkit.fault_examples import example_model
 from testkit.support import SAMPLES, save
 
 CONV = "float[2,2,1,1] w = {1,2,3,4}"
@@ -66,3 +69,12 @@ def test_a_crop_that_a_mnn_file_cannot_settle_is_no_error(dilation, size, severi
     }}"""
     converted = engine.convert(save(tmp_path, text))
     assert [finding.severity for finding in found(converted, "conv-transpose-output-shape")] == [severity]
+
+
+def test_an_op_that_a_default_build_lacks_fails_before_and_after_the_conversion(tmp_path, engine):
+    path = tmp_path / "attention.onnx"
+    onnx.save(example_model(all_faults()["fused-head-count"].near_miss_text, 17)[0], path)
+    predicted = found(path, "unsupported-op", converter="--transformerFuse")
+    read = found(engine.convert(path, options=["--transformerFuse"]), "unsupported-op")
+    assert [each.message for each in (*predicted, *read)] == ["A default build of MNN leaves out Attention."] * 2
+    assert not found(path, "unsupported-op")

@@ -35,6 +35,9 @@ class WithAnalysis(Trigger, Generic[Site]):
     def basis(self, analysis: Analysis) -> Hashable:
         return analysis.graph, self._bare.basis(analysis), self._by_target and analysis.target
 
+    def may_start_with_batch(self, analysis: Analysis) -> bool:
+        return self._bare.may_start_with_batch(analysis)
+
 
 def in_model(
     op_types: str | Iterable[str], test: Callable[[Node, Analysis], Detail], *, by_target: bool = False

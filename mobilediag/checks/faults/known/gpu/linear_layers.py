@@ -41,7 +41,8 @@ MATRIX_VECTOR = _fault(
 
 def _has_bias(loop: Loop) -> Detail:
     biases = loop.op.inputs[2:] if loop.kind == "matmul" else []
-    return any(bias.size > 1 for bias in biases) and "the converter folds the Add into the MatMul"
+    whose = "that of the gates" if loop.op.type in ("LSTM", "RNN") else "the converter folds the Add into the MatMul"
+    return any(bias.size > 1 for bias in biases) and whose
 
 
 BATCHED_BIAS = _fault(
@@ -50,7 +51,7 @@ BATCHED_BIAS = _fault(
     message="{backend} adds the first value of the bias to every column of a batched product whose weights are "
     "shared or computed.",
     trigger=OnLoop(_has_bias),
-    remedy=("fold-matmul", "unfused-constant"),
+    remedy=("fold-matmul", "unfused-constant", "unroll-recurrence"),
     backends=("metal", "vulkan-buffer"),
     source=_METAL + "MetalLoop.mm",
     ran_on=("vulkan-buffer",),

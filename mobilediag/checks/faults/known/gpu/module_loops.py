@@ -47,7 +47,8 @@ def _on_counted_loops(test: Callable[[Op, Analysis], Detail]) -> Trigger:
             return "--useOriginRNNImpl" not in analysis.target.converter and test(loop, analysis) and _AS_LOOP
         return test(loop, analysis)
 
-    return WithAnalysis[Op](partial(OnOp, "While", needs_shapes=False), repeating, by_target=True)
+    loops = partial(OnOp, "While", needs_shapes=False, hidden_by_batch=bool)  # an assumed length of 1 hides both
+    return WithAnalysis[Op](loops, repeating, by_target=True)
 
 
 def _stacks_steps(loop: Op, analysis: Analysis) -> bool:
