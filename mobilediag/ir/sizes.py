@@ -15,6 +15,7 @@ DeclaredShape = tuple[int | str, ...]  # a name, or "" for an unnamed free axis
 _MAX_SIZE = 2**31 - 1  # MNN holds sizes as 32-bit integers
 # A size, and how many of the open sides get it: a line of text has a fixed height and any width.
 _OTHER_IMAGE_SIDES = ((256, None), (384, None), (512, None), (640, None), (48, 1), (32, 1))
+_SHORTER_SEQUENCES = (64, 32, 16)  # for a short table of positions, such as CLIP's 77
 _IMAGE_SIDE, _SEQUENCE, _CHANNELS = 224, 128, 3
 
 
@@ -153,14 +154,16 @@ def bind(
 def bindings(
     declared: Mapping[str, DeclaredShape | None], sizes: Sizes, path: str, hints: Mapping[tuple[str, int], int]
 ) -> Iterator[tuple[dict[str, Shape], list[FreeAxis]]]:
-    """What `bind` gives, and then other common image sizes, for a model that doesn't take the default one."""
+    """What `bind` gives, and then other common sizes, for a model that doesn't take the default ones."""
     shapes, axes = bind(declared, sizes, path, hints)
     yield shapes, axes
-    sides = [axis for axis in axes if axis.assumed and axis.size == _IMAGE_SIDE]
-    for size, changed in _OTHER_IMAGE_SIDES if sides else ():
-        yield bind(
-            declared, sizes, path, {**hints, **{place: size for axis in sides[:changed] for place in axis.places}}
-        )
+    sides, lengths = (
+        [axis for axis in axes if axis.assumed and axis.size == default] for default in (_IMAGE_SIDE, _SEQUENCE)
+    )
+    others = [(size, sides[:changed]) for size, changed in _OTHER_IMAGE_SIDES]
+    for size, moved in (*others, *((size, lengths) for size in _SHORTER_SEQUENCES)):
+        if moved:
+            yield bind(declared, sizes, path, {**hints, **{place: size for axis in moved for place in axis.places}})
 
 
 def resized(shapes: Mapping[str, Shape], sizes: Mapping[FreeAxis, int]) -> Sizes:

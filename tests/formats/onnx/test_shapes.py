@@ -129,6 +129,12 @@ def test_another_image_size_is_assumed_where_the_default_does_not_fit(tmp_path):
     assert [(axis.size, axis.assumed) for axis in axes] == [(1, True), (48, True), (224, True)]
 
 
+def test_a_shorter_sequence_is_assumed_where_the_positions_run_out(tmp_path):
+    text = """g (float[batch,sequence] x, float[1,77] table) => (float[?,?] y) <int64[2] zeros = {0,0}> {
+        size = Shape (x)  positions = Slice (table, zeros, size)  y = Add (x, positions) }"""
+    assert [(axis.size, axis.assumed) for axis in read_onnx(save(tmp_path, text)).free_axes] == [(1, True), (64, True)]
+
+
 @pytest.mark.parametrize("attributes", ["output_shape = [5,15]", 'auto_pad = "SAME_UPPER", output_padding = [0,1]'])
 def test_transposed_convolutions_have_onnxruntimes_shape(tmp_path, attributes):
     text = f"""g (float[1,1,6,6] x, float[1,3,3,3] w) => (float[?,?,?,?] y)
