@@ -20,12 +20,11 @@ import onnx
 from benchmarks.sweep.corpus import PASSING, feeds_of, outcomes
 from benchmarks.sweep.run import POISONS, TOLERANCE, outcome_of
 from mobilediag import MobilediagError, fix
-from mobilediag.ir.sizes import Sizes
+from mobilediag.ir.sizes import Sizes, resized
 from mobilediag.operations.loading import analyse
-from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.runtime.compare import compare_all
 from mobilediag.runtime.engine import Engine
-from mobilediag.runtime.errors import ConvertError, OnnxRunError
+from mobilediag.runtime.errors import ConvertError
 from mobilediag.runtime.inputs import seeded_inputs
 from mobilediag.runtime.opening import open_engine
 from mobilediag.runtime.protocol import TargetEngine
@@ -47,15 +46,19 @@ def graphs_of(folder: Path, backends: list[str]) -> list[Path]:
 
 
 def references(graph: Path, host: Engine) -> Iterator[tuple[dict, dict]]:
-    """The original's inputs and outputs: the stored ones, and seeded ones at another size if it takes one."""
+    """The original's inputs and outputs: the stored ones, and seeded ones with each free axis half as long again.
+
+    A model that refuses those gets a larger batch only.
+    """
     feeds = feeds_of(graph)
     yield feeds, host.run_onnx(graph, feeds, optimise=False).outputs
     analysis = analyse(str(graph), Target(), Sizes({name: array.shape for name, array in feeds.items()}))
-    for other in other_sizes(analysis)[:2]:
-        feeds = seeded_inputs(other, 1, {})
+    half_again = {axis: axis.size + max(axis.size // 2, 1) for axis in analysis.model.free_axes}
+    for sizes in (half_again, {axis: axis.size + axis.batch for axis in half_again}) if half_again else ():
         try:
+            feeds = seeded_inputs(analysis.reread(resized(analysis.input_shapes, sizes)), 1, {})
             yield feeds, host.run_onnx(graph, feeds, optimise=False).outputs
-        except OnnxRunError:
+        except MobilediagError:
             continue
         return
 
@@ -69,9 +72,8 @@ def interface(graph: Path | str) -> list[str]:
 def distance(engine: TargetEngine, file: str, feeds: dict, expected: dict) -> dict[str, float]:
     """The worst output's error as a share of its largest value, and the worst cosine."""
     compared = compare_all(expected, engine.run(file, feeds).outputs, TOLERANCE)
-    shares = (
-        (each.max_abs_error or np.inf) / np.abs(expected[each.name]).max() for each in compared if not each.passed
-    )
+    errors = {each.name: np.inf if each.max_abs_error is None else each.max_abs_error for each in compared}
+    shares = (error / np.abs(expected[name]).max() for name, error in errors.items())
     return {"error": float(max(shares, default=0)), "cosine": min(each.cosine or 0 for each in compared)}
 
 
@@ -98,7 +100,7 @@ def repaired(graph: Path, host: Engine, engines: Mapping[str, TargetEngine], con
         row["outcome"][name] = max(ends, key=lambda outcome: (outcome not in PASSING, outcome != "right"))
         if row["outcome"][name] == "wrong":
             row.setdefault("distance", {})[name] = [distance(engine, file, *run) for run in runs]
-    return row | {"sizes": len(runs)}
+    return row | {"sizes": len(runs), "shapes": [next(iter(feeds.values())).shape for feeds, _ in runs]}
 
 
 def summary(name: str, rows: list[dict], backends: list[str]) -> str:
