@@ -52,6 +52,8 @@ class Proof:
                         self._tolerances |= {result.name: later for result in reader.outputs}
         self.quantised = QuantisedProof(engine, self.model, end.applied)
         self._inner = list(self._rewritten_tensors(end))
+        sizing = (item.choice.draft for item in end.applied if not item.choice.draft.any_shape)
+        self._sized = {value.name for draft in sizing for value in draft.results.values()}.intersection(self._inner)
 
     def _rewritten_tensors(self, end: Revision) -> Iterator[str]:
         made = {value.name for node in end.model.graph.nodes if node.live for value in node.outputs}
@@ -73,25 +75,29 @@ class Proof:
         try:
             runs = [self._run(pair, self.model, given)]
         except OnnxRunError as error:
-            hint = (
-                "give real inputs with --inputs"
-                if error.stage.startswith("running") and not given
-                else "see --no-proof"
-            )
+            hint = "see --no-proof"
+            if error.stage.startswith("running") and not given:
+                assumed = [f"{axis.name}={axis.size}" for axis in self.model.free_axes if axis.assumed]
+                hint = "give real inputs with --inputs"
+                hint += f", or other sizes than {listed(assumed)} with --dim" if assumed else ""
             raise self._impossible(f"{error.cause}; {hint}") from None
         if others is None:
             return runs
         unproved, failures = {axis.name for axis in self.model.free_axes}, dict[str, str]()
+        inner_proved: set[tuple[str, int]] = set()
         for other in others:
             moved = {
                 new.name for old, new in zip(self.model.free_axes, other.free_axes, strict=True) if old.size != new.size
             }
             unfit = _is_huge(other) or any(axis.size == 0 for axis in other.free_axes if axis.name in moved)
-            if unproved.isdisjoint(moved) or not all(check.passed for check in runs[-1].checks) or unfit:
+            # One pixel more seldom makes one patch more, and then shows nothing of the sizes that a rewrite works out.
+            inner = self._resized_in(other) - inner_proved if _is_modest(other, self.model) else set()
+            if unfit or not (inner or unproved & moved) or not all(check.passed for check in runs[-1].checks):
                 continue
             try:
                 runs.append(self._run(pair, other, {}))
                 unproved -= moved
+                inner_proved |= inner
             except OnnxRunError as error:
                 failures |= dict.fromkeys(moved, error.cause)
         if all(check.passed for check in runs[-1].checks):
@@ -102,6 +108,15 @@ class Proof:
                     f"The model took no second size for {listed(sorted(unproved))}, so the proof has one."
                 )
         return runs
+
+    def _resized_in(self, other: SourceModel) -> set[tuple[str, int]]:
+        """The axes with another length there, of the results of rewrites that use sizes."""
+        old, new = (
+            {value.name: value.shape or () for node in model.graph.nodes for value in node.outputs}
+            for model in (self.model, other)
+        )
+        lengths = ((name, enumerate(zip(old[name], new[name], strict=False))) for name in self._sized)
+        return {(name, axis) for name, pairs in lengths for axis, (before, after) in pairs if before != after}
 
     def _impossible(self, cause: str) -> MobilediagError:
         return MobilediagError(f"nothing was written, since the proof can't be run: {cause}", self.model.path)
@@ -140,6 +155,10 @@ class Proof:
         half = self._halves or (isinstance(want, np.ndarray) and want.dtype == np.float16)
         tolerance = 0 if whole else HALF_TOLERANCE if half else self._tolerances[name]
         return Check(name, is_output, tolerance, error, error is not None and error <= tolerance)
+
+
+def _is_modest(other: SourceModel, given: SourceModel) -> bool:
+    return all(new.size <= 2 * old.size + 1 for old, new in zip(given.free_axes, other.free_axes, strict=True))
 
 
 def _is_huge(model: SourceModel) -> bool:

@@ -31,19 +31,27 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
     groups = [{place for axis in axes for place in axis.places}]
     if not all(alone):
         groups.append(Places().union(*movable))
-    near, large, small = (
-        _first(_moved(analysis, places, change) for places in groups for change in row)
-        for row in (_NEAR, _LARGE, _SMALL)
+    near, large = (
+        _first(_moved(analysis, places, change) for places in groups for change in row) for row in (_NEAR, _LARGE)
     )
+    small = _first(_shrunk(analysis, places, change) for places in groups for change in _SMALL)
     found = [near, *alone, large, small]
     if len(movable) > 1 and not (small and all(axis.size == 1 for axis in small.model.free_axes)):
-        found += [_first(_moved(analysis, places, change) for change in _SMALL) for places in movable]
+        found += [_first(_shrunk(analysis, places, change) for change in _SMALL) for places in movable]
     if large and any(other and _levels_off(other, analysis, large) for other in found[len(alone) + 2 :]):
-        found += [_moved(analysis, places, change) for places in movable for change in _BETWEEN]
+        found += [_shrunk(analysis, places, change) for places in movable for change in _BETWEEN]
     # One element cut from an axis is only one while that axis isn't empty, as a cache is at first.
-    emptied = filter(None, (analysis.with_size(axis, 0) for axis in axes))
-    found += [other for other in emptied if _unknown(other) <= _unknown(analysis)]  # some inference gives up on a 0
+    found += [_if_known(analysis, analysis.with_size(axis, 0)) for axis in axes]
     return [other.source for other in found if other and other.source and other is not analysis]
+
+
+def _shrunk(analysis: Analysis, places: Places, change: Change) -> Analysis | None:
+    return _if_known(analysis, _moved(analysis, places, change))
+
+
+def _if_known(analysis: Analysis, smaller: Analysis | None) -> Analysis | None:
+    """Some inference gives up on a 0, such as the number of patches in an image that is smaller than one."""
+    return smaller if smaller and _unknown(smaller) <= _unknown(analysis) else None
 
 
 def _unknown(analysis: Analysis) -> int:

@@ -37,6 +37,18 @@ def test_steps_that_differ_only_in_names_are_shown_once(tmp_path):
     assert "# a and 1 like it" in run_cli("fix", "model.onnx", "--dry-run", cwd=tmp_path).stdout
 
 
+def test_a_table_that_is_resized_to_the_patches_of_any_image_is_repaired(tmp_path):
+    """As the positions of DINOv2 and YOLOS are."""
+    text = """g (float[1,1,height,width] x) => (float[1,1,?,?] y)
+        <int64[4] patch = {1,1,14,14}, float[1,1,2,2] table = {1,5,-3,2}> {
+        size = Shape (x)  grid = Div (size, patch)  positions = Resize <mode = "cubic"> (table, "", "", grid)
+        patches = AveragePool <kernel_shape = [14,14], strides = [14,14]> (x)  y = Add (patches, positions) }"""
+    result = mobilediag.fix(save(tmp_path, text), tmp_path / "fixed.onnx")
+    assert (result.verdict, result.left) == ("pass", [])
+    assert [run.shapes["x"][2:] for run in result.proof] == [(224, 224), (225, 225), (448, 224), (224, 448)]
+    assert [item.rewrite for item in result.rewrites] == ["resize-by-axis"]
+
+
 def test_every_target_is_run_and_each_set_of_options_gets_a_command(tmp_path, model):
     config = tmp_path / "mobilediag.toml"
     config.write_text('targets = [{backend = "metal"}, {backend = "cpu"}, {backend = "vulkan", converter = "--fp16"}]')
