@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from mobilediag.rewrites.chain_operands import chained
-from mobilediag.rewrites.engine.copies import operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.quantisation import wrapped
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
+from mobilediag.rewrites.parts.copies import operands_of, repeated, set_outputs
+from mobilediag.rewrites.parts.quantisation import wrapped
 
 
 def _variadic(x: Tensor) -> None:

@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import kept_axes, reduced_axes
 from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.parts.reductions import kept_axes, reduced_axes
 
 _BINARY = {"ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 _INTEGER_EXTREMES = 12  # the opset from which Max and Min take integers

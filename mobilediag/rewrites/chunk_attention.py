@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.pieces import COUNTS, in_pieces, spare
 from mobilediag.rewrites.engine.samples import Samples
 from mobilediag.rewrites.engine.tensors import Tensor, tensor
+from mobilediag.rewrites.parts.pieces import COUNTS, in_pieces, spare
 
 # Each row of their result follows from the same row of their operands.
 _BY_ROW = frozenset({"Add", "Sub", "Mul", "Div", "Max", "Min", "Where", "Cast", "Clip", "Tanh", "Identity", "Softmax"})

@@ -3,9 +3,9 @@
 from mobilediag.ir.onnx_window import windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.pads import forward_pads
-from mobilediag.rewrites.engine.pieces import COUNTS, in_pieces, spare
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
+from mobilediag.rewrites.parts.pads import forward_pads
+from mobilediag.rewrites.parts.pieces import COUNTS, in_pieces, spare
 
 
 def _write(draft: Draft, count: int) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import DeclinedError, current, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, qualified_type
-from mobilediag.rewrites.engine.quantisation import (
+from mobilediag.rewrites.engine.tensors import Tensor, given, optional, tensor, views
+from mobilediag.rewrites.parts.quantisation import (
     Grid,
     dequantised,
     integers,
@@ -21,7 +22,6 @@ from mobilediag.rewrites.engine.quantisation import (
     rounded_dynamically,
     unpacked,
 )
-from mobilediag.rewrites.engine.tensors import Tensor, given, optional, tensor, views
 
 _CONTRIB = "com.microsoft."
 

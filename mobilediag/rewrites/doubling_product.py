@@ -1,8 +1,8 @@
 """A CumProd as products of shifted copies, each twice as far as the last."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.scans import doubled, scanned_axis
 from mobilediag.rewrites.engine.tensors import given
+from mobilediag.rewrites.parts.scans import doubled, scanned_axis
 
 
 def _write(draft: Draft) -> None:

@@ -1,7 +1,7 @@
 """A reduction over no axes, which MNN takes for one over all."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import PLAIN_REDUCTIONS, reduced, reduced_axes
+from mobilediag.rewrites.parts.reductions import PLAIN_REDUCTIONS, reduced, reduced_axes
 
 
 def _write(draft: Draft) -> None:

@@ -5,7 +5,7 @@ from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.source import Node
 from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
-from mobilediag.rewrites.engine.repeats import BINARY, REPEATS, rounds_by_path, unrepeated
+from mobilediag.rewrites.parts.repeats import BINARY, REPEATS, rounds_by_path, unrepeated
 
 
 def _broadcasts(reader: Node, before: list[View], after: list[View]) -> bool:

@@ -1,10 +1,10 @@
 """A bidirectional recurrent layer as one layer for each direction."""
 
-from mobilediag.rewrites.engine.copies import operands_of
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.recurrence import BY_DIRECTION, recurrent
 from mobilediag.rewrites.engine.tensors import concat
+from mobilediag.rewrites.parts.copies import operands_of
+from mobilediag.rewrites.parts.recurrence import BY_DIRECTION, recurrent
 
 
 def _write(draft: Draft) -> None:

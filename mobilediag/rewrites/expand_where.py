@@ -4,7 +4,7 @@ from math import prod
 
 from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims, planned
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.engine.repeats import expanded, repeated_runs
+from mobilediag.rewrites.parts.repeats import expanded, repeated_runs
 
 
 def _write(draft: Draft, which: tuple[int, ...], budget: int) -> None:

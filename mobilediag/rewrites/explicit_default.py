@@ -1,7 +1,7 @@
 """A node that leaves nothing to a default that MNN's converter has wrong."""
 
-from mobilediag.rewrites.engine.copies import operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.parts.copies import operands_of, repeated, set_outputs
 
 _DEFAULTS: dict[str, dict[str, object]] = {
     "Resize": {"mode": "nearest"},

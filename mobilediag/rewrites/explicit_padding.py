@@ -5,8 +5,8 @@ from typing import Any
 from mobilediag.ir.onnx_window import transposed_padding, windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
-from mobilediag.rewrites.engine.pads import DISPUTED_AUTO_PAD, forward_pads
-from mobilediag.rewrites.engine.slices import END, Cut, sliced
+from mobilediag.rewrites.parts.pads import DISPUTED_AUTO_PAD, forward_pads
+from mobilediag.rewrites.parts.slices import END, Cut, sliced
 
 
 def _cropped_afterwards(draft: Draft, inputs: list[View], attrs: dict[str, Any]) -> View:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, around_axis, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import PLAIN_REDUCTIONS, kept_axes, reduced_axes
 from mobilediag.rewrites.engine.tensors import Tensor, all_given, given, optional
+from mobilediag.rewrites.parts.reductions import PLAIN_REDUCTIONS, kept_axes, reduced_axes
 
 _GLOBAL_POOLS = {"GlobalAveragePool": "Mean", "GlobalMaxPool": "Max"}
 

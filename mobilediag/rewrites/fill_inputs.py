@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mobilediag.rewrites.engine.copies import operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError, product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, constant, given
+from mobilediag.rewrites.parts.copies import operands_of, repeated, set_outputs
 
 
 def _nothing(draft: Draft) -> Tensor:

@@ -3,9 +3,9 @@
 from mobilediag.ir.onnx_window import windows
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, sampled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
-from mobilediag.rewrites.engine.pads import forward_pads
-from mobilediag.rewrites.engine.slices import END, Cut, sliced
-from mobilediag.rewrites.engine.transposes import transposed
+from mobilediag.rewrites.parts.pads import forward_pads
+from mobilediag.rewrites.parts.slices import END, Cut, sliced
+from mobilediag.rewrites.parts.transposes import transposed
 
 
 def _write(draft: Draft) -> None:

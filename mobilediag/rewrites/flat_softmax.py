@@ -1,7 +1,7 @@
 """A Softmax whose meaning depends neither on the opset nor on a default."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import softmax
+from mobilediag.rewrites.parts.reductions import softmax
 
 
 def _write(draft: Draft) -> None:

@@ -1,7 +1,7 @@
 """Fold the batch axes that only one operand of a product has into its rows or columns."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.products import PRODUCTS, folded
+from mobilediag.rewrites.parts.products import PRODUCTS, folded
 
 
 def _write(draft: Draft, swap: bool) -> None:

@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, aligned, broadcast_dims, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.repeats import BINARY
 from mobilediag.rewrites.engine.tensors import all_given, given
+from mobilediag.rewrites.parts.repeats import BINARY
 
 
 def _product(draft: Draft) -> None:

@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.flat_indices import element_numbers, row_numbers
 from mobilediag.rewrites.engine.tensors import Tensor, arange, given, number
+from mobilediag.rewrites.parts.flat_indices import element_numbers, row_numbers
 
 
 def _batched(data: Tensor, indices: Tensor) -> Tensor:

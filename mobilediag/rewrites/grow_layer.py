@@ -3,9 +3,9 @@
 from mobilediag.ir.onnx_window import windows
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed, product, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.pads import forward_pads
-from mobilediag.rewrites.engine.slices import END, Cut, sliced
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
+from mobilediag.rewrites.parts.pads import forward_pads
+from mobilediag.rewrites.parts.slices import END, Cut, sliced
 
 _FEW_RESULTS = 64  # up to which OpenCL had a kernel of its own
 

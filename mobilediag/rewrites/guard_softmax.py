@@ -8,8 +8,8 @@ from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.extract import MOVEMENT
-from mobilediag.rewrites.engine.softmaxes import masked_softmax
 from mobilediag.rewrites.engine.tensors import tensor
+from mobilediag.rewrites.parts.softmaxes import masked_softmax
 
 _SCORES = frozenset({"MatMul", "Gemm", "Einsum", "Conv", "Sigmoid", "Tanh", "Softmax"})
 _LOOKUPS = frozenset({"Gather", "GatherElements", "GatherND", "Trilu", "Cast", "Neg", "Abs", "Resize"})

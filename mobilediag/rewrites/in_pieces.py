@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from mobilediag.rewrites.engine.copies import operands_of, repeated
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
 from mobilediag.rewrites.engine.tensors import concat
+from mobilediag.rewrites.parts.copies import operands_of, repeated
 
 
 class _Split(NamedTuple):

@@ -11,8 +11,8 @@ from mobilediag.formats.onnx.subgraph import subgraph_model
 from mobilediag.ir.source import Value
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.replay import replayed
 from mobilediag.rewrites.engine.tensors import tensor
+from mobilediag.rewrites.parts.replay import replayed
 
 _OP_TYPES = frozenset(
     {"BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"}

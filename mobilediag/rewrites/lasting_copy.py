@@ -1,10 +1,10 @@
 """A node that does nothing, which the converter removes along with a name, as one that it keeps."""
 
 from mobilediag.ir.source import Value
-from mobilediag.rewrites.engine.copies import kept_copy
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import given
+from mobilediag.rewrites.parts.copies import kept_copy
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 

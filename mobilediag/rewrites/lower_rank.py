@@ -5,10 +5,10 @@ from mobilediag.rewrites.engine.dims import (
     DeclinedError,
 )
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite, View, literal
-from mobilediag.rewrites.engine.merged_forms import (
+from mobilediag.rewrites.engine.samples import Samples
+from mobilediag.rewrites.parts.merged_forms import (
     write_merged,
 )
-from mobilediag.rewrites.engine.samples import Samples
 
 
 def _is_high(value: Value | None) -> bool:

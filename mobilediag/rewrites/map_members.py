@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.replay import replayed
 from mobilediag.rewrites.engine.tensors import tensor
+from mobilediag.rewrites.parts.replay import replayed
 
 
 def _write(draft: Draft) -> None:

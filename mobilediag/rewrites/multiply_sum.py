@@ -4,8 +4,8 @@ from itertools import takewhile
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, merged, runs
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, Rewrite
-from mobilediag.rewrites.engine.products import PRODUCTS, arranged, product_of
-from mobilediag.rewrites.engine.repeats import expanded, short_of
+from mobilediag.rewrites.parts.products import PRODUCTS, arranged, product_of
+from mobilediag.rewrites.parts.repeats import expanded, short_of
 
 
 def _write(draft: Draft) -> None:

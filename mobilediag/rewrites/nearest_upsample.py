@@ -4,7 +4,7 @@ import numpy as np
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, fixed, product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.repeats import REPEATS, repeated_runs, spread
+from mobilediag.rewrites.parts.repeats import REPEATS, repeated_runs, spread
 
 
 def _is_exact(factor: int) -> bool:

@@ -2,7 +2,7 @@
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.transposes import permutation, simplified
+from mobilediag.rewrites.parts.transposes import permutation, simplified
 
 # Merged forms, with and without a leading axis: [n,b,b,h,w] to [n,h,b,w,b], and back.
 _SHUFFLES = ((0, 3, 1, 4, 2), (2, 0, 3, 1))

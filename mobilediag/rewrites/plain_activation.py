@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from mobilediag.rewrites.engine.activations import gelu
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
+from mobilediag.rewrites.parts.activations import gelu
 
 
 def _mish(x: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ import numpy as np
 
 from mobilediag.rewrites.engine.dims import ZERO, DeclinedError, Size
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, qualified_type
-from mobilediag.rewrites.engine.rotary import rotated
-from mobilediag.rewrites.engine.softmaxes import (
+from mobilediag.rewrites.engine.tensors import Tensor, arange, concat, given, number, optional
+from mobilediag.rewrites.parts.rotary import rotated
+from mobilediag.rewrites.parts.softmaxes import (
     additive,
     cached,
     capped,
@@ -21,7 +22,6 @@ from mobilediag.rewrites.engine.softmaxes import (
     softmax,
     split_heads,
 )
-from mobilediag.rewrites.engine.tensors import Tensor, arange, concat, given, number, optional
 
 
 def _only(draft: Draft, inputs: int, absent: Iterable[str] = ()) -> None:

@@ -3,7 +3,7 @@
 from mobilediag.ir.source import Node
 from mobilediag.rewrites.engine.dims import fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.transposes import transposed
+from mobilediag.rewrites.parts.transposes import transposed
 
 
 def block_order(node: Node) -> tuple[int, ...]:

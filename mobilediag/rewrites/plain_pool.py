@@ -10,8 +10,8 @@ import numpy as np
 from mobilediag.ir.onnx_window import Window
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, check_size, literal
-from mobilediag.rewrites.engine.pads import padded_windows
-from mobilediag.rewrites.engine.slices import Cut, sliced
+from mobilediag.rewrites.parts.pads import padded_windows
+from mobilediag.rewrites.parts.slices import Cut, sliced
 
 
 def _placed(draft: Draft) -> list[Window]:

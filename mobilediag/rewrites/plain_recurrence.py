@@ -1,10 +1,10 @@
 """A recurrent layer that runs forwards, has the steps first and names every output."""
 
-from mobilediag.rewrites.engine.copies import operands_of, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.recurrence import recurrent
 from mobilediag.rewrites.engine.tensors import Tensor, arange, given, number
+from mobilediag.rewrites.parts.copies import operands_of, set_outputs
+from mobilediag.rewrites.parts.recurrence import recurrent
 
 _STATES = slice(5, 7)
 

@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.rotary import rotated
 from mobilediag.rewrites.engine.tensors import arange, given, optional
+from mobilediag.rewrites.parts.rotary import rotated
 
 _TWO = Size((2,))
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from mobilediag.rewrites.engine.dims import DeclinedError, current, product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.flat_indices import element_numbers, from_start, row_numbers
 from mobilediag.rewrites.engine.tensors import Tensor, arange, concat, given
+from mobilediag.rewrites.parts.flat_indices import element_numbers, from_start, row_numbers
 
 _MOST_PAIRS = 1 << 24
 # The reduction over the updates, and the op that joins its result to the data.

@@ -1,7 +1,7 @@
 """A Slice with its axes named and its starts inside them, which MNN reads as ONNX does."""
 
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.engine.slices import Flip, cuts_of, sliced
+from mobilediag.rewrites.parts.slices import Flip, cuts_of, sliced
 
 
 def _write(draft: Draft, flip: Flip) -> None:

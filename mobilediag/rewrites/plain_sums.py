@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.scans import doubled, scanned_axis
 from mobilediag.rewrites.engine.tensors import given
+from mobilediag.rewrites.parts.scans import doubled, scanned_axis
 
 
 def _write(draft: Draft, shifted: bool) -> None:

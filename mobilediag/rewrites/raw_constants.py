@@ -1,10 +1,10 @@
 """A node with its stored operands written anew, beside it and as raw data."""
 
 from mobilediag.ir.source import Value
-from mobilediag.rewrites.engine.copies import repeated, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, constant, tensor
+from mobilediag.rewrites.parts.copies import repeated, set_outputs
 
 
 def _anew(draft: Draft, value: Value) -> Tensor:

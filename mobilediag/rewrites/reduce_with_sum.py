@@ -2,7 +2,7 @@
 
 from mobilediag.rewrites.engine.dims import ONE
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View
-from mobilediag.rewrites.engine.reductions import reduced, reduced_axes
+from mobilediag.rewrites.parts.reductions import reduced, reduced_axes
 
 # The op before the sum, and the one after it.
 _AROUND_A_SUM = {

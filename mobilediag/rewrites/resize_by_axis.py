@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
-from mobilediag.rewrites.engine.filters import CUBIC_COEFFICIENT, cubic_weight, linear_weight
-from mobilediag.rewrites.engine.tables import tabulated
 from mobilediag.rewrites.engine.tensors import Tensor, arange, constant, given, number
+from mobilediag.rewrites.parts.filters import CUBIC_COEFFICIENT, cubic_weight, linear_weight
+from mobilediag.rewrites.parts.tables import tabulated
 
 _CROPS = "tf_crop_and_resize"
 _HAS_COORDINATES = 11

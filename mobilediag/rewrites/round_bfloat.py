@@ -6,8 +6,8 @@ import numpy as np
 
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.quantisation import nearest
 from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.parts.quantisation import nearest
 
 _STEPS = 128  # from one power of two to the next
 _LEAST = 2.0**-14  # the least power that half precision holds; smaller values stay unrounded

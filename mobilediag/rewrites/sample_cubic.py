@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.filters import cubic_weight
 from mobilediag.rewrites.engine.tensors import Tensor, concat, given, number
+from mobilediag.rewrites.parts.filters import cubic_weight
 
 
 def _taps(coordinate: Tensor, length: Size) -> tuple[Tensor, Tensor]:

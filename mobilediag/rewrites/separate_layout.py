@@ -1,10 +1,10 @@
 """An op that moves data, beside a flat copy. A flat tensor is never packed, so the change of layout stays apart."""
 
 from mobilediag.ir.ops import OpClass, onnx_ops
-from mobilediag.rewrites.engine.copies import kept_copy, operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor
+from mobilediag.rewrites.parts.copies import kept_copy, operands_of, repeated, set_outputs
 
 
 def _copied_flat(x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A node ahead of a copy, so that MNN can't merge it with the one after, or lose the name of its output."""
 
-from mobilediag.rewrites.engine.copies import kept_copy, operands_of, repeated, set_outputs
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
+from mobilediag.rewrites.parts.copies import kept_copy, operands_of, repeated, set_outputs
 
 
 def _write(draft: Draft) -> None:

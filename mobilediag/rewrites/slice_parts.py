@@ -1,7 +1,7 @@
 """A Split as Slices, for parts that MNN would size differently."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.slices import split_parts
+from mobilediag.rewrites.parts.slices import split_parts
 
 
 def _write(draft: Draft) -> None:

@@ -2,8 +2,8 @@
 
 from mobilediag.rewrites.engine.dims import fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.slices import END
 from mobilediag.rewrites.engine.tensors import Tensor
+from mobilediag.rewrites.parts.slices import END
 
 
 def _write(draft: Draft) -> None:

@@ -1,10 +1,10 @@
 """A recurrent layer that MNN's converter can't take for a single step, whatever the length of its sequence."""
 
-from mobilediag.rewrites.engine.copies import operands_of
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.recurrence import BY_DIRECTION, recurrent
 from mobilediag.rewrites.engine.tensors import concat, given, number
+from mobilediag.rewrites.parts.copies import operands_of
+from mobilediag.rewrites.parts.recurrence import BY_DIRECTION, recurrent
 
 
 def _longer(draft: Draft) -> None:

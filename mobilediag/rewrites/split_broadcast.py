@@ -2,7 +2,7 @@
 
 from mobilediag.rewrites.engine.dims import DeclinedError, broadcast_dims
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.engine.repeats import BINARY, expanded, repeated_runs, rounds_by_path, short_of
+from mobilediag.rewrites.parts.repeats import BINARY, expanded, repeated_runs, rounds_by_path, short_of
 
 
 def _write(draft: Draft, left: tuple[int, int], budget: int) -> None:

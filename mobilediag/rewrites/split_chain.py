@@ -4,7 +4,7 @@ from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import RESHAPES, Draft, Rewrite
-from mobilediag.rewrites.engine.merged_forms import write_merged
+from mobilediag.rewrites.parts.merged_forms import write_merged
 
 _MOVES = onnx_ops(OpClass.SLICE, OpClass.TRANSPOSE, OpClass.REPEAT, OpClass.PAD)
 _MOST_NODES = 8  # on each side

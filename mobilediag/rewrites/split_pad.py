@@ -1,7 +1,7 @@
 """A Pad of many axes as Pads of few. MNN also computes a mirrored Pad rightly only within three axes."""
 
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.engine.pads import padded
+from mobilediag.rewrites.parts.pads import padded
 
 
 def _write(draft: Draft, budget: int, merge: bool) -> None:

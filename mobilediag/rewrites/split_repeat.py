@@ -2,7 +2,7 @@
 
 from mobilediag.base.phrases import counted
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.engine.repeats import (
+from mobilediag.rewrites.parts.repeats import (
     REPEATS,
     repeated,
 )

@@ -1,7 +1,7 @@
 """A Slice of high rank: merge the axes that it leaves alone, which MNN doesn't, and cut few axes at a time."""
 
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.engine.slices import (
+from mobilediag.rewrites.parts.slices import (
     Flip,
     cuts_of,
     sliced,

@@ -3,7 +3,7 @@
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.rewrites.engine.dims import Dims, fixed
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite, View
-from mobilediag.rewrites.engine.transposes import (
+from mobilediag.rewrites.parts.transposes import (
     Order,
     permutation,
     transposed,

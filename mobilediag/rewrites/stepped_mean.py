@@ -4,8 +4,8 @@ from math import isqrt
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size, fixed, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.reductions import kept_axes, reduced_axes
 from mobilediag.rewrites.engine.tensors import Tensor, given, number
+from mobilediag.rewrites.parts.reductions import kept_axes, reduced_axes
 
 _MOST_TERMS = 1024  # in one step; a total of equal terms stalls at twice that
 _RUN = 256  # terms in the first step over an axis that has no fitting divisor

@@ -2,10 +2,10 @@
 
 from mobilediag.formats.onnx.fold import SHAPE_READERS
 from mobilediag.ir.source import Value
-from mobilediag.rewrites.engine.copies import set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.replay import replayed
+from mobilediag.rewrites.parts.copies import set_outputs
+from mobilediag.rewrites.parts.replay import replayed
 
 
 def _follows_free_axis(draft: Draft, condition: Value) -> bool:

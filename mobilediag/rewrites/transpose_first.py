@@ -1,7 +1,7 @@
 """A Gemm's transA as a Transpose of its own, since MNN's converter drops the attribute."""
 
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.transposes import transposed
+from mobilediag.rewrites.parts.transposes import transposed
 
 
 def _write(draft: Draft) -> None:

@@ -6,10 +6,10 @@ from mobilediag.ir.onnx_window import Window
 from mobilediag.ir.pool_indices import is_plane_start
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, fixed, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.pads import padded_windows
-from mobilediag.rewrites.engine.quantisation import required
-from mobilediag.rewrites.engine.tables import tabulated
 from mobilediag.rewrites.engine.tensors import Tensor, arange, constant, given, number
+from mobilediag.rewrites.parts.pads import padded_windows
+from mobilediag.rewrites.parts.quantisation import required
+from mobilediag.rewrites.parts.tables import tabulated
 
 
 def _count(draft: Draft, axis: Window, length: Size) -> Size:

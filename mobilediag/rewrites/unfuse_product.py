@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from mobilediag.rewrites.engine.activations import gelu
 from mobilediag.rewrites.engine.dims import DeclinedError, Size
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, given, optional
+from mobilediag.rewrites.parts.activations import gelu
 
 _PLAIN_ACTIVATIONS = frozenset(
     {"Relu", "Tanh", "Sigmoid", "Softplus", "Softsign", "LeakyRelu", "HardSigmoid", "HardSwish", "Elu", "Selu"}

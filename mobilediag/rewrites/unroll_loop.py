@@ -3,11 +3,11 @@
 from mobilediag.formats.onnx.order import subgraphs
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.ir.source import Value
-from mobilediag.rewrites.engine.copies import set_outputs
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.replay import replayed
 from mobilediag.rewrites.engine.tensors import constant, given, stacked
+from mobilediag.rewrites.parts.copies import set_outputs
+from mobilediag.rewrites.parts.replay import replayed
 
 _MOST_TRIPS = 32
 

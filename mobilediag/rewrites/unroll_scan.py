@@ -1,10 +1,10 @@
 """A Scan over a fixed number of steps, with its body written out for each."""
 
-from mobilediag.rewrites.engine.copies import set_outputs
 from mobilediag.rewrites.engine.dims import DeclinedError, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.replay import replayed
 from mobilediag.rewrites.engine.tensors import all_given, stacked
+from mobilediag.rewrites.parts.copies import set_outputs
+from mobilediag.rewrites.parts.replay import replayed
 
 
 def _write(draft: Draft) -> None:

@@ -1,10 +1,10 @@
 """An op on a type that MNN has no kernel for, between Casts to one that it has."""
 
-from mobilediag.rewrites.engine.copies import operands_of
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.quantisation import wrapped
 from mobilediag.rewrites.engine.tensors import Tensor, views
+from mobilediag.rewrites.parts.copies import operands_of
+from mobilediag.rewrites.parts.quantisation import wrapped
 
 _BYTES = ("int8", "uint8")
 _NEED_FLOATS = frozenset({"ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "MaxPool"})

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from mobilediag import rewrites
-from mobilediag.rewrites.engine import merged_forms
 from mobilediag.rewrites.engine.draft import qualified_type
 from mobilediag.rewrites.engine.edit import edited
 from mobilediag.rewrites.engine.lookup import find_rewrite
+from mobilediag.rewrites.parts import merged_forms
 from testkit.fix_trials import feeds_for, session
 from testkit.rewrite_cases import SIZES, built, drafts, load_cases
 

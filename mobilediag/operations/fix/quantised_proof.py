@@ -24,8 +24,8 @@ from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference, mea
 from mobilediag.rewrites.dequantise import REWRITE
 from mobilediag.rewrites.engine.draft import Draft
 from mobilediag.rewrites.engine.emit import Emitter, attribute
-from mobilediag.rewrites.engine.quantisation import quantiser_of
 from mobilediag.rewrites.engine.repair import Applied
+from mobilediag.rewrites.parts.quantisation import quantiser_of
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.runs import Feeds
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, product
 from mobilediag.rewrites.engine.draft import Draft, View
-from mobilediag.rewrites.engine.repeats import unrepeated
-from mobilediag.rewrites.engine.transposes import transposed
+from mobilediag.rewrites.parts.repeats import unrepeated
+from mobilediag.rewrites.parts.transposes import transposed
 
 PRODUCTS = frozenset({"MatMul", "Einsum"})
 Labels = list[Hashable]

@@ -17,12 +17,12 @@ from mobilediag.rewrites.engine.dims import (
     runs,
 )
 from mobilediag.rewrites.engine.draft import RESHAPES, Draft, View
-from mobilediag.rewrites.engine.pads import padded
-from mobilediag.rewrites.engine.products import PRODUCTS, folded
-from mobilediag.rewrites.engine.reductions import PLAIN_REDUCTIONS, reduced, reduced_axes, softmax
-from mobilediag.rewrites.engine.repeats import BINARY, REPEATS, expanded, repeated, rounds_by_path
-from mobilediag.rewrites.engine.slices import cuts_of, sliced, split_parts
-from mobilediag.rewrites.engine.transposes import permutation, transposed
+from mobilediag.rewrites.parts.pads import padded
+from mobilediag.rewrites.parts.products import PRODUCTS, folded
+from mobilediag.rewrites.parts.reductions import PLAIN_REDUCTIONS, reduced, reduced_axes, softmax
+from mobilediag.rewrites.parts.repeats import BINARY, REPEATS, expanded, repeated, rounds_by_path
+from mobilediag.rewrites.parts.slices import cuts_of, sliced, split_parts
+from mobilediag.rewrites.parts.transposes import permutation, transposed
 
 _UNARY = (
     "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cast", "Ceil", "Celu", "Clip", "Cos", "Cosh", "Elu",

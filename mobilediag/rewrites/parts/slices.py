@@ -19,7 +19,7 @@ from mobilediag.rewrites.engine.dims import (
     settled,
 )
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, View
-from mobilediag.rewrites.engine.transposes import transposed
+from mobilediag.rewrites.parts.transposes import transposed
 
 # MNN makes a region for every position before a reversed axis, so that axis goes first, or becomes a Gather.
 Flip = Literal["in place", "in front", "gather"]

@@ -15,7 +15,7 @@ from mobilediag.rewrites.engine.dims import (
     settled,
 )
 from mobilediag.rewrites.engine.draft import SAFE_RANK, Draft, View, literal
-from mobilediag.rewrites.engine.slices import END, Cut, sliced
+from mobilediag.rewrites.parts.slices import END, Cut, sliced
 
 (_ZERO,) = fixed(0)
 
