@@ -5,17 +5,11 @@ from functools import partial
 from mobilediag.checks.faults.ranges import range_of
 from mobilediag.checks.faults.record import BACKEND, IMPORTER, MERGE_PASS, NO_FILE, NO_SESSION, ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
+from mobilediag.checks.faults.truths import CASTS, truth_readers
 from mobilediag.ir.nodes import is_float
-from mobilediag.ir.ops import OpClass, onnx_ops
-from mobilediag.ir.source import Node, Value
+from mobilediag.ir.source import Node
 
-_CASTS = onnx_ops(OpClass.CAST)
-# These hand a true value on as it is, or as another that is not 0.
-_KEEP_TRUTH = onnx_ops(
-    OpClass.RESHAPE, OpClass.TRANSPOSE, OpClass.REPEAT, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER, OpClass.CONCAT
-) | {"And"}
-_NEED_ONE = _CASTS | {"Not", "Xor", "Equal"}
-_MOST_READERS = 64
+_NEED_ONE = CASTS | {"Not", "Xor", "Equal"}
 _UNHELD = ("bfloat16", "float8", "float4", "int4", "uint4", "int2", "uint2", "complex", "object")
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 _to_bool = partial(_fault, source=IMPORTER + "onnxOpConverter.cpp")
@@ -37,36 +31,24 @@ def _loses_fractions(cast: Node) -> Detail:
 CAST_TO_BOOL = _to_bool(
     kind="cast-to-bool",
     message="MNN casts to bool as it does to an integer, by dropping the fraction.",
-    trigger=OnNode(_CASTS, _loses_fractions, needs_shapes=False),
+    trigger=OnNode(CASTS, _loses_fractions, needs_shapes=False),
     remedy="compare-with-zero",
     example="g (float[64] x, float[64] a) => (y) { m = Abs (x) c = Cast <to = 9> (m) y = Where (c, a, x) }",
     near_miss={"Abs": "Ceil"},
 )
 
 
-def _reader_that_needs_one(truth: Value) -> Node | None:
-    readers = list(truth.consumers)
-    for reader in readers:
-        stays_bool = reader.op_type in _CASTS and reader.outputs[0].dtype == "bool"
-        if reader.op_type in _KEEP_TRUTH or stays_bool:
-            if len(readers) < _MOST_READERS:
-                readers += [each for output in reader.outputs for each in output.consumers]
-        elif reader.op_type in _NEED_ONE:
-            return reader
-    return None
-
-
 def _keeps_magnitude(cast: Node) -> Detail:
     if _types(cast)[1] != "bool" or _loses_fractions(cast) or range_of(cast.input(0)).is_mask:
         return None
-    reader = _reader_that_needs_one(cast.outputs[0])
+    reader = next((each for each, _ in truth_readers(cast.outputs[0]) if each.op_type in _NEED_ONE), None)
     return reader is not None and f"{reader.op_type} '{reader.name}' is right only for 0 and 1"
 
 
 WIDE_BOOL = _to_bool(
     kind="wide-bool",
     message="MNN's cast to bool leaves a whole number as it is, so true may be other than 1.",
-    trigger=OnNode(_CASTS, _keeps_magnitude, needs_shapes=False),
+    trigger=OnNode(CASTS, _keeps_magnitude, needs_shapes=False),
     remedy="compare-with-zero",
     severity="warning",
     example="g (int64[64] x) => (y) <int64 one = {1}> { m = Add (x, one) c = Cast <to = 9> (m) y = Cast <to = 1> (c) }",
@@ -110,7 +92,7 @@ CAST_TYPES = _fault(
     kind="cast-types",
     rule="unsupported-op",
     message="MNN has no Cast between these types.",
-    trigger=OnNode(_CASTS, _has_no_kernel, needs_shapes=False),
+    trigger=OnNode(CASTS, _has_no_kernel, needs_shapes=False),
     effect=NO_SESSION,
     remedy=("round-bfloat", "accepted-form"),
     source=BACKEND + "cpu/CPUCast.cpp",
