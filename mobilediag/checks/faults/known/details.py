@@ -10,6 +10,8 @@ from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
+BYTES = ("int8", "uint8")
+NEAREST_DOWN, CUBIC, NEAREST_ROUNDED = 1, 3, 4  # the resizeType of an Interp
 
 
 def is_3d(node: AnyNode) -> bool:
@@ -45,3 +47,8 @@ def normalised_length(norm: Kernel) -> int:
     shape, groups = norm.inputs[0].shape or (), norm.params.get("group", 1)
     first = max(len(shape) - len(norm.params.get("axis") or ()), 0)
     return int(prod(shape[1:]) // groups if groups > 1 else prod(shape[first:]))
+
+
+def spatial_lengths(resize: Kernel) -> list[tuple[int, int]]:
+    """Of each axis after the channels, before and after."""
+    return list(zip(resize.inputs[0].shape or (), resize.outputs[0].shape or (), strict=False))[2:]

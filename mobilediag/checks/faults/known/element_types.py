@@ -3,7 +3,7 @@
 from functools import partial
 from math import prod
 
-from mobilediag.checks.faults.known.details import operands_text
+from mobilediag.checks.faults.known.details import BYTES, operands_text
 from mobilediag.checks.faults.ranges import may_be_negative
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, NO_SESSION, ON_ARM, ONNX_PASS, WRONG_OR_FAILS, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode, OnOp
@@ -12,7 +12,6 @@ from mobilediag.ir.nodes import AnyNode, input_shape, is_float, operand, operand
 from mobilediag.ir.source import Node
 from mobilediag.target import BACKENDS
 
-_BYTES = ("int8", "uint8")
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _MNN_ORDERINGS = ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _ON_FOUR_BYTES = (
@@ -129,7 +128,7 @@ INTEGER_FUNCTION = _fault(
 
 def _computes_on_bytes(node: Node) -> Detail:
     only_copies = node.op_type == "Resize" and node.attrs.get("mode", "nearest") == "nearest"
-    return _integer_type(node) in _BYTES and not only_copies and _integer_type(node)
+    return _integer_type(node) in BYTES and not only_copies and _integer_type(node)
 
 
 BYTE_ARITHMETIC = _fault(

@@ -5,6 +5,7 @@ from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.checks.faults.record import (
     MERGE_PASS,
     NO_FILE,
@@ -20,7 +21,6 @@ from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.target import BACKENDS
 
-_BYTES = ("int8", "uint8")
 _MOVES = onnx_ops(OpClass.RESHAPE, OpClass.TRANSPOSE, OpClass.SLICE, OpClass.SPLIT, OpClass.GATHER)
 _ANY_LAYOUT = frozenset({"Abs", "Clip", "Exp", "LeakyRelu", "Log", "Neg", "Relu", "Sigmoid", "Sqrt", "Tanh"})
 _MOST_NODES = 16  # how far a tensor is followed, which keeps a contrived chain linear
@@ -101,7 +101,7 @@ def _has_other_form(node: Node) -> Detail:
     source = node.input(0)
     if node.attrs.get("block_size"):
         return f"blocks of {node.attrs['block_size']}"
-    return source is not None and source.dtype not in (*_BYTES, "int32", "") and source.dtype
+    return source is not None and source.dtype not in (*BYTES, "int32", "") and source.dtype
 
 
 NOT_BYTES = _fault(
@@ -133,7 +133,7 @@ def _ends_the_model(value: Value) -> bool:
 
 
 def _of_bytes(source: Value) -> Detail:
-    return source.dtype in _BYTES and f"{source.dtype} {shape_text(source.shape)}"
+    return source.dtype in BYTES and f"{source.dtype} {shape_text(source.shape)}"
 
 
 def _is_unsigned(value: Value) -> Detail:

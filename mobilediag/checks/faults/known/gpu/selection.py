@@ -4,6 +4,7 @@ from functools import partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
@@ -58,7 +59,7 @@ OVERLONG_TOP_K = _top_k(
 BYTE_WHERE = _fault(
     kind="byte-where",
     message="{backend} copies the 8-bit values of a Where as if they were floats.",
-    trigger=OnKernel("Select", lambda select: select.outputs[0].dtype in ("int8", "uint8")),
+    trigger=OnKernel("Select", lambda select: select.outputs[0].dtype in BYTES),
     effect=CORRUPTS,
     remedy="bytes-as-floats",
     backends=("opencl-buffer", "vulkan-buffer"),

@@ -5,19 +5,15 @@ from functools import partial
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import CUBIC, NEAREST_DOWN, spatial_lengths
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
 
-_NEAREST, _CUBIC = 1, 3
 _CENTRED = ("HalfPixels", "PytorchHalfPixels")
 _fault = partial(Fault, rule="gpu-kernel", backends=("metal",))
 _resize = partial(_fault, source=BACKEND + "metal/shader/MetalResize.metal")
 _grid = partial(_fault, source=BACKEND + "metal/MetalGridSample.mm", opset=20)
-
-
-def _lengths(kernel: Kernel) -> list[tuple[int, int]]:
-    return list(zip(kernel.inputs[0].shape or (), kernel.outputs[0].shape or (), strict=False))[2:]
 
 
 def _hits_only_pixels(length: int, result: int, coordinates: str) -> bool:
@@ -29,11 +25,11 @@ def _hits_only_pixels(length: int, result: int, coordinates: str) -> bool:
 
 
 def _wants_other_cubic(kernel: Kernel, analysis: Analysis) -> Detail:
-    if kernel.params.get("resizeType") != _CUBIC:
+    if kernel.params.get("resizeType") != CUBIC:
         return None
     node, coordinates = analysis.node_of(kernel.op), kernel.params.get("ctm", "NotSet")
     wanted = node.attrs.get("cubic_coeff_a", -0.75) if node else kernel.params.get("cubicCoeffA", -0.75)
-    interpolates = not all(_hits_only_pixels(*pair, coordinates) for pair in _lengths(kernel))
+    interpolates = not all(_hits_only_pixels(*pair, coordinates) for pair in spatial_lengths(kernel))
     return wanted != -0.5 and interpolates and f"the model asks for {wanted}"
 
 
@@ -49,8 +45,8 @@ CATMULL_ROM_RESIZE = _resize(
 
 
 def _starts_before_image(kernel: Kernel) -> Detail:
-    floors = kernel.params.get("resizeType") == _NEAREST and kernel.params.get("ctm") in _CENTRED
-    return floors and any(result > length for length, result in _lengths(kernel)) and "the first index is -1"
+    floors = kernel.params.get("resizeType") == NEAREST_DOWN and kernel.params.get("ctm") in _CENTRED
+    return floors and any(result > length for length, result in spatial_lengths(kernel)) and "the first index is -1"
 
 
 UNCLAMPED_NEAREST = _resize(

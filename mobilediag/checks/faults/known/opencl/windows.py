@@ -6,7 +6,7 @@ import numpy as np
 
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import counted, shape_text
-from mobilediag.checks.faults.known.details import batch_text
+from mobilediag.checks.faults.known.details import NEAREST_DOWN, NEAREST_ROUNDED, batch_text, spatial_lengths
 from mobilediag.checks.faults.known.gpu.backends import OPENCL
 from mobilediag.checks.faults.record import BACKEND, STRAY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
@@ -54,12 +54,6 @@ RAGGED_TRANSPOSE = _fault(
     near_miss={"[1,3,": "[1,4,", "[3,5,": "[4,5,"},
 )
 
-_FLOOR, _ROUND = 1, 4  # kinds of Interp
-
-
-def _spatial_lengths(resize: Kernel) -> list[tuple[int, int]]:
-    return list(zip((resize.inputs[0].shape or ())[2:], (resize.outputs[0].shape or ())[2:], strict=False))
-
 
 def _has_half_pixels(resize: Kernel) -> bool:
     return bool(resize.params.get("halfPixelCenters")) or "HalfPixels" in str(resize.params.get("ctm"))
@@ -77,14 +71,14 @@ def _rounding_matters(resize: Kernel, before: int, after: int) -> bool:
 
 
 def _is_not_plain_cube(resize: Kernel) -> Detail:
-    lengths, kind = _spatial_lengths(resize), resize.params.get("resizeType")
+    lengths, kind = spatial_lengths(resize), resize.params.get("resizeType")
     if len(lengths) != 3:
         return None
     if (height := lengths[1][1]) != (width := lengths[2][1]):
         return f"to planes of {height} x {width}"
-    if kind == _ROUND:
+    if kind == NEAREST_ROUNDED:
         return any(_rounding_matters(resize, *pair) for pair in lengths) and "positions that round up"
-    return kind != _FLOOR and "a mode that interpolates"
+    return kind != NEAREST_DOWN and "a mode that interpolates"
 
 
 _volume = partial(
@@ -105,7 +99,7 @@ OPENCL_VOLUME = _volume(
 
 
 def _is_batched_or_shifted(resize: Kernel) -> Detail:
-    shifted = _has_half_pixels(resize) and any(before != after for before, after in _spatial_lengths(resize))
+    shifted = _has_half_pixels(resize) and any(before != after for before, after in spatial_lengths(resize))
     return batch_text(resize) or (shifted and "half-pixel coordinates")
 
 

@@ -6,6 +6,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.backends.images import image_axes, tensor_image
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.known.context import in_plan
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.known.gpu.dataflow import operation
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
@@ -105,7 +106,7 @@ MISSING_INTEGER_SHADER = _in_buffers(
 BYTE_GATHER = _in_buffers(
     kind="byte-gather",
     message="Vulkan's buffer build copies the 8-bit values of a {op} as if they were floats.",
-    trigger=OnLoop(lambda loop: loop.kind == "copy" and loop.outputs[0].dtype in ("int8", "uint8")),
+    trigger=OnLoop(lambda loop: loop.kind == "copy" and loop.outputs[0].dtype in BYTES),
     effect=CORRUPTS,
     remedy="bytes-as-floats",
     source=_BUFFER + "VulkanLoop.cpp",

@@ -8,7 +8,7 @@ from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.kernels import packs, windows_of
 from mobilediag.checks.faults.known.context import in_plan
-from mobilediag.checks.faults.known.details import batch_text
+from mobilediag.checks.faults.known.details import CUBIC, batch_text
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
@@ -17,11 +17,10 @@ from mobilediag.results import Suggestion
 
 _HOST = BACKEND + "vulkan/image/execution/"
 _fault = partial(Fault, rule="gpu-kernel", backends=("vulkan",), ran_on=("vulkan",))
-_CUBIC = 3
 
 
 def _is_cubic(resize: Kernel) -> Detail:
-    return resize.params.get("resizeType") == _CUBIC and resize.inputs[0].shape != resize.outputs[0].shape
+    return resize.params.get("resizeType") == CUBIC and resize.inputs[0].shape != resize.outputs[0].shape
 
 
 NEAREST_FOR_CUBIC = _fault(
