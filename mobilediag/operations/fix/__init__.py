@@ -74,9 +74,7 @@ def fix(
         inputs = options.for_model(path).inputs
     given = given_inputs(inputs)
     progress("Scanning the model")
-    scanner, analysis, notices = configured(path, options, given)
-    assert analysis.source
-    original = analysis.source
+    scanner, original, notices = configured(path, options, given, timeout, progress)
     has_data = bool(data_files(original.proto, path))
     if output is not None:
         output = destination(output, os.path.basename(path))

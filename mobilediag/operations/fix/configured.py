@@ -1,24 +1,28 @@
 """The model as the options and the project's configuration describe it, so that `fix` sees what `scan` saw."""
 
-from mobilediag.analysis import Analysis
-from mobilediag.ir.sizes import Sizes
-from mobilediag.operations.loading import analyse
+from mobilediag.base.progress import Progress
+from mobilediag.errors import MobilediagError
+from mobilediag.formats.onnx.model import read_onnx
+from mobilediag.ir.source import SourceModel
 from mobilediag.operations.options import Options
+from mobilediag.operations.scan.observe import observed_in
 from mobilediag.rewrites.engine.repair import Scanner
 from mobilediag.runtime.runs import Feeds
 
 
-def configured(path: str, options: Options, given: Feeds) -> tuple[Scanner, Analysis, list[str]]:
-    """A scanner for every target, the model's analysis on the first, and notices."""
-    model = options.for_model(path)
-    targets = tuple(model.targets)
-
-    def scanned(sizes: Sizes) -> tuple[Scanner, Analysis]:
-        return Scanner(path, sizes, targets, model.thresholds), analyse(path, targets[0], sizes, model.thresholds)
-
+def configured(
+    path: str, options: Options, given: Feeds, timeout: float, progress: Progress
+) -> tuple[Scanner, SourceModel, list[str]]:
+    """A scanner for every target, the model, and notices."""
+    settings, observed = options.for_model(path), None
     with options.configured_sizes_named():
-        (scanner, analysis), _ = model.at_inputs(given, scanned)
-    notices = list(dict.fromkeys(notice for said in model.targets.values() for notice in said))
+        (sizes, model), _ = settings.at_inputs(given, lambda sizes: (sizes, read_onnx(path, sizes)))
+    notices = list(dict.fromkeys(notice for said in settings.targets.values() for notice in said))
     if options.project.path:
         notices.append(f"Settings were read from {options.project.path}.")
-    return scanner, analysis, notices
+    try:
+        if given and (observed := observed_in(model, sizes, given, timeout, progress)):
+            model = read_onnx(path, sizes, observed=observed)
+    except MobilediagError as error:  # --dry-run and --no-proof serve models that can't run
+        notices.append(f"The shapes that depend on data stay unknown: {error.cause}")
+    return Scanner(path, sizes, tuple(settings.targets), settings.thresholds, observed), model, notices

@@ -28,6 +28,11 @@ def observe(
     given = load_inputs(inputs)
     with sized_by(given, sizes) as sizes:
         model = read_model(path, sizes)
+    return sizes, observed_in(model, sizes, given, timeout, progress)
+
+
+def observed_in(model: Model, sizes: Sizes, given: Feeds, timeout: float, progress: Progress) -> Observed:
+    """Empty, and nothing runs, if no shape depends on data."""
     feeds = seeded_inputs(model, given=given)
     observed: dict[str, Array] = {}
     asked: set[str] = set()
@@ -37,8 +42,8 @@ def observe(
             progress("running the model on the given inputs")
             asked.update(wanted)
             observed |= _run(engine, model, feeds, wanted)
-            model = read_model(path, sizes, observed)
-    return sizes, observed
+            model = read_model(model.path, sizes, observed)
+    return observed
 
 
 def _unsettled(model: Model) -> list[str]:

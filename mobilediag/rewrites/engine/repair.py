@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from math import fsum
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base.phrases import counted
@@ -126,11 +128,12 @@ class Scanner:
     sizes: Sizes
     targets: tuple[Target, ...]
     thresholds: Thresholds
+    observed: Mapping[str, NDArray[Any]] | None = None  # of a real run at these sizes; rewrites keep tensors' names
 
     def scan(self, proto: "pb.ModelProto", model: SourceModel | None = None) -> Revision:
         """`model` is `proto` as already read."""
         read = partial(read_onnx, self.path, proto=proto)
-        model = model or read(self.sizes)
+        model = model or read(self.sizes, observed=self.observed)
         analyses = map(Analysis(model, self.targets[0], read, self.thresholds).on, self.targets)
         return Revision(model, [Scan(analysis, run_checks(analysis)) for analysis in analyses])
 

@@ -34,24 +34,24 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
     near, large = (
         _first(_moved(analysis, places, change) for places in groups for change in row) for row in (_NEAR, _LARGE)
     )
-    small = _first(_shrunk(analysis, places, change) for places in groups for change in _SMALL)
+    # Some inference gives up on a 0, such as the number of patches in an image that is smaller than one.
+    most_unknown = max(_unknown(analysis), _unknown(near or analysis))  # a real run settles only the given sizes
+
+    def if_known(smaller: Analysis | None) -> Analysis | None:
+        return smaller if smaller and _unknown(smaller) <= most_unknown else None
+
+    def shrunk(places: Places, change: Change) -> Analysis | None:
+        return if_known(_moved(analysis, places, change))
+
+    small = _first(shrunk(places, change) for places in groups for change in _SMALL)
     found = [near, *alone, large, small]
     if len(movable) > 1 and not (small and all(axis.size == 1 for axis in small.model.free_axes)):
-        found += [_first(_shrunk(analysis, places, change) for change in _SMALL) for places in movable]
+        found += [_first(shrunk(places, change) for change in _SMALL) for places in movable]
     if large and any(other and _levels_off(other, analysis, large) for other in found[len(alone) + 2 :]):
-        found += [_shrunk(analysis, places, change) for places in movable for change in _BETWEEN]
+        found += [shrunk(places, change) for places in movable for change in _BETWEEN]
     # One element cut from an axis is only one while that axis isn't empty, as a cache is at first.
-    found += [_if_known(analysis, analysis.with_size(axis, 0)) for axis in axes]
+    found += [if_known(analysis.with_size(axis, 0)) for axis in axes]
     return [other.source for other in found if other and other.source and other is not analysis]
-
-
-def _shrunk(analysis: Analysis, places: Places, change: Change) -> Analysis | None:
-    return _if_known(analysis, _moved(analysis, places, change))
-
-
-def _if_known(analysis: Analysis, smaller: Analysis | None) -> Analysis | None:
-    """Some inference gives up on a 0, such as the number of patches in an image that is smaller than one."""
-    return smaller if smaller and _unknown(smaller) <= _unknown(analysis) else None
 
 
 def _unknown(analysis: Analysis) -> int:
