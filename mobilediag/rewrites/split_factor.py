@@ -21,7 +21,10 @@ def _write(draft: Draft) -> None:
     first = 2.0 ** (frexp(number)[1] // 2)
     if not all(HALF_MIN_NORMAL <= abs(part) <= HALF_MAX for part in (first, number / first)):
         raise DeclinedError("")
-    given(draft, 1 - index).apply(node.op_type, first).apply(node.op_type, np.asarray(data / first)).output()
+    # A constant that is computed may count the elements of a free axis, so it must still be read.
+    whole = node.input(index)
+    second = np.asarray(data / first) if whole and whole.stored is not None else given(draft, index) / first
+    given(draft, 1 - index).apply(node.op_type, first).apply(node.op_type, second).output()
     draft.exact = False
 
 

@@ -132,3 +132,11 @@ def test_masks_that_close_a_row_together_are_left_and_the_rest_is_done(tmp_path)
     assert "left padding" in result.left[0].reason
     assert same(run(source, feeds), run(output, feeds), 1e-5)
     assert fixed(model, tmp_path, proof=True, inputs=feeds | {"pad": feeds["pad"][..., ::-1]})[0].verdict == "pass"
+
+
+def test_a_divisor_that_counts_a_free_size_goes_on_counting(tmp_path):
+    model = built("float[n,512] x", "count = Size (x) total = Cast <to = 1> (count) y = Div (x, total)", 17)
+    result, source, output = fixed(model, tmp_path, dims={"n": 256})
+    assert ([item.rewrite for item in result.rewrites], result.left) == (["split-factor"], [])
+    feeds = {"x": normal(3, 512)}
+    assert same(run(source, feeds), run(output, feeds), 1e-6)
