@@ -68,7 +68,8 @@ class Problem:
     severity: Literal["error", "warning"] = "error"
     nodes: tuple[str, ...] = ()  # the smallest graph that shows it, the node to blame first
     repro: str = ""  # the file that holds that graph
-    # If a second run has told: "backend", "all backends", "half precision", "output name", or a converter's option.
+    # If a second run has told: "backend", "all backends", "half precision", "output name", "this file" (a fresh
+    # conversion is right), or a converter's option.
     cause: str = ""
     rule: str = ""  # under which a scan reports this node too
 

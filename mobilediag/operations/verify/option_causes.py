@@ -48,7 +48,7 @@ def options_shown_by(path: str) -> list[str]:
 
 
 def option_advice(prepared: PreparedModel, trial: Trial, expected: Feeds) -> tuple[str, str]:
-    """The likely cause as it is typed, or nothing, and the advice. The plain conversion agrees, and `trial` doesn't."""
+    """An option as it is typed, or "this file", and the advice. The plain conversion agrees, and `trial` doesn't."""
     options = _together(split_options(trial.options))
     start = "A fresh conversion without options agrees with onnxruntime"
     if len(options) == 1 and not trial.given_file:
@@ -61,7 +61,8 @@ def option_advice(prepared: PreparedModel, trial: Trial, expected: Feeds) -> tup
         return command_line(trial.options), f"{start}, as it does with each of them alone: they fail only together."
     advice = f"{start}, so the cause is in this .mnn file: other weights, another graph, or the converter's release"
     signs = listed([command_line(option) for option in options])
-    return "", advice + (f". The file shows signs of {signs}, with which a fresh one agrees too." if signs else ".")
+    ending = f". The file shows signs of {signs}, with which a fresh one agrees too." if signs else "."
+    return "this file", advice + ending
 
 
 def _together(options: Sequence[Option]) -> list[Option]:

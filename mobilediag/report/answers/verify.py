@@ -76,6 +76,10 @@ def _steps(result: VerifyResult, problem: Problem) -> list[Step]:
     where = f" at {problem.place.node}" if problem.place else ""
     if problem.kind in HALF_PROBLEMS:
         return [HIGH_PRECISION, Step("model", f"Or keep the numbers{where} in a range that a phone can hold.")]
+    if problem.cause == "this file":
+        return [Step("app", f"Convert the model again: {result.mnn_path} is wrong, and a fresh conversion is right.")]
+    if problem.cause.startswith("--"):
+        return [Step("app", f"Convert the model without {problem.cause}.")]
     if problem.rule:
         return [Step("model", "MNN is known to get this wrong. Run this to see the repair.", _scan_command(result))]
     if problem.advice:

@@ -6,6 +6,7 @@ import pytest
 from mobilediag import verify
 from mobilediag.operations.verify import predicted
 from mobilediag.operations.verify.option_causes import options_shown_by
+from mobilediag.report.answers.verify import verify_answers
 from mobilediag.runtime.engine import Engine
 from testkit.buried import buried, hazard_model
 from testkit.runtime_models import blamed
@@ -86,6 +87,15 @@ def test_the_option_that_spoils_a_conversion_is_named(engine):
     for result in (verify(HEALTHY, converter=options), verify(HEALTHY, engine.convert(HEALTHY, options=options))):
         (problem,) = result.problems
         assert (problem.cause, problem.severity) == ("--weightQuantBits 2", "error") and problem.place
+        assert verify_answers(result).steps[0].text == "Convert the model without --weightQuantBits 2."
+
+
+def test_a_stale_file_is_not_blamed_on_the_model(engine, tmp_path):
+    text = "g (float[64] x) => (y) {{ y = {} (x) }}"
+    stale = engine.convert(save(tmp_path, text.format("Cos"), "old.onnx"))
+    result = verify(save(tmp_path, text.format("Sin")), stale)
+    assert [problem.cause for problem in result.problems] == ["this file"]
+    assert verify_answers(result).steps[0].text.startswith("Convert the model again")
 
 
 def test_a_sequence_among_the_inner_tensors_is_passed_over(tmp_path, without_scan):
