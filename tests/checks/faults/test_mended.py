@@ -108,3 +108,11 @@ def test_a_merged_pad_is_reported_only_if_values_land_in_its_border(after, repor
     text = f"""g (float[6,4] x) => (y) <int64[4] pads = {{0,0,1,0}}, int64[4] wider = {{1,1,0,1}},
         int64[1] zero = {{0}}, int64[1] six = {{6}}, int64[1] seven = {{7}}> {{ p = Pad (x, pads) {after} }}"""
     assert ("merged-border" in kinds(tmp_path, text, mnn="2.8.2")) == reported
+
+
+@pytest.mark.parametrize("cell", ["Tanh (h)", "Sigmoid (h)", "Relu (h)", "Elu (h)", "Max (h, h)"])
+@pytest.mark.parametrize("states", ["h, c", "c, c"])
+def test_a_state_after_an_omitted_input_is_reported_just_where_mnn_changes_it(cell, states, tmp_path, engine):
+    text = f"""g (float[3,1,4] x, float[1,8] s, float[1,32,4] W, float[1,32,8] R) => (y) <int64[1] axis = {{0}}> {{
+        h = Unsqueeze (s, axis) c = {cell} y, a, b = LSTM <hidden_size = 8> (x, W, R, "", "", {states}) }}"""
+    assert ("uncounted-reader" in kinds(tmp_path, text)) != judged_by_mnn(engine, *example_model(text, 17)).correct

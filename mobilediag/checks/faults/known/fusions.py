@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from math import prod
 
 from mobilediag.base.phrases import shape_text
@@ -23,6 +24,13 @@ from mobilediag.ir.source import Node
 
 _AXES_AS_INPUT = 13  # from this opset on, the converter sees no axes on a Squeeze
 _UNMOVED_AXES = (-1, 3)  # the converter moves nothing across a Squeeze of one of these
+_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
+# Those that are an activation of MNN's as soon as they are read, before any other op is translated.
+_PLAIN_ACTIVATIONS = (
+    "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "Gelu",
+    "HardSwish", "LeakyRelu", "Log", "Neg", "Reciprocal", "Relu", "Round", "Sigmoid", "Sign", "Sin", "Sinh", "Sqrt",
+    "Tan", "Tanh",
+)  # fmt: skip
 _noted = partial(Fault, trigger=ByConverter(), ran_on=ON_ARM)
 _fusion = partial(_noted, rule="unsafe-fusion", remedy="unfused-constant", source=MERGE_PASS + "ConvBiasAdd.cpp")
 _lost = partial(_noted, rule="lost-output")
@@ -116,6 +124,29 @@ UNSQUEEZED_OUTPUT = replace(
     severity="warning",
     example="g (float[3,1,8] x, float[8] B) => (y) { s = Squeeze <axes = [1]> (x) y = Add (s, B) }",
     near_miss={"Add": "Sub"},
+)
+
+
+def _has_only_uncounted_rivals(activation: Node) -> Detail:
+    """The converter stops counting a node's inputs at the first that is left out."""
+    source = activation.input(0)
+    if not (source and source.producer and source.producer.op_type in _RESHAPES):
+        return None
+    rivals = [reader for reader in source.consumers if reader is not activation]
+    if not rivals or any(source in takewhile(bool, reader.inputs) for reader in rivals):
+        return None
+    return any(source in reader.inputs for reader in rivals) and f"{rivals[0].name} gets this node's values"
+
+
+UNCOUNTED_READER = _fusion(
+    kind="uncounted-reader",
+    message="MNN's converter moves this {op} ahead of a reshape whose result another node reads too.",
+    trigger=OnNode(_PLAIN_ACTIVATIONS, _has_only_uncounted_rivals, needs_shapes=False),
+    remedy="separate-input",
+    source=LATE_PASS + "MoveUnaryOpBeforeReshape.cpp",
+    example="""g (float[8,8] x, float[1] limit) => (y) <int64[1] axis = {0}> {
+        high = Squeeze (limit, axis) n = Neg (high) c = Clip (x, "", high) y = Add (c, n) }""",
+    near_miss={'c = Clip (x, "", high)': "c = Min (x, high)"},
 )
 
 RENAMED_OUTPUT = _lost(

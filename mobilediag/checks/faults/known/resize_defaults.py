@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mobilediag.checks.faults.known.details import sizes_text
+from mobilediag.checks.faults.known.details import NEAREST_DOWN, NEAREST_ROUNDED, sizes_text
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, WRONG_OR_FAILS, Fault
-from mobilediag.checks.faults.triggers import Detail, OnNode
-from mobilediag.ir.nodes import input_shape, output_shape
+from mobilediag.checks.faults.triggers import Detail, OnKernel, OnNode
+from mobilediag.ir.nodes import input_shape, is_float, output_shape
 from mobilediag.ir.onnx_resize import ResizedAxis, interpolated_rank, resized_axes
+from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node
 from mobilediag.target import BACKENDS
 
@@ -134,4 +135,33 @@ RESIZE_RANK = _fault(
     source=GEOMETRY + "GeometryImageOp.cpp",
     example='g (float[4,5] x) => (y) <float[2] s = {1,2}> { y = Resize <mode = "nearest"> (x, "", s) }',
     near_miss={"[4,5]": "[1,4,5]", "float[2] s = {1,2}": "float[3] s = {1,1,2}"},
+)
+
+
+def _has_unset_width(resize: Kernel) -> Detail:
+    """Half of that scale is the offset along a width of 1. Only a huge one or NaN spoils the weights."""
+    by_scales = any(map(is_float, resize.op.inputs[1:2]))
+    interpolates = resize.params.get("resizeType") not in (NEAREST_DOWN, NEAREST_ROUNDED)
+    # Under PyTorch's own mode a length of 1 has no offset.
+    return (
+        len(resize.inputs[0].shape or ()) == 3
+        and by_scales
+        and interpolates
+        and resize.params.get("ctm") == "HalfPixels"
+    )
+
+
+UNSET_WIDTH_SCALE = _fault(
+    kind="unset-width-scale",
+    rule="wrong-copy",
+    message="MNN never sets the scale of the fourth axis that it adds to this 1-D {op}, and interpolates with it.",
+    trigger=OnKernel("Interp", _has_unset_width),
+    effect="The values depend on what lay on the stack. Of the runs, only some on a software OpenCL device went wrong.",
+    severity="warning",
+    remedy="resize-by-axis",
+    backends=tuple(BACKENDS),
+    source=GEOMETRY + "GeometryImageOp.cpp",
+    ran_on=("opencl-buffer",),
+    example='g (float[2,10,30] x) => (y) <float[3] s = {1,1,2}> { y = Resize <mode = "linear"> (x, "", s) }',
+    near_miss={"float[3] s = {1,1,2}": "int64[3] s = {2,10,60}", '"", s': '"", "", s'},
 )
