@@ -73,7 +73,7 @@ def distance(engine: TargetEngine, file: str, feeds: dict, expected: dict) -> di
     """The worst output's error as a share of its largest value, and the worst cosine."""
     compared = compare_all(expected, engine.run(file, feeds).outputs, TOLERANCE)
     errors = {each.name: np.inf if each.max_abs_error is None else each.max_abs_error for each in compared}
-    shares = (error / np.abs(expected[name]).max() for name, error in errors.items())
+    shares = (error / np.abs(expected[name]).max(initial=1e-30) for name, error in errors.items())
     return {"error": float(max(shares, default=0)), "cosine": min(each.cosine or 0 for each in compared)}
 
 

@@ -34,6 +34,8 @@ def _scattered(data: Tensor, rows: Tensor, updates: Tensor, compare: bool) -> Te
     """`rows` broadcasts to the shape of `updates`."""
     reduction = data.draft.node.attrs["reduction"]
     data.draft.exact = reduction not in ("add", "mul")
+    if data.dtype == "bool":  # no reduction takes those
+        return _scattered(data.cast("int32"), rows, updates.cast("int32"), compare) > 0
     if compare:
         data.draft.summary = "Mask the updates by comparing their indices with each position, and reduce them."
         return _by_comparison(data, rows, updates, reduction)

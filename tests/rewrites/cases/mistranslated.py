@@ -83,6 +83,11 @@ CASES = {
     ],
     "raw-constants": [(X, "i = Constant <value_int = 1> () y = Gather <axis = 2> (x, i)", 17)],
     "plain-scatter": [
+        (
+            "bool[2,4] x, bool[2,3] u",
+            scatter("ScatterElements", 'axis = 1, reduction = "add"', "[2,3] {0,0,3,2,2,1}"),
+            18,
+        ),
         *(
             ("float[4,n,3] x, float[3,n,3] u", scatter("ScatterND", f'reduction = "{how}"', "[3,1] {1,-1,1}"), 18)
             for how in ("add", "mul", "max", "min")
