@@ -1,5 +1,6 @@
 """Graphs in the forms that PyTorch's exporter writes, through the whole of `fix`: the proof, and the run on MNN."""
 
+import numpy as np
 import pytest
 
 from testkit.fix_trials import fixed
@@ -48,3 +49,16 @@ def test_it_is_fixed_and_proved(name, tmp_path):
     result, *_ = fixed(built(inputs, nodes, 17), tmp_path, proof=True, backend="cpu", mnn="3.6.1")
     assert (result.outcome, result.verdict, result.left) == ("fixed", "pass", [])
     assert result.rewrites[0].rewrite == rewrite
+
+
+def test_an_embedding_bag_is_unrolled_though_its_offsets_are_data(tmp_path):
+    nodes = """n = Constant <value = int64 {2}> ()  go = Constant <value = bool {1}> ()
+        y = Loop <body = bag (int64 i, bool c) => (bool d, float[5] sum) {
+            d = Identity (go)  at = Unsqueeze (i, [0])  next = Add (at, [1])
+            start = Gather (offsets, at)  end = Gather (offsets, next)  rows = Slice (x, start, end, [0])
+            sum = ReduceSum <keepdims = 0> (rows, [0]) }> (n, go)"""
+    inputs = {"x": np.arange(30, dtype=np.float32).reshape(6, 5), "offsets": np.array([0, 2, 6])}
+    model = built("float[6,5] x, int64[3] offsets", nodes, 17)
+    result, *_ = fixed(model, tmp_path, proof=True, inputs=inputs, backend="opencl-buffer", mnn="3.6.1")
+    assert (result.outcome, result.rewrites[0].rewrite) == ("fixed", "unroll-loop")
+    assert "gpu-kernel" in {finding.rule for finding in result.before.findings} - {left.rule for left in result.left}

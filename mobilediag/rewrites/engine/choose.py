@@ -8,6 +8,7 @@ from mobilediag.checks import is_about_cost, measure_of, result_findings, rewrit
 from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import native
+from mobilediag.formats.onnx.shapes import shape_inputs
 from mobilediag.ir.source import Node, SourceModel
 from mobilediag.results import Finding
 from mobilediag.rewrites.engine.cost import Score, no_worse, score, total
@@ -78,9 +79,15 @@ class Chooser:
         return [each for each in named if each.takes(node)]
 
     def at_any_shape(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | None:
-        """The first rewrite that needs no sizes and holds. Where the shapes are known, it must pass its trial."""
+        """The first rewrite that needs no sizes and holds. Where the shapes are known, it must pass its trial.
+
+        A trial is never run, so it can't settle the shapes that a body takes from data.
+        """
+        inside = (inner for body in node.bodies for inner in body.walk())
+        follows_data = any(not value.constant for inner in inside for value in shape_inputs(inner))
+        is_sized = all(value.shape is not None for value in (*node.inputs, *node.outputs) if value and value.name)
         for rewrite in (each for each in self.rewrites(node, finding) if each.any_shape):
-            if all(value.shape is not None for value in (*node.inputs, *node.outputs) if value and value.name):
+            if is_sized and not follows_data:
                 choice = self._choose(node, [node], finding, [rewrite], self._targets(finding, also_on))
                 if isinstance(choice, Choice):
                     return choice
