@@ -33,6 +33,8 @@ def taken_names(prepared: PreparedModel, trial: Trial, expected: Feeds, attempt:
     message = (
         f"MNN's converter gives the name {listed(list(map(repr, names)))} to an inner tensor, and drops the output"
     )
+    if trial.uses_forms:  # they shift the indices
+        message += ", at least in the copy that avoids this machine's own faults"
     return Problem(attempt.kind, message, advice=_ADVICE, cause="output name")
 
 
