@@ -94,8 +94,8 @@ HOST_FAULTS = {
     "body": """g (float[64] x, bool c) => (bool[64] y) <float k = {-0.5}> {
         y = If (c) <then_branch = a () => (bool[64] p) { p = Less (x, k) },
                     else_branch = b () => (bool[64] q) { q = Less (k, x) }> }""",
-    "bytes": "g (int8[64] x) => (float[64] y) <float s = {0.1}, int8 z = {3}> { y = DequantizeLinear (x, s, z) }",
-    "quantised": "g (float[64] x) => (int8[64] y) <float s = {0.02}, int8 z = {3}> { y = QuantizeLinear (x, s, z) }",
+    "bytes": "g (int8[4,16] x) => (y) <float s = {0.1}, int8 z = {3}> { y = DequantizeLinear (x, s, z) }",
+    "quantised": "g (float[4,16] x) => (y) <float s = {0.02}, int8 z = {3}> { y = QuantizeLinear (x, s, z) }",
 }
 
 
@@ -106,6 +106,12 @@ def test_a_fault_of_x86_fails_no_model(tmp_path, engine, name):
     assert verify(path, backend="cpu").verdict == "pass"
     result = verify(path, engine.convert(path), backend="cpu")
     assert result.verdict == "pass" and "a fresh conversion, which ran in its place" in text_of(result)
+
+
+@pytest.mark.parametrize("name", ["bytes", "quantised"])
+def test_the_other_form_hides_no_fault_that_a_phone_has_too(tmp_path, name):
+    result = verify(save(tmp_path, HOST_FAULTS[name].replace("4,16", "4096")), backend="cpu")
+    assert result.verdict == "fail" and "flat-bytes" in result.problems[0].advice
 
 
 @on_x86

@@ -7,6 +7,8 @@ from math import prod
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.checks.faults.record import (
+    BACKEND,
+    CORRUPTS,
     MERGE_PASS,
     NO_FILE,
     NO_OUTPUT,
@@ -168,6 +170,28 @@ UNSIGNED_OUTPUT = _unsigned(
     source=ONNX_PASS + "OnnxQuantizeLinear.cpp",
     example="g (float[8,8] x) => (y) <float scale = {0.04}, uint8 zero = {9}> { y = QuantizeLinear (x, scale, zero) }",
     near_miss={"uint8": "int8"},
+)
+
+
+def _converts_one_axis(node: Node) -> Detail:
+    """The kernels pad the channels of each batch, and only a second axis gets room for that."""
+    source, result = node.inputs[0], node.outputs[0]
+    if source is None or source.constant or len(shape := input_shape(node)) != 1 or shape[0] < 2:
+        return False
+    if node.op_type == "QuantizeLinear":
+        return not result.consumers and _of_bytes(result)
+    return not _comes_from_quantising(source) and _of_bytes(source)
+
+
+FLAT_BYTES = _fault(
+    kind="flat-bytes",
+    message="MNN's {op} of a tensor with one axis writes a whole group of channels for each value.",
+    trigger=OnNode(("QuantizeLinear", "DequantizeLinear"), _converts_one_axis),
+    effect=CORRUPTS,
+    backends=tuple(BACKENDS),
+    source=BACKEND + "cpu/CPUInt8ToFloat.cpp",
+    example="g (int8[40000] x) => (y) <float scale = {0.1}, int8 zero = {3}> { y = DequantizeLinear (x, scale, zero) }",
+    near_miss={"40000": "1,40000"},
 )
 
 
