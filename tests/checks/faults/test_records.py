@@ -95,19 +95,25 @@ def test_the_record_names_what_exists(fault):
     assert f"`{fault.kind}`" in explanation(fault.rule)
 
 
-@each([fault for fault in FAULTS if fault.backends or fault.since or fault.fixed_in])
-def test_targets_that_share_their_work_each_get_their_own_faults(fault, tmp_path):
-    path = saved(tmp_path, fault.example, fault.opset)
-    last = affected_targets(fault)[-1]
-    targets = [replace(last, backend=backend) for backend in BACKENDS] + [last.on_release(releases.known()[0]), last]
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("infinite-padding", {"r = Reciprocal (a)": "e = Exp (a) r = Div (e, a)"}),  # only one backend's division
+        ("moved-constant", {"Xor": "Or"}),  # which only some backends leave to the CPU
+    ],
+)
+def test_backends_that_share_a_graph_each_get_their_own_faults(kind, change, tmp_path):
+    fault = all_faults()[kind]
+    path = saved(tmp_path, replace(fault, near_miss=change).near_miss_text, fault.opset)
+    targets = affected_targets(fault)
 
     def places(analysis):
         return [finding.nodes for finding in fault_findings(analysis, [fault])]
 
     alone = [places(analyse(path, target, Sizes())) for target in targets]
-    for order in (slice(None), slice(None, None, -1)):
-        shared = analyse(path, last, Sizes())
-        assert [places(shared.on(target)) for target in targets[order]] == alone[order]
+    assert any(alone) and not all(alone)
+    shared = analyse(path, targets[0], Sizes())
+    assert [places(shared.on(target)) for target in targets] == alone
 
 
 def test_explain_takes_a_kind():
