@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from mobilediag.backends.packing import PACK, extent
+from mobilediag.backends.packing import PACK, extent, packs
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel
@@ -19,10 +19,6 @@ class Image(NamedTuple):
     shape: Shape
     width: int  # in pixels of four values each
     height: int
-
-
-def _packs(channels: int) -> int:
-    return -(-channels // PACK)
 
 
 class ImageAxes(NamedTuple):
@@ -44,7 +40,7 @@ def image_axes(tensor: Tensor) -> ImageAxes:
 
 def tensor_image(tensor: Tensor) -> Image:
     batch, channels, height, width = image_axes(tensor)
-    return Image("tensor", tensor.shape or (), width * _packs(channels), batch * height)
+    return Image("tensor", tensor.shape or (), width * packs(channels), batch * height)
 
 
 def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
@@ -55,7 +51,7 @@ def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
     if command.type == "Convolution":
         window = Convolution.of(command.params.get("common", {})).kernel
         inputs, outputs = extent(command.inputs[0]).channel, extent(command.outputs[0]).channel
-        width, height, weights = _packs(inputs) * PACK, _packs(outputs), (outputs, inputs, *window)
+        width, height, weights = packs(inputs) * PACK, packs(outputs), (outputs, inputs, *window)
         if traits.images == "every-tensor":
             yield Image("weights", weights, width, height * prod(window))
         elif window != (3, 3):  # which Winograd's method takes in another form

@@ -9,6 +9,10 @@ from mobilediag.ir.plan import Family, Raster
 PACK = 4
 
 
+def packs(channels: int) -> int:
+    return -(-channels // PACK)
+
+
 class Position(NamedTuple):
     """A tensor's extent, or a distance within it, with the spatial axes taken as one."""
 

@@ -60,6 +60,8 @@ def _traits(release: str, options: Conversion) -> ConverterTraits:
         fields["keeps_io_layout"] = options.keep_input_format or not reads_value
     if not options.transformer_fuse:
         fields["attention_fusions"] = ()
+    if options.recurrent_kernels:
+        fields["recurrent_while"] = ()
     if not options.approximate_gelu:
         fields["erf_gelu"] = "GELU_STANDARD"
     fields["weight_bits"] = 16 if options.fp16 else options.weight_bits or 32

@@ -11,7 +11,7 @@ _OTHER_JOBS = frozenset({"-h", "--help", "-v", "--version", "--info", "--OP", "-
 _NAME_A_FILE = ("--compressionParamsFile", "--inputConfigFile")
 _CHANGE_THE_MODEL = (
     *MODELLED, "--weightQuantScaleBit", "--transformerFuseC4", "--optimizePrefer", "--saveStaticModel",
-    "--groupConvNative", "--useOriginRNNImpl", *_NAME_A_FILE,
+    "--groupConvNative", *_NAME_A_FILE,
 )  # fmt: skip
 _TYPO = 0.8
 

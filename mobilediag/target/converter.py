@@ -12,6 +12,7 @@ Option = tuple[str, ...]  # a name and its value, if it has one
 MODELLED = (
     "--fp16", "--weightQuantBits", "--weightQuantBlock", "--weightQuantAsymmetric", "--hqq", "--keepInputFormat",
     "--transformerFuse", "--optimizeLevel", "--convertMatmulToConv", "--useGeluApproximation", "--saveExternalData",
+    "--useOriginRNNImpl",
 )  # fmt: skip
 _SET_BY_US = frozenset({"-f", "--framework", "--modelFile", "--MNNModel"})  # a pasted command line has them
 _LEADING_NUMBER = re.compile(r"-?\d{1,9}", re.ASCII)
@@ -31,6 +32,7 @@ class Conversion:
     optimize_level: int = 1
     matmul_to_convolution: bool = True
     approximate_gelu: bool = True
+    recurrent_kernels: bool = False  # an LSTM or GRU stays one op, and becomes no loop
     unmodelled: tuple[str, ...] = ()  # the names of the other options
 
 
@@ -73,6 +75,7 @@ def parse_conversion(words: tuple[str, ...]) -> Conversion:
         optimize_level=number("--optimizeLevel", 1),
         matmul_to_convolution=bool(number("--convertMatmulToConv", 1)),
         approximate_gelu=bool(number("--useGeluApproximation", 1)),
+        recurrent_kernels="--useOriginRNNImpl" in given,
         unmodelled=tuple(name for name in given if name not in MODELLED),
     )
 

@@ -120,3 +120,14 @@ def test_an_option_that_is_not_modelled_gets_a_notice(tmp_path):
 def test_a_number_that_is_none_is_refused():
     with pytest.raises(MobilediagError, match="--weightQuantBits takes a whole number, not 'int8'"):
         parse_target(converter="--weightQuantBits int8")
+
+
+@pytest.mark.parametrize(("op_type", "rows"), [("LSTM", 12), ("GRU", 9)])
+def test_a_recurrent_layer_can_stay_one_op(engine, tmp_path, op_type, rows):
+    layer = f"y = {op_type} <hidden_size=3> (x, W1x{rows}x8, W1x{rows}x3, W1x{2 * rows})"
+    path = write(tmp_path, "float[5,2,8] x", layer)
+    ours, theirs = both(engine, path, "--useOriginRNNImpl")
+    assert outline(ours.graph) == outline(theirs.graph)
+    assert "While" not in theirs.ops_by_type
+    result = mobilediag.scan(path, converter="--useOriginRNNImpl")
+    assert not result.notices and "needs-module-api" not in [finding.rule for finding in result.findings]

@@ -10,6 +10,7 @@ import mobilediag
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.report import diff_sheet, fix_sheet, html, markdown, sheet, text
 from mobilediag.report.answers.scan import scan_answers
+from mobilediag.report.answers.timing import profile_answers
 from mobilediag.results import Finding, Place, ScanRun, Suggestion
 from testkit.runtime_models import RUNTIME_SAMPLES
 from testkit.support import SAMPLES, save
@@ -93,3 +94,10 @@ def test_a_diff_is_no_pass_while_an_error_stays_and_says_what_went():
     assert same.answers.label == "no worse" and same.answers.effects
     for page in forms(diff_sheet.sheet(mobilediag.diff(WARP, mnn="2.8.2", to_mnn="3.6.1"))):
         assert "gone region-explosion" in page.lower().replace(": `", " ")
+
+
+def test_a_profile_leads_to_a_scan_for_the_gpu_that_was_timed():
+    result = mobilediag.profile(SAMPLES / "healthy.onnx", runs=1, warmup=0)
+    on_gpu = replace(result, ran=replace(result.ran, backend="vulkan", precision="high"))
+    plain, timed = (profile_answers(each, "1 ms").steps[-1].command for each in (result, on_gpu))
+    assert plain.endswith("healthy.onnx") and timed == f"{plain} --backend vulkan --precision high"

@@ -16,7 +16,7 @@ from mobilediag.backends.memory.device import (
     Weights,
 )
 from mobilediag.backends.memory.pools import Images, Pool, Request, WholeBuffers, round_up
-from mobilediag.backends.packing import PACK, is_packed
+from mobilediag.backends.packing import PACK, is_packed, packs
 from mobilediag.backends.winograd import is_large_pointwise, is_pointwise
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel, Loop, Raster
@@ -123,5 +123,5 @@ class OpenClImages(_OpenCl):
         if not (layer and layer.tile):
             return self._staged(command)
         (rows, columns), area = layer.tile_grid, layer.tile_area
-        source = self._image(-(-layer.inputs // PACK) * columns, area * rows)
-        return Scratch(WINOGRAD, [source, self._image(area * columns, -(-layer.outputs // PACK) * rows)])
+        source = self._image(packs(layer.inputs) * columns, area * rows)
+        return Scratch(WINOGRAD, [source, self._image(area * columns, packs(layer.outputs) * rows)])

@@ -17,7 +17,7 @@ from mobilediag.backends.memory.device import (
     only_repacks,
 )
 from mobilediag.backends.memory.pools import Pool, Request, Splitting, round_up
-from mobilediag.backends.packing import PACK, extent, is_packed
+from mobilediag.backends.packing import PACK, extent, is_packed, packs
 from mobilediag.backends.winograd import is_pointwise
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel, Raster
@@ -60,7 +60,7 @@ class VulkanImages(_Vulkan):
         return Request(round_up(width, 4) * round_up(height, 4) * PACK * (element or self.float))
 
     def _matrix(self, rows: int, columns: int, depth: int = 1) -> Request:
-        return self._image(round_up(columns, PACK), -(-rows // PACK) * depth)
+        return self._image(round_up(columns, PACK), packs(rows) * depth)
 
     def tensor(self, tensor: Tensor) -> Request:
         image = tensor_image(tensor)

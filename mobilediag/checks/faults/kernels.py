@@ -1,28 +1,9 @@
 """What triggers ask about a command, in the terms in which MNN's GPU code picks a kernel."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
 from math import prod
 
-from mobilediag.analysis import Analysis
-from mobilediag.backends.packing import PACK
-from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, Trigger
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.window import Convolution, Window
-
-
-class OnKernelInContext(Trigger):
-    """As `OnKernel`, for a test that also needs the target's settings, or the ONNX node behind the command."""
-
-    def __init__(self, op_types: str | tuple[str, ...], test: Callable[[Analysis, Kernel], Detail]) -> None:
-        self.op_types, self._test = (op_types,) if isinstance(op_types, str) else op_types, test
-
-    def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        return OnKernel(self.op_types, partial(self._test, analysis)).places(analysis, kind, on_cpu)
-
-
-def packs(channels: int) -> int:
-    return -(-channels // PACK)
 
 
 def windows_of(kernel: Kernel) -> tuple[Window, ...]:
@@ -51,7 +32,7 @@ def is_dense(kernel: Kernel) -> bool:
     return all(window.stride == window.dilation == 1 for window in windows_of(kernel))
 
 
-def is_pointwise(kernel: Kernel) -> bool:
+def is_run_as_product(kernel: Kernel) -> bool:
     """Whether MNN runs the convolution as a matrix product. It doesn't look at the end padding."""
     return all(w.kernel == w.stride == w.dilation == 1 and not w.pad_before for w in windows_of(kernel))
 

@@ -1,11 +1,10 @@
 """From the scans before and after, and the proof, to what `fix` returns."""
 
 import os
-import shlex
 from collections.abc import Sequence
 
 from mobilediag.analysis import Analysis
-from mobilediag.base.phrases import bytes_text
+from mobilediag.base.phrases import bytes_text, command_line
 from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.fix_results import FixResult, OtherTarget, Outcome, ReleaseCost, Rewritten
 from mobilediag.operations.fix.left import left_by_scans, left_in_half
@@ -50,7 +49,7 @@ def _converter_commands(output: str, options: Sequence[Sequence[str]]) -> list[s
     stem = os.path.splitext(output)[0]
     files = (f"{stem}{f'-{number}' if number > 1 else ''}.mnn" for number, _ in enumerate(distinct, 1))
     return [
-        shlex.join(["MNNConvert", "-f", "ONNX", "--modelFile", output, "--MNNModel", file, *words])
+        command_line(["MNNConvert", "-f", "ONNX", "--modelFile", output, "--MNNModel", file, *words])
         for file, words in zip(files, distinct, strict=True)
     ]
 

@@ -64,8 +64,9 @@ class HalfRun:
                 in_floats = prepared.engine.run_mnn(run.file, run.prepared.feeds).outputs
             problems = run._problems(blame, in_floats, tolerance, emulation)
         except MnnRunError as error:
-            prepared.engine.restart()
-            return Emulation(unchecked=[f"The model can't be run command by command: {error.cause}."]), []
+            cause = f"it is right in floats, but half precision can't be emulated: {error.cause}"
+            remedy = "run it on the target, or give --precision high if the app does"
+            raise MobilediagError(f"{cause}; {remedy}", prepared.path) from error
         if problems and missing_data_files(prepared.source.proto, prepared.path):
             emulation.unchecked.append("The weights are seeded, so real values may have other ranges.")
             problems = [replace(problem, severity="warning") for problem in problems]

@@ -1,9 +1,8 @@
 """The three answers for `profile` and `chain`, which time a model and so must say on whose machine."""
 
-from mobilediag.base.phrases import command_line
-from mobilediag.report.answers import WRONG_RESULTS, Answers, Effect, Step
+from mobilediag.report.answers import WRONG_RESULTS, Answers, Effect, Step, command_for
 from mobilediag.run_results import ChainResult, ProfileResult, Ran
-from mobilediag.target import ALL_BACKENDS
+from mobilediag.target import ALL_BACKENDS, Target
 
 _WORTH_NAMING = 0.1  # a node's share of the time
 
@@ -24,7 +23,11 @@ def profile_answers(result: ProfileResult, run_time: str) -> Answers:
         answers.steps.append(Step("app", "For a phone's times, connect one and add --tools and --device."))
     if result.by_node and (top := result.by_node[0]).share >= _WORTH_NAMING:
         answers.steps.append(Step("model", f"To make it faster, start at {top.name}: {top.share:.0%} of the time."))
-    command = command_line(["mobilediag", "scan", result.path])
+    ran = result.ran
+    target = Target(ran.backend, pinned=False, precision=ran.precision, memory=ran.memory)
+    # The CPU is only the default for timing, which says nothing of the app's backend.
+    timed = Target(pinned=False) if ran.backend == "cpu" and not ran.phone else target
+    command = command_for("scan", result.path, timed, result.inputs, result.free_axes)
     answers.steps.append(Step("app", "See whether it can ship.", command))
     return answers
 

@@ -1,10 +1,14 @@
+import os
+
 import numpy as np
 import pytest
 
 from mobilediag.base.progress import silent
+from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.prepared import prepare
 from mobilediag.operations.verify.emulation import HalfRun
+from mobilediag.runtime.errors import MnnRunError
 from mobilediag.target import parse_target
 from testkit.support import save
 
@@ -175,3 +179,16 @@ def test_what_a_session_cannot_run_is_named_and_the_rest_checked(run, tail):
     assert not problems
     assert emulation.unchecked[0].startswith("cut ran in floats")
     assert blamed(run(text, inputs={"x": normal(8, scale=1000)})) == error("overflow")
+
+
+def test_a_model_that_cannot_be_emulated_is_no_pass(tmp_path, engine):
+    prepared = prepare(engine, save(tmp_path, "g (float[8] x) => (y) { y = Mul (x, x) }"), Sizes(), {}, 0)
+    file = engine.convert(prepared.file)
+    in_floats = engine.run_mnn(file, prepared.feeds).outputs
+
+    class Crashing(HalfRun):
+        def _call(self, _):
+            return lambda host: host.call(MnnRunError, file, os.abort)
+
+    with pytest.raises(MobilediagError, match="half precision can't be emulated: MNN crashed"):
+        Crashing(prepared, file, parse_target()[0]).judged(in_floats, 0.01, silent)

@@ -6,7 +6,7 @@ from math import prod
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import is_dense, is_pointwise, padded_ends, windows_of
+from mobilediag.checks.faults.kernels import is_dense, is_run_as_product, padded_ends, windows_of
 from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.known.details import operands_text
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
@@ -62,7 +62,7 @@ BATCHED_BIAS = _fault(
 END_PADDED_POINTWISE = _fault(
     kind="end-padded-pointwise",
     message="{backend} drops the padding of a 1 x 1 convolution that is padded only at the end.",
-    trigger=OnKernel("Convolution", lambda k: len(k.inputs) == 1 and is_pointwise(k) and any(padded_ends(k))),
+    trigger=OnKernel("Convolution", lambda k: len(k.inputs) == 1 and is_run_as_product(k) and any(padded_ends(k))),
     remedy="grow-layer",
     backends=("metal", "opencl-buffer"),
     source=_METAL + "MetalConvolution1x1.mm",

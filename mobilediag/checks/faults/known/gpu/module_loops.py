@@ -44,7 +44,7 @@ def _on_counted_loops(test: Callable[[Op, Analysis], Detail]) -> Trigger:
         if len(loop.bodies) != 1 or any((each.shape or ())[:1] == (1,) for each in _stacked(loop, analysis)):
             return None
         if _is_recurrent(loop, analysis):
-            return "--useOriginRNNImpl" not in analysis.target.converter and test(loop, analysis) and _AS_LOOP
+            return test(loop, analysis) and _AS_LOOP
         return test(loop, analysis)
 
     loops = partial(OnOp, "While", needs_shapes=False, hidden_by_batch=bool)  # an assumed length of 1 hides both

@@ -5,14 +5,13 @@ from functools import partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits
-from mobilediag.backends.packing import PACK, extent
+from mobilediag.backends.packing import PACK, extent, packs
 from mobilediag.backends.winograd import metal_winograd_parts
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.kernels import (
     is_dense,
-    is_pointwise,
+    is_run_as_product,
     leading_pads,
-    packs,
     padded_ends,
     window_axes,
     windows_of,
@@ -56,7 +55,7 @@ def _on_tuned_kernels(suits: Callable[[Kernel], bool]) -> Trigger:
     """Among the convolutions whose kernel the tuner picks: those that are neither 1 x 1 nor Winograd's."""
 
     def test(kernel: Kernel, analysis: Analysis) -> Detail:
-        is_hit = suits(kernel) and not is_pointwise(kernel) and not _parts(analysis, kernel)
+        is_hit = suits(kernel) and not is_run_as_product(kernel) and not _parts(analysis, kernel)
         return is_hit and shape_text(kernel.inputs[0].shape)
 
     return in_plan("Convolution", test)
@@ -126,7 +125,7 @@ def _sums_across_lanes(kernel: Kernel) -> Detail:
     rows, inputs, outputs = batch * pixels, packs(channels), packs(extent(kernel.outputs[0]).channel)
     by_matrix_unit = rows >= 16 and outputs >= 4 and rows * inputs * outputs >= 64**3
     deep = inputs >= 32 and inputs % 2 == 0 and rows * outputs < 4 * inputs
-    return deep and not by_matrix_unit and is_pointwise(kernel) and f"{channels:,} input channels"
+    return deep and not by_matrix_unit and is_run_as_product(kernel) and f"{channels:,} input channels"
 
 
 ENDLESS_POINTWISE = _fault(

@@ -3,9 +3,9 @@
 from functools import partial
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends.packing import PACK, extent
+from mobilediag.backends.packing import PACK, extent, packs
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import is_pointwise, packs, window_axes
+from mobilediag.checks.faults.kernels import is_run_as_product, window_axes
 from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.record import BACKEND, STRAY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
@@ -43,7 +43,7 @@ SHIFTED_DEPTHWISE_TRANSPOSE = _image(
 def _has_few_results(kernel: Kernel) -> Detail:
     channels, results = extent(kernel.inputs[0]).channel, kernel.outputs[0].size
     is_small = channels >= 128 and results <= 64 and len(kernel.inputs) == 1
-    return is_small and is_pointwise(kernel) and f"{channels:,} channels to {results} results"
+    return is_small and is_run_as_product(kernel) and f"{channels:,} channels to {results} results"
 
 
 SMALL_POINTWISE = _buffer(
@@ -64,7 +64,7 @@ SMALL_POINTWISE = _buffer(
 def _needs_more_than_bias(kernel: Kernel) -> Detail:
     (rows, inputs, pixels), outputs = extent(kernel.inputs[0]), extent(kernel.outputs[0]).channel
     is_large = pixels == 1 and rows > 256 and inputs > 128 and outputs > 256 and rows * inputs * outputs > 512**3
-    if not (is_large and len(kernel.inputs) == 1 and is_pointwise(kernel)):
+    if not (is_large and len(kernel.inputs) == 1 and is_run_as_product(kernel)):
         return None
     common = kernel.params.get("common", {})
     if common.get("relu") or common.get("relu6"):

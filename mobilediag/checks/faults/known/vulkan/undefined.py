@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.kernels import packs
+from mobilediag.backends.packing import packs
 from mobilediag.checks.faults.known.context import OfCommands, in_plan
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, dataflow, operation

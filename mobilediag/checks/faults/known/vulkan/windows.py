@@ -4,9 +4,9 @@ from functools import partial
 from math import prod
 
 from mobilediag.analysis import Analysis
-from mobilediag.backends.packing import PACK, extent
+from mobilediag.backends.packing import PACK, extent, packs
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.kernels import packs, windows_of
+from mobilediag.checks.faults.kernels import windows_of
 from mobilediag.checks.faults.known.context import in_plan
 from mobilediag.checks.faults.known.details import CUBIC, batch_text
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
