@@ -67,3 +67,9 @@ def test_every_option_is_documented(name):
     parameters = app.get_command(None, name).params
     options = [parameter.opts for parameter in parameters if parameter.opts[0].startswith("-")]
     assert [spellings for spellings in options if not any(spelling in page for spelling in spellings)] == []
+
+
+def test_every_rewrite_is_documented():
+    page = (ROOT / "docs" / "fix.md").read_text(encoding="utf-8")
+    names = (path.stem.replace("_", "-") for path in (ROOT / "mobilediag" / "rewrites").glob("[a-z]*.py"))
+    assert [name for name in names if f"`{name}`" not in page] == []
