@@ -156,7 +156,7 @@ def scaling(runs: int) -> None:
     comparisons = [
         ("scan", [], nodes),
         ("scan", ["--matrix", "--html", "report.html"], nodes),
-        ("fix", ["-o", "fixed.onnx"], nodes),
+        ("fix", ["-o", "fixed.onnx", "--no-proof"], nodes),
         ("scan", [], {"a decoder of 8 layers": "decoder_8.onnx", "80 layers": "decoder_80.onnx"}),
         ("scan", [], {"the same with 21 MB of weights": "decoder_8.onnx", "295 MB": "decoder_8_wide.onnx"}),
         ("scan", [], {"0.5 MB of weights": "weights_small.onnx", "2 GB": "weights_2gb.onnx"}),

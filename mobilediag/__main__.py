@@ -1,4 +1,30 @@
+"""The `mobilediag` program."""
+
+import atexit
+import os
+import sys
+from contextlib import suppress
+
 from mobilediag.cli import main
 
+
+def run() -> None:
+    """Leaves once all else has cleaned up, before Python frees every module, which takes a twentieth of a scan."""
+    status: object = None
+    atexit.register(lambda: _leave(status) if isinstance(status, int) else None)  # the first one in runs last
+    try:
+        main()
+    except SystemExit as ending:
+        status = ending.code
+        raise
+
+
+def _leave(status: int) -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):  # its reader has gone, or it is closed
+            stream.flush()
+    os._exit(status)
+
+
 if __name__ == "__main__":
-    main()
+    run()

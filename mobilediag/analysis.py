@@ -49,6 +49,8 @@ class _Shared:
 
 @dataclass(eq=False)
 class Analysis:
+    """One model on one target."""
+
     model: Model
     target: Target
     reread: Callable[[Sizes], Model]  # the same model at other input sizes
@@ -134,7 +136,7 @@ class Analysis:
         if not isinstance(self.model, SourceModel):
             return self.model.graph
         self._shared.graphs = self._shared.graphs or ByTraits(partial(convert, self.model))
-        return self._shared.graphs(replace(traits, refused=traits.refused & self.op_types))
+        return self._shared.graphs(traits._replace(refused=traits.refused & self.op_types))
 
     @cached_property
     def ops_by_type(self) -> Mapping[str, list[Op]]:

@@ -69,6 +69,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Suggestion:
+    """What to do about a finding."""
+
     summary: str
     onnx: str = ""  # the replacement as ONNX ops, with this graph's shapes
     pytorch: str = ""
@@ -117,6 +119,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class TensorInfo:
+    """An input or an output of the model."""
+
     name: str
     shape: Shape | None
     dtype: str
@@ -125,6 +129,8 @@ class TensorInfo:
 
 @dataclass
 class RasterRow:
+    """One Raster of the target's plan."""
+
     regions: int
     nodes: tuple[str, ...]  # the one to blame first
     op_type: str
@@ -138,6 +144,8 @@ class RasterRow:
 
 @dataclass
 class LoopRow:
+    """One Loop of the target's plan."""
+
     iterations: int
     commands: int
     nodes: tuple[str, ...]
@@ -161,6 +169,8 @@ class Stretch:
 
 @dataclass
 class Totals:
+    """Sums over the whole model, on the target's release."""
+
     regions: int = 0
     rasters: int = 0
     launches: int = 0
@@ -241,6 +251,8 @@ class MatrixCell:
 
 @dataclass
 class BackendVerdict:
+    """How the model fares on one backend, over all releases."""
+
     backend: str
     right_on: tuple[str, ...]  # the releases on which a scan finds no fault and no hang
     wholly_on_gpu: tuple[str, ...]  # those of them on which nothing falls back
@@ -271,6 +283,8 @@ class MeasuredRaster:
 
 @dataclass
 class Measurement:
+    """What the installed MNN made of the model, beside the prediction."""
+
     mnn: str  # the installed release
     predicted_regions: int
     measured_regions: int | None  # None when MNN failed; a finding says how
@@ -333,6 +347,8 @@ class Comparison:
 
 @dataclass
 class ModelResult:
+    """One model on one target."""
+
     path: str
     verdict: Verdict
     target: Target

@@ -1,8 +1,8 @@
 """How a backend computes in half precision, read from `rules/releases/half.toml`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cache
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from mobilediag.target import Target, releases
@@ -37,15 +37,14 @@ _ORDERS = {
 }
 
 
-@dataclass(frozen=True)
-class HalfTraits:
+class HalfTraits(NamedTuple):
     rounding: Literal["nearest", "toward-zero"] = "nearest"
     clamps_on_entry: bool = False  # inputs, constants and weights stop at the largest half, in place of infinity
     clamped_results: frozenset[str] = frozenset()  # the command types and unary operations whose results do too
     quotient_of_zero: bool = False  # x / 0 is 0
     kernels: frozenset[str] = frozenset()  # the only commands that run in half precision; empty for all that it runs
     half_positions: frozenset[str] = frozenset()  # the commands that work out where to sample in half precision
-    sums: Mapping[str, str] = field(default_factory=dict)
+    sums: Mapping[str, str] = MappingProxyType({})
 
     @property
     def saturates(self) -> bool:

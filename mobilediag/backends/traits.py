@@ -1,15 +1,13 @@
 """What one backend does in one release, read from its table under `rules/releases/`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mobilediag.target import Target, releases
 
 
-@dataclass(frozen=True)
-class BackendTraits:
+class BackendTraits(NamedTuple):
     """The keys of a backend's table. docs/architecture.md explains each value."""
 
     is_gpu: bool = True

@@ -2,17 +2,15 @@
 
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cache
-from typing import Any, Literal
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from mobilediag.base.files import RULES
 from mobilediag.errors import MobilediagError
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """But for the first two, the fields are the keys of the page's front matter."""
 
     name: str
@@ -24,11 +22,11 @@ class Rule:
     effect_of_error: str = ""  # where an error does worse than a warning
     evidence: Literal["run", "source"] = "source"  # of the findings that come from no fault's record, as the next
     rewrites: Sequence[str] = ()
-    thresholds: Mapping[str, int] = field(default_factory=dict)
+    thresholds: Mapping[str, int] = MappingProxyType({})
     config_table: str = ""  # a table of the configuration that stands for `thresholds.<name>`
     acceptable: bool = True  # whether an ignore or a baseline can accept its findings
     compares_operands: bool = False  # its places have no count, so a baseline compares their constants and shapes
-    example: Mapping[str, Any] = field(default_factory=dict)  # the options under which the page's example fires
+    example: Mapping[str, Any] = MappingProxyType({})  # the options under which the page's example fires
 
 
 @cache
@@ -47,6 +45,8 @@ def find_rule(typed: str) -> Rule:
 def known_name(typed: str, names: Collection[str], what: str) -> str:
     name = typed.strip().lower().replace("_", "-")
     if name not in names:
+        from difflib import get_close_matches
+
         near = get_close_matches(name, names, n=1, cutoff=0.5)
         hint = f"did you mean {near[0]}?" if near else "`mobilediag rules` lists them"
         raise MobilediagError(f"there is no {what} {typed!r}; {hint}")

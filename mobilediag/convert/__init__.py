@@ -26,6 +26,8 @@ _INT32 = np.iinfo(np.int32)
 
 @dataclass(slots=True, eq=False)
 class ConvertedGraph(Graph):
+    """What the converter would write, with the mistakes that it would make."""
+
     faults: list[ConverterFault] = field(default_factory=list)  # those in bodies too
 
 

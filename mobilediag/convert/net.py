@@ -64,6 +64,8 @@ class NetTensor(Tensor):
 
 @dataclass(slots=True, eq=False)
 class NetOp:
+    """An op that the passes may still change."""
+
     type: str
     kind: str  # a UnaryOp's or BinaryOp's opType, otherwise the type
     name: str

@@ -1,16 +1,14 @@
 """How one release's converter behaves under the target's options. rules/releases/converter.toml explains it."""
 
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from mobilediag.target import Target
 from mobilediag.target.converter import Conversion
 from mobilediag.target.releases import behaviours, limit, newest
 
 
-@dataclass(frozen=True)
-class ConverterTraits:
+class ConverterTraits(NamedTuple):
     keeps_io_layout: bool
     keeps_boundary_copies: bool
     keeps_loose_ends: bool

@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from mobilediag.base import defaults
 from mobilediag.ir.sizes import Sizes
@@ -19,6 +19,8 @@ MODEL_SUFFIXES = (".onnx", ".mnn")
 
 def resembles_our_name(word: str) -> bool:
     """True of `mobilediag`, and of typos such as `Mobile-Diag` and `mobildiag`."""
+    from difflib import SequenceMatcher
+
     return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
 
 
@@ -64,6 +66,8 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Ignore:
+    """Findings that the project accepts, and why."""
+
     rule: str
     reason: str
     kind: str = ""  # empty for all, as the next three
@@ -73,8 +77,7 @@ class Ignore:
     up_to: int | None = None
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     path: str = ""
     settings: tuple[Settings, ...] = ()  # a later one overrides an earlier
     ignores: tuple[Ignore, ...] = ()

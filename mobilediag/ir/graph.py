@@ -17,6 +17,8 @@ Layout = Literal["NCHW", "NC4HW4", "NHWC"]
 
 @dataclass(slots=True, eq=False)
 class Tensor:
+    """A tensor of MNN's graph."""
+
     name: str
     shape: Shape | None  # None when unknown
     dtype: str = "float32"  # as MNN holds it: float32, int32 (also for int64 and bool), int8 or uint8
@@ -32,6 +34,8 @@ class Tensor:
 
 @dataclass(slots=True, eq=False)
 class Op:
+    """One of MNN's ops."""
+
     type: str  # MNN's OpType name
     name: str  # as MNN's log prints it
     inputs: list[Tensor]
@@ -52,6 +56,8 @@ class Op:
 
 @dataclass(slots=True, eq=False)
 class Graph:
+    """A model, or the body of a branch or a loop."""
+
     inputs: list[Tensor]
     outputs: list[Tensor]
     ops: list[Op]  # in execution order; Input ops are left out, and ops with only constant outputs may be

@@ -143,6 +143,8 @@ class Skipped:
 
 @dataclass(eq=False)
 class Plan:
+    """The commands of one graph on one release."""
+
     commands: list[Command] = field(default_factory=list)  # in execution order; a body's commands count once
     skipped: list[Skipped] = field(default_factory=list)
 

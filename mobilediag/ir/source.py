@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True, eq=False)
 class Value:
+    """A tensor or a sequence of the ONNX model."""
+
     name: str
     dtype: str = ""  # NumPy's name for it; empty when unknown
     shape: Shape | None = None  # None when unknown
@@ -33,6 +35,8 @@ class Value:
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """A node of the ONNX model, linked to its values."""
+
     name: str  # unique in the model; the first output's name where the file gives none
     op_type: str
     domain: str  # empty for ONNX's own
@@ -51,6 +55,8 @@ class Node:
 
 @dataclass(slots=True, eq=False)
 class SourceGraph:
+    """The main graph, or the body of a node."""
+
     inputs: list[Value]
     outputs: list[Value]
     nodes: list[Node]  # in topological order, without Constant nodes: their tensors are `Value.stored`
@@ -65,6 +71,8 @@ class SourceGraph:
 
 @dataclass(eq=False)
 class SourceModel:
+    """An ONNX model at one set of input sizes."""
+
     path: str
     graph: SourceGraph
     proto: ModelProto  # large tensors point into the file instead of holding their bytes

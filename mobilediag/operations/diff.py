@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from heapq import nlargest
 
@@ -57,7 +56,7 @@ def diff(
     for target in newer.targets:
         if to_mnn is not None and not target.pinned:
             raise MobilediagError("--to-mnn needs --mnn, the release to compare it with")
-        before, lacking = _scanned(replace(newer, path=os.fspath(old)), target, target, progress)
+        before, lacking = _scanned(newer._replace(path=os.fspath(old)), target, target, progress)
         after, also_lacking = _scanned(newer, target, target.on_release(later.mnn) if to_mnn else target, progress)
         for option, name in lacking & also_lacking & set(newer.size_sources[-1].names):
             raise MobilediagError(f"{option} names {name!r}, which neither model has")
@@ -76,7 +75,7 @@ def _scanned(
     model: ModelOptions, configured: Target, target: Target, progress: Progress
 ) -> tuple[ModelResult, frozenset[SizeName]]:
     progress(f"Scanning {model.path} for MNN {target.mnn}")
-    model = replace(model, targets={target: model.targets[configured]})
+    model = model._replace(targets={target: model.targets[configured]})
     return model.at_sizes(partial(scan_target, model, target, Extras(False, False, None, defaults.TIMEOUT), progress))
 
 

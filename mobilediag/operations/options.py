@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from mobilediag.analysis import Thresholds
@@ -33,8 +32,7 @@ class SizeSource(NamedTuple):
         return [*(("--shape", name) for name in self.sizes.shapes), *(("--dim", name) for name in self.sizes.dims)]
 
 
-@dataclass(frozen=True)
-class ModelOptions:
+class ModelOptions(NamedTuple):
     """All that was asked for one model."""
 
     path: str
@@ -51,7 +49,7 @@ class ModelOptions:
             return self.at_sizes(read)
         arrays = SizeSource(Sizes({name: array.shape for name, array in given.items()}), shared=False)
         with sized_by(given, own.sizes):
-            return replace(self, size_sources=[*configured, arrays, own]).at_sizes(read)
+            return self._replace(size_sources=[*configured, arrays, own]).at_sizes(read)
 
     def at_sizes(self, read: Callable[[Sizes], T]) -> tuple[T, frozenset[SizeName]]:
         """What `read` gives at the sizes of all sources together, and the shared names that the model doesn't have."""
@@ -81,8 +79,7 @@ class ModelOptions:
                     raise
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """A command's own options, which override those of `project`."""
 
     project: Config

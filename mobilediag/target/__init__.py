@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
@@ -15,8 +15,7 @@ ConverterArg = str | Sequence[str] | None
 TargetOptions = dict[str, Any]  # those arguments of `parse_target` that were given
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(NamedTuple):
     """An entry of `backends` in rules/releases/known.toml."""
 
     label: str
@@ -40,6 +39,8 @@ MEMORY_MODES = ("normal", "low")
 
 @dataclass(frozen=True)
 class Target:
+    """Where and how the app runs the model."""
+
     backend: str = next(iter(BACKENDS))
     mnn: str = field(default_factory=releases.newest)
     pinned: bool = True  # False when the user named no release, so the app may link any

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from mobilediag.errors import MobilediagError
 
@@ -19,8 +19,7 @@ _LEADING_NUMBER = re.compile(r"-?\d{1,9}", re.ASCII)
 _FEWEST_BITS, _MOST_BITS = 2, 8
 
 
-@dataclass(frozen=True)
-class Conversion:
+class Conversion(NamedTuple):
     """What the options ask for. The defaults are the converter's."""
 
     fp16: bool = False

@@ -12,6 +12,8 @@ __all__ = ["Device", "Facts", "Preparation", "Work", "facts_of", "preparation"]
 
 @dataclass(slots=True)
 class Work:
+    """What is compiled and tuned."""
+
     programs: int = 0  # those that are compiled with tuning off too
     tuned_kernels: int = 0
     trials: int = 0
@@ -19,6 +21,8 @@ class Work:
 
 @dataclass
 class Preparation:
+    """A session's work, in all and by command."""
+
     total: Work = field(default_factory=Work)
     tuning_programs: int = 0  # compiled only to be tried
     by_command: dict[Command, Work] = field(default_factory=dict)  # what each is the first to need, if anything

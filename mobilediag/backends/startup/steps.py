@@ -1,7 +1,6 @@
 """What a command asks of a GPU backend before the first run. Equal requests are served once."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -36,8 +35,7 @@ class Tuning(NamedTuple):
 Steps = Iterator[Program | Tuning]
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """The keys of a backend in rules/releases/startup.toml."""
 
     method: str = ""  # the module of this package that lists its steps; none for a backend that compiles nothing

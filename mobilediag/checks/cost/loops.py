@@ -1,9 +1,8 @@
 """What the two rules about large Loops share."""
 
 from collections.abc import Callable, Iterator, Set
-from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits
@@ -14,8 +13,7 @@ from mobilediag.ir.plan import Loop, LoopKind
 from mobilediag.results import Finding, Place, Severity, Suggestion
 
 
-@dataclass(frozen=True)
-class LoopRule:
+class LoopRule(NamedTuple):
     rule: str
     kind: LoopKind
     unit: Literal["commands", "iterations"]  # the field of a Loop that it counts

@@ -1,6 +1,5 @@
 """A bound on a release's Rasters, for which the model mostly needn't be converted or lowered for that release."""
 
-from dataclasses import replace
 from functools import partial
 
 from mobilediag.analysis import Analysis
@@ -24,7 +23,7 @@ def bound_on(analysis: Analysis, release: str) -> RasterBound:
     target, own = analysis.target.on_release(release), converter_traits(analysis.target)
     plain_norms = analysis.shared_by(analysis.graph, "plain norms", partial(_has_only_plain_norms, analysis))
     same = {name: getattr(own, name) for name in (_WITHIN_BOUND + _OF_NORMS if plain_norms else _WITHIN_BOUND)}
-    graph = analysis.converted(replace(converter_traits(target), **same))
+    graph = analysis.converted(converter_traits(target)._replace(**same))
     bounds = analysis.shared_by(graph, "bounds", lambda: ByTraits(partial(raster_bound, graph)))
     return bounds(without_fusion(geometry_traits(target)))
 

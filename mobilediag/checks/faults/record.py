@@ -38,6 +38,8 @@ Release = str | Mapping[str, str]  # one for all backends, or one for each that 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fault:
+    """One way in which MNN goes wrong."""
+
     kind: str
     rule: str
     message: str  # true of every place; `{op}` stands for the op type there, and `{backend}` for the target's

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class MnnModel:
+    """A .mnn file at one set of input sizes."""
+
     path: str
     graph: Graph
     free_axes: list[FreeAxis]

@@ -13,7 +13,6 @@ from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.ir.sizes import DimsArg, ShapesArg, Sizes
 from mobilediag.operations.loading import analyse, collector_paused
 from mobilediag.operations.options import ModelOptions, parse_options
-from mobilediag.operations.scan.matrix import conclusions, cost_matrix
 from mobilediag.operations.scan.memory import memory_summary
 from mobilediag.operations.scan.summary import summarise
 from mobilediag.results import Finding, ModelResult
@@ -101,6 +100,8 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
         in_depth = bool(matrix) and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES)
         result.memory = memory_summary(analysis, findings, in_depth)
         if in_depth:
+            from mobilediag.operations.scan.matrix import conclusions, cost_matrix
+
             result.matrix = cost_matrix(analysis)
             result.conclusions = conclusions(analysis, result.matrix)
     return result

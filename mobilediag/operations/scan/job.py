@@ -1,6 +1,5 @@
 """One model on one target, as part of a run over many: it gives a result whatever is wrong with the file."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -18,8 +17,7 @@ class JobResult(NamedTuple):
     lacking: frozenset[SizeName] = frozenset()  # the shared names that the model doesn't have
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     model: ModelOptions
     target: Target
     extras: Extras

@@ -68,7 +68,7 @@ def verify_many(
     mode = mode_of(backend, emulate, tools, device)
     request = Request(mode=mode, tools=tools, device=device, ignores=options.project.ignores, **checks)
     if mode == "run":
-        options = replace(options, default_backend="cpu")  # the one backend that every build has
+        options = options._replace(default_backend="cpu")  # the one backend that every build has
     run = VerifyRun([])
     pairs = _pairs(options, named, run.notices)
     jobs = [_Job(model, mnn_path, target) for model, mnn_path in pairs for target in model.targets]

@@ -36,6 +36,8 @@ class Step(NamedTuple):
 
 @dataclass
 class Answers:
+    """May it ship, what happens in the app, and who does what."""
+
     level: str  # the colour: a verdict, "warning" or "note"
     label: str  # it stands beside a file's name, and so must be true of that file
     ship: str
