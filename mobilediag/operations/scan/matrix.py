@@ -10,9 +10,10 @@ from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import is_about_cost, rule_findings
 from mobilediag.checks.cost import memory
 from mobilediag.checks.cost.region_explosion import RULE, raster_severity
-from mobilediag.checks.faults import fault_kinds
+from mobilediag.checks.faults import all_faults, fault_findings, fault_kinds
+from mobilediag.checks.support.unanalysed_ops import without_repeats
 from mobilediag.ir.plan import Raster
-from mobilediag.results import SEVERITIES, BackendVerdict, Conclusion, MatrixCell
+from mobilediag.results import SEVERITIES, BackendVerdict, Conclusion, Finding, MatrixCell
 from mobilediag.target import ALL_BACKENDS, BACKENDS, releases
 
 
@@ -34,8 +35,11 @@ def _cell(analysis: Analysis) -> MatrixCell:
     target = analysis.target
     costs = analysis.shared_by((analysis.plan, backend_traits(target)), "cell", lambda: _costs(analysis))
     basis = analysis.graph, _limits(target.mnn), target.stores_half and target.backend
-    errors = {*fault_kinds(analysis), *analysis.shared_by(basis, "errors", lambda: _other_errors(analysis))}
-    return replace(costs, backend=target.backend, errors=tuple(sorted(errors)))
+    kinds, errors = fault_kinds(analysis), analysis.shared_by(basis, "errors", lambda: _other_errors(analysis))
+    if analysis.plan.skipped:
+        errors = without_repeats([*errors, *fault_findings(analysis, map(all_faults().__getitem__, kinds))])
+    kinds.update(finding.kind for finding in errors if finding.severity == "error")
+    return replace(costs, backend=target.backend, errors=tuple(sorted(kinds)))
 
 
 @cache
@@ -43,9 +47,9 @@ def _limits(release: str) -> tuple[str, ...]:
     return tuple(str(releases.limit(name, release)) for name in releases.table("limits"))
 
 
-def _other_errors(analysis: Analysis) -> list[str]:
+def _other_errors(analysis: Analysis) -> list[Finding]:
     findings = rule_findings(analysis, [rule for rule in all_rules() if not is_about_cost(rule)])
-    return [finding.kind for finding in findings if finding.severity == "error"]
+    return [finding for finding in findings if finding.severity == "error"]
 
 
 def _costs(analysis: Analysis) -> MatrixCell:

@@ -161,7 +161,7 @@ def test_a_loop_stacks_its_results_when_the_count_is_known(converted, trips, sta
     path = converted(LOOP.replace("TRIPS", trips))
     graph = read_mnn(path).graph
     assert {tensor.name: tensor.shape for tensor in graph.outputs} == {"z": (2, 3), "s": stacked}
-    result = mobilediag.scan(path)
+    result = mobilediag.scan(path, backend="cpu")  # on a GPU the Loop has an error of its own
     assert "t" in [row.nodes[0] for row in result.rasters]
     assert ("unanalysed-ops" in [finding.rule for finding in result.findings]) == (stacked is None)
 
