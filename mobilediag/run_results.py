@@ -69,7 +69,7 @@ class Problem:
     nodes: tuple[str, ...] = ()  # the smallest graph that shows it, the node to blame first
     repro: str = ""  # the file that holds that graph
     # If a second run has told: "backend", "all backends", "half precision", "output name", "this file" (a fresh
-    # conversion is right), or a converter's option.
+    # conversion is right), "installed release", or a converter's option.
     cause: str = ""
     rule: str = ""  # under which a scan reports this node too
 

@@ -1,5 +1,9 @@
 """The model as the options and the project's configuration describe it, so that `fix` sees what `scan` saw."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import metadata
+
 from mobilediag.base.progress import Progress
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.model import read_onnx
@@ -8,6 +12,7 @@ from mobilediag.operations.options import Options
 from mobilediag.operations.scan.observe import observed_in
 from mobilediag.rewrites.engine.repair import Scanner
 from mobilediag.runtime.runs import Feeds
+from mobilediag.target import Target, releases
 
 
 def configured(
@@ -25,4 +30,17 @@ def configured(
             model = read_onnx(path, sizes, observed=observed)
     except MobilediagError as error:  # --dry-run and --no-proof serve models that can't run
         notices.append(f"The shapes that depend on data stay unknown: {error.cause}")
-    return Scanner(path, sizes, tuple(settings.targets), settings.thresholds, observed), model, notices
+    targets = tuple(settings.targets)
+    if older := _on_installed_release(targets):
+        notices.append(f"The installed MNN is {older[0].mnn}, so the result must suit that release too.")
+    return Scanner(path, sizes, (*targets, *older), settings.thresholds, observed), model, notices
+
+
+def _on_installed_release(targets: Sequence[Target]) -> list[Target]:
+    """A target that names no release stands for the newest, but it is the installed one that converts the result."""
+    try:
+        installed, _ = releases.resolve(metadata.version("MNN"))
+    except (metadata.PackageNotFoundError, MobilediagError):  # the proof says what is wrong with it
+        return []
+    unnamed = (target for target in targets if not target.pinned and target.mnn != installed)
+    return [each for each in (replace(target, mnn=installed, pinned=True) for target in unnamed) if each not in targets]

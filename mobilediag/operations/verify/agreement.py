@@ -12,6 +12,7 @@ from mobilediag.operations.verify.first_run import FirstRun
 from mobilediag.operations.verify.predicted import unshown_faults
 from mobilediag.operations.verify.request import Request
 from mobilediag.operations.verify.response import Response
+from mobilediag.results import Finding
 from mobilediag.run_results import Comparison, Problem, VerifyResult
 
 
@@ -23,6 +24,8 @@ def check_outputs(first: FirstRun, blamer: Blamer, request: Request, result: Ver
         result.api, result.mnn_ms = attempt.run.api or "", attempt.run.seconds * 1000
     result.problems += blamer.problems(prepared, first.findings, response.expected, attempt)
     result.growth = blamer.growth
+    if (installed := prepared.analysis.target.mnn) != target.mnn:
+        _blame_release(result.problems, first.findings_on_target, installed, target.mnn)
     _check_proof(response, result)
     right_in_floats = all(problem.severity != "error" for problem in result.problems)
     result.problems += _other_shapes(prepared, attempt.outputs)
@@ -34,6 +37,18 @@ def check_outputs(first: FirstRun, blamer: Blamer, request: Request, result: Ver
         half = first.half or HalfRun(prepared, trial.file, target)
         result.emulation, problems = half.judged(attempt.run.outputs, trial.tolerance, trial.progress)
         result.problems += problems
+
+
+def _blame_release(problems: list[Problem], on_target: list[Finding], installed: str, wanted: str) -> None:
+    """A known fault that only the installed release has still fails the run, which then shows nothing of the target."""
+    faulty_there = {node for finding in on_target for node in finding.nodes}
+    for problem in problems:
+        if problem.rule and problem.place and problem.place.node not in faulty_there:
+            problem.cause = "installed release"
+            problem.advice = (
+                f"The installed MNN {installed} has this fault, and the target's {wanted} doesn't. "
+                f"Install the release that the app links, or give --mnn {installed} if it is this one."
+            )
 
 
 def _check_proof(response: Response, result: VerifyResult) -> None:

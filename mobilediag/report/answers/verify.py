@@ -78,6 +78,8 @@ def _steps(result: VerifyResult, problem: Problem) -> list[Step]:
         return [HIGH_PRECISION, Step("model", f"Or keep the numbers{where} in a range that a phone can hold.")]
     if problem.cause == "this file":
         return [Step("app", f"Convert the model again: {result.mnn_path} is wrong, and a fresh conversion is right.")]
+    if problem.cause == "installed release":
+        return [Step("app", f"Check again with the MNN that the app links. This fault is one of {result.mnn}.")]
     if problem.cause.startswith("--"):
         return [Step("app", f"Convert the model without {problem.cause}.")]
     if problem.rule:

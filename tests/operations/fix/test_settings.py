@@ -103,3 +103,12 @@ def test_before_ir_version_4_an_initializer_is_final(tmp_path):
     model = parse(TILE.replace(" x)", " x, int64[5] r)", 1), 9)
     model.ir_version = 3
     assert fixed(model, tmp_path, **OLD)[0].rewrites
+
+
+@pytest.mark.parametrize(("named", "also"), [(None, ["3.0.0"]), ("3.6.1", [])])
+def test_without_a_release_the_result_suits_the_installed_one_too(tmp_path, monkeypatch, named, also):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "3.0.0")
+    path = save(tmp_path, "g (float[n,6] x) => (y) { y = Shape <start = 1> (x) }")  # which 3.0.0 ignores
+    result = mobilediag.fix(path, mnn=named, dry_run=True)
+    assert [other.after.target.mnn for other in result.other_targets] == also
+    assert [each.rewrite for each in result.rewrites] == ["slice-shape"] * len(also)

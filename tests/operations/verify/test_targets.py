@@ -165,3 +165,16 @@ def test_a_fault_that_the_cpu_does_not_share_is_the_backends(tmp_path, monkeypat
 
 def test_a_fault_that_luck_can_hide_is_no_pass(tmp_path):
     assert verify(save(tmp_path, "g (float[8] a, float[8] b) => (float y) { y = MatMul (a, b) }")).verdict == "fail"
+
+
+def test_a_fault_that_only_the_installed_release_has_is_named_as_such(tmp_path):
+    weights = ",".join("1" * 9)
+    path = save(
+        tmp_path,
+        f"""g (float[1,1,8,8] x) => (y) <int64[8] p = {{0,0,-2,0,0,0,0,0}}, float[1,1,3,3] w = {{{weights}}}> {{
+        c = Pad (x, p) y = Conv <pads = [1,1,1,1]> (c, w) }}""",
+    )
+    older, newest = (verify(path, mnn=release) for release in ("3.3.0", "3.6.1"))
+    assert [problem.cause for problem in older.problems] == ["installed release"]
+    assert "the target's 3.3.0 doesn't" in text_of(older) and "Check again with the MNN" in text_of(older)
+    assert newest.problems and "installed release" not in [problem.cause for problem in newest.problems]
