@@ -51,7 +51,7 @@ def main() -> None:
                 print("refused:", error)
                 continue
             gaps = [finding for finding in result.findings if finding.rule == "unanalysed-ops"]
-            tally["some op reported as unanalysed" if gaps else "fully analysed"] += 1
+            tally["some op reported as unanalysed" if result.totals.unanalysed else "fully analysed"] += 1
             causes.update(f"{finding.places[0].op_type}: {finding.places[0].detail}" for finding in gaps)
             for output, tensor in zip(result.outputs, expected, strict=False):
                 if isinstance(tensor, np.ndarray) and output.shape not in (None, tensor.shape):

@@ -33,6 +33,8 @@ def _by_comparison(data: Tensor, rows: Tensor, updates: Tensor, reduction: str) 
 def _scattered(data: Tensor, rows: Tensor, updates: Tensor, compare: bool) -> Tensor:
     """`rows` broadcasts to the shape of `updates`."""
     reduction = data.draft.node.attrs["reduction"]
+    if reduction not in _REDUCTIONS:
+        raise DeclinedError("its reduction is none of add, mul, max and min")
     data.draft.exact = reduction not in ("add", "mul")
     if data.dtype == "bool":  # no reduction takes those
         return _scattered(data.cast("int32"), rows, updates.cast("int32"), compare) > 0

@@ -62,3 +62,11 @@ def test_an_embedding_bag_is_unrolled_though_its_offsets_are_data(tmp_path):
     result, *_ = fixed(model, tmp_path, proof=True, inputs=inputs, backend="opencl-buffer", mnn="3.6.1")
     assert (result.outcome, result.rewrites[0].rewrite) == ("fixed", "unroll-loop")
     assert "gpu-kernel" in {finding.rule for finding in result.before.findings} - {left.rule for left in result.left}
+
+
+@pytest.mark.parametrize(("op", "indices"), [("ScatterElements", "int64[1,2] i"), ("ScatterND", "int64[1,1] i")])
+def test_a_scatter_with_an_unknown_reduction_is_reported_and_left(op, indices, tmp_path):
+    model = built(f"float[3,2] x, {indices}, float[1,2] u", f'y = {op} <reduction = "mean"> (x, i, u)', 18)
+    result, *_ = fixed(model, tmp_path, backend="cpu", mnn="3.6.1")
+    assert result.rewrites == []
+    assert [left.rule for left in result.left] == [finding.rule for finding in result.before.findings] != []
