@@ -1,6 +1,6 @@
 """Times whole commands side by side, with peak memory. Prints the tables of docs/speed.md.
 
-usage: python benchmarks/speed.py [--work FOLDER] [--runs N] [peers] [other_peers] [scaling] [running] [commands]
+usage: python benchmarks/speed.py [--work FOLDER] [--runs N] [SECTION...]
 
 The work folder gets about 3 GB of models, and a virtual environment with the peers. Keep it to skip that next time.
 This process stays small on purpose: a child's peak memory starts from its parent's.
@@ -155,7 +155,6 @@ def scaling(runs: int) -> None:
     nodes = {"5,000 nodes": "chain_5000.onnx", "50,000 nodes": "chain_50000.onnx"}
     comparisons = [
         ("scan", [], nodes),
-        ("scan", ["--matrix", "--html", "report.html"], nodes),
         ("fix", ["-o", "fixed.onnx", "--no-proof"], nodes),
         ("scan", [], {"a decoder of 8 layers": "decoder_8.onnx", "80 layers": "decoder_80.onnx"}),
         ("scan", [], {"the same with 21 MB of weights": "decoder_8.onnx", "295 MB": "decoder_8_wide.onnx"}),
@@ -175,9 +174,17 @@ def scaling(runs: int) -> None:
         )
 
 
+def reports(runs: int) -> None:
+    header("Model", "`scan`", "With `--matrix --html`", "Time, to the first")
+    for name in ("mobilenet_v2", "vit_base", "swin_t", "rtdetr", "chain_5000", "chain_50000"):
+        scan = [*CLI, "scan", f"{name}.onnx"]
+        plain, full = side_by_side({"plain": scan, "full": [*scan, "--matrix", "--html", "report.html"]}, runs).values()
+        row(name, f"{plain.seconds:.2f} s", f"{full.seconds:.2f} s", f"{full.seconds / plain.seconds:.1f}x")
+
+
 def commands(runs: int) -> None:
     header("Command", "Seconds", "MB", "Time, to the first", "Seconds through the API, once imported")
-    healthy = str(SAMPLES / "healthy.onnx")
+    healthy, encoder, decoder = (f"{SAMPLES / name}.onnx" for name in ("healthy", "runtime/encoder", "runtime/decoder"))
     calls = {
         "scan swin_t.onnx": "scan('swin_t.onnx')",
         **{f"scan swin_t.onnx --format {name}": "" for name in ("json", "sarif", "github", "markdown")},
@@ -189,9 +196,11 @@ def commands(runs: int) -> None:
         "scan swin_t.mnn": "scan('swin_t.mnn')",
         "scan affine_warp.onnx": "scan('affine_warp.onnx')",
         "fix affine_warp.onnx -o fixed.onnx": "fix('affine_warp.onnx', 'fixed.onnx')",
+        "diff swin_t.onnx vit_base.onnx": "diff('swin_t.onnx', 'vit_base.onnx')",
         "verify swin_t.onnx": "verify('swin_t.onnx')",
         f"verify {healthy}": f"verify({healthy!r})",
         f"profile {healthy}": f"profile({healthy!r})",
+        f"chain {encoder} {decoder}": f"chain({encoder!r}, {decoder!r})",
         "rules": "",
         "--help": "",
     }
@@ -205,7 +214,7 @@ def commands(runs: int) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (peers, other_peers, scaling, running, commands)}
+    sections = {section.__name__: section for section in (peers, other_peers, scaling, reports, running, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(sections))
     parser.add_argument("--work", type=Path)
