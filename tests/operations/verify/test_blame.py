@@ -35,13 +35,14 @@ def conversions(monkeypatch):
 
 def chain_with(faults, length=60):
     lines = [faults.get(n, "t{n} = Sin (t{p})").format(n=n, p=n - 1) for n in range(1, length + 1)]
-    head = f"g (float[4,6] t0) => (float[4,6] t{length}) <float z = {{0}}, float[6] b = {{1,2,3,4,5,6}}>"
+    head = f"g (float[4,6] t0) => (float[4,6] t{length}) <float by = {{2}}>"
     return f"{head} {{ {' '.join(lines)} }}"
 
 
 def test_unknown_faults_are_all_found_from_one_run(tmp_path, without_scan, conversions):
-    where = "m{n} = Greater (t{p}, z)  t{n} = Where (m{n}, t{p}, b)"
-    result = verify(save(tmp_path, chain_with({3: where, 50: where})), backend="cpu")
+    # Not a fault that reads out of bounds: a NaN from the heap would hide the second.
+    remainder = "m{n} = Neg (t{p})  t{n} = Mod <fmod = 1> (m{n}, by)"
+    result = verify(save(tmp_path, chain_with({3: remainder, 50: remainder})), backend="cpu")
     assert blamed(result) == [("wrong-values", "t3"), ("wrong-values", "t50")]
     assert conversions == [62, 1, 1]
 
