@@ -17,7 +17,7 @@ from mobilediag.operations.outputs import guard_outputs
 from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import Attempt
 from mobilediag.operations.verify.option_causes import option_advice
-from mobilediag.operations.verify.output_names import taken_names
+from mobilediag.operations.verify.output_names import only_numbered_are_wrong, taken_names
 from mobilediag.operations.verify.predicted import left_in_file, scan_advice
 from mobilediag.operations.verify.search import FEW_NODES, Culprit, Search
 from mobilediag.operations.verify.subgraphs import Cutter
@@ -70,12 +70,17 @@ class Blamer:
             if attempt.failed and not (plain := trial.attempt(prepared, expected)).failed:
                 return [self._problem_in_file(cutter, expected, attempt)]
             attempt = plain if attempt.failed else attempt
-        if misnamed := taken_names(prepared, trial, expected, attempt):
-            return [misnamed]
         nodes = prepared.source.nodes
         suspects = {nodes[name]: finding for finding in reversed(findings) for name in finding.nodes if name in nodes}
         search = Search(cutter, trial, attempt)
         culprits = self._culprits(search, suspects)
+        # This converts the whole model again, so it waits until no node is to blame, or only for an output's number.
+        if all(only_numbered_are_wrong(culprit.attempt) for culprit in culprits) and (
+            misnamed := taken_names(prepared, trial, expected, attempt)
+        ):
+            return [misnamed]
+        if attempt.failed and not culprits:
+            culprits = list(islice(search.without_heirs(search.bisected()), _MOST_FAULTS))
         problems = [self._problem(cutter, culprit, suspects.get(culprit.node), attempt) for culprit in culprits]
         self._tell_apart(cutter, culprits, problems, attempt)
         if not attempt.failed:
@@ -101,7 +106,7 @@ class Blamer:
                 yield problem
 
     def _culprits(self, search: Search, suspects: dict[Node, Finding]) -> list[Culprit]:
-        """From the quickest way to the slowest: the scan's suspects, one run's inner tensors, and then bisection."""
+        """Those that the quick ways find: the scan's suspects, and one run's inner tensors."""
         whole, cutter = search.whole, search.cutter
         upstream = cutter.ancestors([output.name for output in whole.wrong]) if whole.wrong else cutter.position
         # A write out of bounds may leave no trace in one run, so suspects are tried even when the outputs agree.
@@ -124,8 +129,6 @@ class Blamer:
                 search.blame_constant(culprit, suspects)
                 found.setdefault(culprit.node, culprit)
             misses += culprit is None
-        if whole.failed and not found:
-            return list(islice(search.without_heirs(search.bisected()), _MOST_FAULTS))
         return list(search.without_heirs(found[node] for node in sorted(found, key=cutter.position.__getitem__)))
 
     def _trace(self, trial: Trial, cutter: Cutter, attempt: Attempt) -> Trace:

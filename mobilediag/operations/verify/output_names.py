@@ -17,11 +17,15 @@ from mobilediag.runtime.runs import Feeds
 _ADVICE = "Export it with names for its outputs, as with `output_names` in torch.onnx.export."
 
 
+def only_numbered_are_wrong(attempt: Attempt) -> bool:
+    return bool(attempt.wrong) and all(output.name.isdecimal() for output in attempt.wrong)
+
+
 def taken_names(prepared: PreparedModel, trial: Trial, expected: Feeds, attempt: Attempt) -> Problem | None:
     """The problem, if the wrong outputs are called by numbers and come out right under other names."""
-    names = {output.name: f"output {output.name}" for output in attempt.wrong}
-    if not names or not all(map(str.isdecimal, names)):
+    if not only_numbered_are_wrong(attempt):
         return None
+    names = {output.name: f"output {output.name}" for output in attempt.wrong}
     try:
         got = trial.engine.run(trial.convert(_renamed(prepared, names)), prepared.feeds).outputs
     except (ConvertError, MnnRunError):

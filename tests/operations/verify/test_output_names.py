@@ -8,6 +8,7 @@ from mobilediag.operations.loading import analyse
 from mobilediag.target import Target
 from testkit.rewrite_cases import built
 from testkit.runtime_models import RUNTIME_SAMPLES
+from testkit.support import parse
 
 
 def with_output_called(name, model, folder):
@@ -28,3 +29,9 @@ def test_the_name_is_blamed_and_no_node(tmp_path, engine):
 def test_another_fault_is_not_put_down_to_the_name(tmp_path):
     path = with_output_called("7", onnx.load(RUNTIME_SAMPLES / "wrong_where.onnx"), tmp_path)
     assert [problem.place.op_type for problem in verify(path).problems] == ["Where"]
+
+
+def test_the_name_is_not_tried_where_a_node_is_to_blame(tmp_path, monkeypatch):
+    monkeypatch.delattr("mobilediag.operations.verify.blame.taken_names")
+    model = parse("g (float[64] x) => (float[64] y) <float by = {0.7}> { r = Mod <fmod = 1> (x, by) y = Sin (r) }")
+    assert [problem.place.op_type for problem in verify(with_output_called("70", model, tmp_path)).problems] == ["Mod"]
