@@ -3,9 +3,9 @@
 usage: python -m benchmarks.backends CASES TOOLS [--backend NAME]... [--every N] [--only ID]...
 
 CASES is a folder with ID.onnx, ID.npz and outcomes.jsonl, whose rows hold an `id` and an `outcome` for each backend.
-TOOLS is a folder with ModuleBasic.out. `right` must pass and any other outcome must fail, so a model that `verify`
-refuses to judge always disagrees. The outcomes are a Session's, and the tool has only the Module API, so the second
-figure leaves out the graphs that pass although they were refused, if only a Module can run them on any backend.
+TOOLS is a folder with ModuleBasic.out. The outcomes are a Session's. `right` must pass without the warning that a
+Session refuses the model, `refused` must fail or have that warning, and any other outcome must fail. So a model that
+`verify` can't judge always disagrees. The second figure goes by the exit status alone.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from mobilediag.runtime.inputs import load_inputs
 from mobilediag.target import Target
 
 BACKENDS = ("vulkan", "opencl-buffer", "opencl-image")
+AGREEING = {"right": ("pass",), "refused": ("fail", "needs a Module")}
 
 
 def verdict(host: Engine, model: Path, backend: str, tools: str) -> tuple[str, str]:
@@ -32,12 +33,9 @@ def verdict(host: Engine, model: Path, backend: str, tools: str) -> tuple[str, s
             result = verify_target(host, str(model), target, Sizes(), load_inputs(model.with_suffix(".npz")), request)
     except MobilediagError as error:
         return "error", error.cause
+    if result.verdict == "pass" and any(problem.kind == "needs-module" for problem in result.problems):
+        return "needs a Module", ""
     return result.verdict, next((f"{problem.kind}: {problem.message}" for problem in result.problems), "")
-
-
-def needs_a_module(host: Engine, model: Path) -> bool:
-    """Whether a Session refuses it on the CPU as well, where a Module runs it."""
-    return host.run_mnn(host.convert(model), load_inputs(model.with_suffix(".npz"))).api == "Module"
 
 
 def measure(host: Engine, folder: Path, cases: list[dict], backend: str, tools: str) -> None:
@@ -45,15 +43,12 @@ def measure(host: Engine, folder: Path, cases: list[dict], backend: str, tools: 
     for case in cases:
         recorded, model = case["outcome"][backend], folder / f"{case['id']}.onnx"
         found, reason = verdict(host, model, backend, tools)
-        if found == ("pass" if recorded == "right" else "fail"):
-            counts[f"agree and {found}"] += 1
-            continue
-        module_only = (recorded, found) == ("refused", "pass") and needs_a_module(host, model)
-        counts[kind := "need a Module" if module_only else "differ"] += 1
-        print(f"  {backend} {case['id']} ({kind}): recorded {recorded}, {found} {reason[:160]}", flush=True)
-    agreeing = counts["agree and pass"] + counts["agree and fail"]
-    shares = f"{agreeing / len(cases):.1%}, or {agreeing / (len(cases) - counts['need a Module']):.1%} for one API"
-    print(f"{backend}: {len(cases)} graphs, {dict(sorted(counts.items()))}: {shares}", flush=True)
+        if found in AGREEING.get(recorded, ("fail",)):
+            counts[found] += 1
+        else:
+            print(f"  {backend} {case['id']}: recorded {recorded}, {found} {reason[:160]}", flush=True)
+    shares = f"{counts.total() / len(cases):.1%}, or {(counts['pass'] + counts['fail']) / len(cases):.1%} by status"
+    print(f"{backend}: of {len(cases)} graphs these agree: {dict(sorted(counts.items()))}: {shares}", flush=True)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ ProblemKind = Literal[
     "hang",
     "tie",
     "known-fault",
+    "needs-module",
     "fp16-overflow",
     "fp16-integers",
     "fp16-loss",

@@ -16,6 +16,7 @@ from mobilediag.run_results import HALF_PROBLEMS, VerifyResult
 from mobilediag.target import BACKENDS, modes_text
 
 _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
+_SCANNED = ("known-fault", "needs-module")  # as warnings, these are among the findings that are left
 _NOISY = 0.01  # only a quantised original gets a wider limit
 
 
@@ -69,7 +70,7 @@ def _mnn_sentence(result: FixResult) -> str:
 
 def _mnn_cards(result: FixResult) -> list[Card]:
     """Errors of half precision are among those left, with the reason."""
-    problems = (p for run in result.on_mnn for p in run.problems if p.kind != "known-fault" or p.severity == "error")
+    problems = (p for run in result.on_mnn for p in run.problems if p.kind not in _SCANNED or p.severity == "error")
     shown = (each for each in problems if each.kind not in HALF_PROBLEMS or each.severity != "error")
     return list(map(problem_card, {repr(each): each for each in shown}.values()))
 

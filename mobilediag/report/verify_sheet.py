@@ -32,6 +32,7 @@ _HEADLINES = {
     "hang": "MNN hangs",
     "tie": "MNN picks other ones among equal values",
     "known-fault": "The target has a known fault",
+    "needs-module": "Only the Module API runs the model",
     "fp16-overflow": "Half precision overflows",
     "fp16-integers": "Half precision loses whole numbers",
     "fp16-loss": "Half precision loses the values",

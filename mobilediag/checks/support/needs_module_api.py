@@ -14,7 +14,7 @@ from mobilediag.results import Finding, Suggestion
 from mobilediag.target.releases import limit
 
 RULE = "needs-module-api"
-_USE_MODULE = "Load the model with Express::Module::load."
+USE_MODULE = "Load the model with Express::Module::load."
 _FINDS_ITS_OWN_SIZE = ("Where", "Unique", "Segment", "SetDiff1D")  # MNN's Where is ONNX's NonZero
 _PADS_ITS_RESULT = "NonMaxSuppression"  # so that a Session can run it, which is the fault `padded-boxes`
 
@@ -32,7 +32,7 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             cost="createSession fails." if refuses else "A session is created all the same, and may crash.",
             releases=analysis.target.judged_releases,
             suggestion=Suggestion(
-                f"{_USE_MODULE} Or keep the shape fixed: mask in place of selecting, or take a TopK of constant k.",
+                f"{USE_MODULE} Or keep the shape fixed: mask in place of selecting, or take a TopK of constant k.",
                 "y = Where(mask, x, 0)",
                 "y = torch.where(mask, x, 0)  # not x[mask]",
                 owner="app",
@@ -53,11 +53,11 @@ def _control_flow(analysis: Analysis, op: Op) -> Finding:
             if place.op_type in converter_traits(analysis.target.on_release(release)).recurrent_while
         )
         message = "MNN's converter writes this recurrent layer as a loop, which the Session API can't run."
-        suggestion = Suggestion(f"{_USE_MODULE} Or convert with --useOriginRNNImpl.", owner="app")
+        suggestion = Suggestion(f"{USE_MODULE} Or convert with --useOriginRNNImpl.", owner="app")
     else:
         message = "The model has control flow, which MNN's Session API can't run."
         suggestion = Suggestion(
-            f"{_USE_MODULE} Or export with fixed shapes, so that branches and loops are traced.", owner="app"
+            f"{USE_MODULE} Or export with fixed shapes, so that branches and loops are traced.", owner="app"
         )
     return Finding(RULE, "warning", message, [place], cost="resizeSession fails.", releases=hit, suggestion=suggestion)
 

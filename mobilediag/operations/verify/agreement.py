@@ -9,6 +9,7 @@ from mobilediag.operations.verify.approximations import excuses
 from mobilediag.operations.verify.blame import Blamer
 from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.operations.verify.first_run import FirstRun
+from mobilediag.operations.verify.module_only import module_only
 from mobilediag.operations.verify.predicted import unshown_faults
 from mobilediag.operations.verify.request import Request
 from mobilediag.operations.verify.response import Response
@@ -33,6 +34,8 @@ def check_outputs(first: FirstRun, blamer: Blamer, request: Request, result: Ver
     result.problems += unshown_faults(
         prepared, trial, target, first.findings_on_target, first.findings, blamed, request.ignores
     )
+    if right_in_floats:
+        result.problems += module_only(prepared, trial, attempt, target, request.ignores)
     if trial.emulates and target.stores_half and right_in_floats and trial.file and attempt.run:
         half = first.half or HalfRun(prepared, trial.file, target)
         result.emulation, problems = half.judged(attempt.run.outputs, trial.tolerance, trial.progress)

@@ -48,6 +48,14 @@ def scan_advice(finding: Finding) -> str:
     return f"`mobilediag scan` reports this node as {finding.kind}.{remedy}"
 
 
+def not_ignored(
+    prepared: PreparedModel, target: Target, findings: list[Finding], ignores: Sequence[Ignore]
+) -> list[Finding]:
+    scanned = ModelResult(prepared.path, "pass", target, findings=findings)
+    judge(scanned, Ignores(ignores), None, "never")
+    return scanned.findings
+
+
 def unshown_faults(
     prepared: PreparedModel,
     trial: Trial,
@@ -61,12 +69,10 @@ def unshown_faults(
     ran, on_target = trial.engine.ran, not trial.emulates
     if trial.given_file:
         findings = left_in_file(findings, trial.given_file, prepared, target)
-    scanned = ModelResult(prepared.path, "pass", target, findings=findings)
-    judge(scanned, Ignores(ignores), None, "never")
     same_release = bool(ran.mnn) and releases.resolve(ran.mnn)[0] == target.mnn
     present = {(finding.kind, node) for finding in here for node in finding.nodes}
     replaced = {node.name for node in trial.forms} if trial.uses_forms else set()
-    for finding in scanned.findings:
+    for finding in not_ignored(prepared, target, findings, ignores):
         if not (places := [place for place in finding.places if place.node not in blamed]):
             continue
         fault, first = all_faults().get(finding.kind), places[0].node

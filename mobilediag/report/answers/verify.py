@@ -27,6 +27,7 @@ _EFFECTS: dict[ProblemKind, str] = {
     "hang": "The app hangs.",
     "tie": "The app gets other picks among equal scores than the model's author does.",
     "known-fault": "The app meets a known fault of MNN, which this run didn't show.",
+    "needs-module": "The app can't run the model, since a Session refuses it.",
     "fp16-overflow": "The app gets wrong results, since some numbers grow too large for a phone.",
     "fp16-integers": _TOO_FEW_DIGITS,
     "fp16-loss": _TOO_FEW_DIGITS,
@@ -76,6 +77,8 @@ def _steps(result: VerifyResult, problem: Problem) -> list[Step]:
     where = f" at {problem.place.node}" if problem.place else ""
     if problem.kind in HALF_PROBLEMS:
         return [HIGH_PRECISION, Step("model", f"Or keep the numbers{where} in a range that a phone can hold.")]
+    if problem.kind == "needs-module":
+        return [Step("app", problem.advice)]
     if problem.cause == "this file":
         return [Step("app", f"Convert the model again: {result.mnn_path} is wrong, and a fresh conversion is right.")]
     if problem.cause == "installed release":

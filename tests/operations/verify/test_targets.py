@@ -13,7 +13,7 @@ from mobilediag.report.sheet import as_text
 from mobilediag.report.verify_sheet import sheet
 from mobilediag.runtime.runs import this_machine
 from mobilediag.runtime.tools.engine import ToolEngine
-from testkit.runtime_models import CRASHING, RUNTIME_SAMPLES, blamed
+from testkit.runtime_models import CRASHING, RUNTIME_SAMPLES, SIZED_BY_DATA, blamed
 from testkit.stand_ins import StandIns, needs_a_shell
 from testkit.support import SAMPLES, parse, save
 
@@ -82,6 +82,13 @@ def test_a_gpus_fault_is_told_from_the_converters(tmp_path, monkeypatch):
     assert (result.verdict, result.on_target, result.ran.backend) == ("pass", True, "opencl-buffer")
     (problem,) = verify(RUNTIME_SAMPLES / "wrong_where.onnx", **options).problems
     assert (problem.place.node, problem.cause) == ("/gate/Where", "all backends")
+
+
+@needs_a_shell
+def test_the_tool_has_only_a_module_so_a_session_is_tried_apart(tmp_path, monkeypatch):
+    options = {"backend": "opencl-buffer", "precision": "high", "tools": StandIns(tmp_path, monkeypatch).tools}
+    assert [problem.kind for problem in verify(save(tmp_path, SIZED_BY_DATA), **options).problems] == ["needs-module"]
+    assert verify(HEALTHY, **options).problems == []
 
 
 HOST_FAULTS = {

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from mobilediag import MobilediagError, verify
+from mobilediag import MobilediagError, verify, verify_many
 from mobilediag.runtime.engine import Engine
 from testkit.buried import buried, hazard_model
 from testkit.runtime_models import BRANCHING, CRASHING, RUNTIME_SAMPLES, SIZED_BY_DATA, blamed
@@ -33,6 +33,13 @@ def test_a_healthy_model_passes_with_its_figures():
 def test_the_module_api_runs_what_a_session_cannot(tmp_path, text):
     result = verify(save(tmp_path, text))
     assert (result.verdict, result.api) == ("pass", "Module")
+    assert [(problem.kind, problem.severity) for problem in result.problems] == [("needs-module", "warning")]
+
+
+def test_an_app_that_uses_a_module_can_ignore_the_warning(tmp_path):
+    (tmp_path / "mobilediag.toml").write_text('[[ignore]]\nrule = "needs-module-api"\nreason = "we use a Module"\n')
+    (result,) = verify_many(save(tmp_path, BRANCHING), config=tmp_path / "mobilediag.toml").models
+    assert (result.api, result.problems) == ("Module", [])
 
 
 def test_the_repro_is_one_node_and_fails_alone(tmp_path):
