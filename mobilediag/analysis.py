@@ -1,9 +1,9 @@
 """One model at one set of input sizes on one target: its graph, plan and costs, each worked out at most once."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from mobilediag.backends import Cost, backend_traits, command_cost, raster_cost
@@ -171,10 +171,30 @@ class Analysis:
         return self.thresholds("image-limit")["max_size"]
 
     @cached_property
-    def costs(self) -> dict[Command, Cost]:
-        """Of every command of the plan."""
+    def first_of(self) -> dict[Command, Command]:
+        """For each command of the plan, the first of its form in the plans of all targets. The two cost the same."""
+        return self.shared_by(self.plan, "first of", lambda: self._shared.alike.firsts(self.plan.commands))
+
+    @cached_property
+    def forms(self) -> Counter[Command]:
+        """The first of each form, and how many commands of the plan it stands for."""
+        return self.shared_by(self.plan, "forms", lambda: Counter(self.first_of.values()))
+
+    @cached_property
+    def form_costs(self) -> dict[Command, Cost]:
+        """One object for all the targets that run the plan alike, so its `id` can be the basis of other results."""
+        traits = backend_traits(self.target)
+        traits = traits._replace(kernels=traits.kernels.intersection(self.commands_by_type))
         cost = partial(command_cost, target=self.target, image_limit=self.largest_image, of_raster=self.raster_cost)
-        return self._of_each_command((backend_traits(self.target), self.target.stores_half), cost)
+        return self._of_each_form((traits, self.target.stores_half), cost)
+
+    def cost_of(self, command: Command) -> Cost:
+        return self.form_costs[self.first_of[command]]
+
+    @cached_property
+    def costs(self) -> dict[Command, Cost]:
+        """Of every command of the plan, in their order."""
+        return self._of_each_command(self.form_costs)
 
     @cached_property
     def raster_cost(self) -> Callable[[Raster], Cost]:
@@ -184,19 +204,15 @@ class Analysis:
 
     @cached_property
     def flops(self) -> dict[Command, int]:
-        return self._of_each_command("flops", command_flops)
+        return self._of_each_command(self._of_each_form("flops", command_flops))
 
-    @cached_property
-    def firsts(self) -> list[Command]:
-        """For each command of the plan, the first of its form in the plans of all targets. The two cost the same."""
-        return self.shared_by(self.plan, "firsts", lambda: self._shared.alike.firsts(self.plan.commands))
+    def _of_each_form(self, name: Hashable, measure: Callable[[Command], T]) -> dict[Command, T]:
+        known = self.per_model(name, lambda: cache(measure))
+        return self.shared_by(self.plan, name, lambda: dict(zip(self.forms, map(known, self.forms), strict=True)))
 
-    def _of_each_command(self, name: Hashable, measure: Callable[[Command], T]) -> dict[Command, T]:
-        def measure_all() -> dict[Command, T]:
-            known = self.per_model(name, lambda: cache(measure))
-            return dict(zip(self.plan.commands, map(known, self.firsts), strict=True))
-
-        return self.shared_by(self.plan, name, measure_all)
+    def _of_each_command(self, by_form: dict[Command, T]) -> dict[Command, T]:
+        values = map(by_form.__getitem__, self.first_of.values())
+        return self.shared_by(id(by_form), "by command", lambda: dict(zip(self.first_of, values, strict=True)))
 
     @cached_property
     def memory(self) -> Footprint:
@@ -217,16 +233,15 @@ class Analysis:
 
     @cached_property
     def totals(self) -> Totals:
-        return self.shared_by(id(self.costs), "totals", self._add_up)
+        return self.shared_by(id(self.form_costs), "totals", self._add_up)
 
     def _add_up(self) -> Totals:
-        costs = self.costs.values()
-        return replace(
-            self.shared_by(self.plan, "totals", self._plan_totals),
-            launches=sum(map(attrgetter("launches"), costs)),
-            buffers=sum(map(attrgetter("buffers"), costs)),
-            on_cpu=sum(map(bool, map(attrgetter("refusal"), costs))),
-        )
+        totals = replace(self.shared_by(self.plan, "totals", self._plan_totals))
+        for cost, count in zip(self.form_costs.values(), self.forms.values(), strict=True):
+            totals.launches += cost.launches * count
+            totals.buffers += cost.buffers * count
+            totals.on_cpu += count if cost.refusal else 0
+        return totals
 
     def _plan_totals(self) -> Totals:
         plan = self.plan

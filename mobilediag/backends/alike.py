@@ -1,9 +1,11 @@
 """Commands that cost the same on every backend. Models repeat their layers, and releases agree on most commands."""
 
 from collections.abc import Hashable, Iterable
+from operator import attrgetter
 
-from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel, Loop
+
+_tensor_form = attrgetter("shape", "dtype", "layout", "constant")
 
 
 class Alike:
@@ -12,14 +14,14 @@ class Alike:
     def __init__(self) -> None:
         self._first: dict[Hashable, Command] = {}
 
-    def firsts(self, commands: Iterable[Command]) -> list[Command]:
+    def firsts(self, commands: Iterable[Command]) -> dict[Command, Command]:
         """For each command, the one that stands for it."""
-        return [self._first.setdefault(_form(command), command) for command in commands]
+        return {command: self._first.setdefault(_form(command), command) for command in commands}
 
 
 def _form(command: Command) -> Hashable:
     inputs = command.inputs
-    tensors = len(inputs), *[_tensor_form(tensor) for tensor in (*inputs, *command.outputs)]
+    tensors = len(inputs), *map(_tensor_form, inputs), *map(_tensor_form, command.outputs)
     if isinstance(command, Kernel):
         return tensors, command.type, repr(command.params)
     if isinstance(command, Loop):
@@ -31,7 +33,3 @@ def _form(command: Command) -> Hashable:
         return command  # their order depends on the ops that made them
     places = {tensor: place for place, tensor in enumerate(inputs)}
     return tensors, command.regions, *[(each.first, each.outer, places[each.source]) for each in command.families]
-
-
-def _tensor_form(tensor: Tensor) -> Hashable:
-    return tensor.shape, tensor.dtype, tensor.layout, tensor.constant

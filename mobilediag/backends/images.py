@@ -9,7 +9,6 @@ from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command, Kernel
 from mobilediag.ir.sizes import Shape
-from mobilediag.ir.window import Convolution
 
 USUAL_IMAGE_LIMIT = 16384
 
@@ -49,7 +48,7 @@ def _images(command: Command, traits: BackendTraits) -> Iterator[Image]:
     if not isinstance(command, Kernel):
         return
     if command.type == "Convolution":
-        window = Convolution.of(command.params.get("common", {})).kernel
+        window = command.convolution.kernel
         inputs, outputs = extent(command.inputs[0]).channel, extent(command.outputs[0]).channel
         width, height, weights = packs(inputs) * PACK, packs(outputs), (outputs, inputs, *window)
         if traits.images == "every-tensor":

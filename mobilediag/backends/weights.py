@@ -6,7 +6,6 @@ from mobilediag.backends.packing import extent
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.ops import HALF_WEIGHTS, WEIGHTED
 from mobilediag.ir.plan import Kernel
-from mobilediag.ir.window import Convolution
 
 _DEPTHWISE = frozenset({"ConvolutionDepthwise", "DeconvolutionDepthwise"})
 
@@ -15,7 +14,7 @@ def weight_count(kernel: Kernel) -> int:
     """The weights that the op itself holds, without its bias and without padding."""
     if kernel.type not in WEIGHTED or len(kernel.inputs) != 1:
         return 0
-    convolution = Convolution.of(kernel.params.get("common", {}))
+    convolution = kernel.convolution
     inputs = 1 if kernel.type in _DEPTHWISE else extent(kernel.inputs[0]).channel // max(convolution.groups, 1)
     return inputs * extent(kernel.outputs[0]).channel * prod(convolution.kernel)
 
@@ -32,6 +31,6 @@ def kept_bits(kernel: Kernel, traits: BackendTraits) -> int:
     """Of one weight that stays quantised once it is loaded. 0 where the backend expands it to a float."""
     if traits.keeps_quantised == "none" or kernel.type != "Convolution" or (bits := stored_bits(kernel)) > 8:
         return 0
-    if traits.keeps_quantised == "pointwise" and Convolution.of(kernel.params.get("common", {})).kernel != (1, 1):
+    if traits.keeps_quantised == "pointwise" and kernel.convolution.kernel != (1, 1):
         return 0
     return 4 if bits == 4 else 8

@@ -6,7 +6,6 @@ from mobilediag.backends.images import USUAL_IMAGE_LIMIT, image_axes
 from mobilediag.backends.packing import PACK, extent
 from mobilediag.backends.traits import BackendTraits
 from mobilediag.ir.plan import Kernel
-from mobilediag.ir.window import Convolution
 
 _TILE = 2  # output pixels a side
 _MIB = 1 << 20
@@ -21,7 +20,7 @@ def metal_winograd_parts(kernel: Kernel, traits: BackendTraits, half: bool) -> i
     source, result = kernel.inputs[0].shape or (), kernel.outputs[0].shape or ()
     if len(source) < 3 or len(result) < 3:
         return 0
-    convolution = Convolution.of(kernel.params.get("common", {}))
+    convolution = kernel.convolution
     if convolution.kernel not in ((3, 3), (5, 5)) or any(w.stride != 1 or w.dilation != 1 for w in convolution.windows):
         return 0
     batch, outputs, height, width = (*result, 1)[:4]
@@ -39,7 +38,7 @@ def _dense_window(kernel: Kernel) -> tuple[int, ...]:
     """Of a convolution with its own weights and neither stride nor dilation. Empty for any other command."""
     if kernel.type != "Convolution" or len(kernel.inputs) != 1:
         return ()
-    convolution = Convolution.of(kernel.params.get("common", {}))
+    convolution = kernel.convolution
     return convolution.kernel if all(each.stride == each.dilation == 1 for each in convolution.windows) else ()
 
 

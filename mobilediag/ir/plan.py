@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from mobilediag.ir.graph import Op, Tensor
+from mobilediag.ir.window import Convolution
 
 REGION_AXES = 3
 
@@ -70,20 +72,18 @@ class Raster:
     name: str  # as MNN's log prints it
     exact: bool = True  # False where fusion was too large to follow, and `regions` is the count before it
     factors: tuple[int, ...] = ()  # the axes that `op` enumerated, where their product is still the count
+    inputs: list[Tensor] = field(init=False)  # the families' sources, each once
+    outputs: list[Tensor] = field(init=False)
+
+    def __post_init__(self) -> None:
+        families, self.outputs = self.families, [self.output]
+        self.inputs = [families[0].source] if len(families) == 1 else [*dict.fromkeys(each.source for each in families)]
 
     @property
     def nodes(self) -> tuple[str, ...]:
         """The source nodes that made it, the one to blame first."""
         makers = dict.fromkeys(maker for family in self.families for maker in family.makers)
         return tuple(dict.fromkeys(node for op in (self.op, *makers) for node in op.nodes))
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return list(dict.fromkeys(family.source for family in self.families))
-
-    @property
-    def outputs(self) -> list[Tensor]:
-        return [self.output]
 
 
 LoopKind = Literal["copy", "matmul", "broadcast", "cumulative", "scatter", "recurrent"]
@@ -122,10 +122,17 @@ class Kernel:
     op: Op
     params: Mapping[str, Any] = field(default_factory=dict)
     name: str = ""
+    _convolution: Convolution | None = field(default=None, init=False)
 
     @property
     def nodes(self) -> tuple[str, ...]:
         return self.op.nodes
+
+    @property
+    def convolution(self) -> Convolution:
+        """As its parameters have it, whatever the shape of weights that are an input."""
+        self._convolution = self._convolution or Convolution.of(self.params.get("common", {}))
+        return self._convolution
 
 
 Command = Raster | Loop | Kernel
@@ -143,12 +150,12 @@ class Skipped:
 
 @dataclass(eq=False)
 class Plan:
-    """The commands of one graph on one release."""
+    """The commands of one graph on one release. Only its lowering changes it."""
 
     commands: list[Command] = field(default_factory=list)  # in execution order; a body's commands count once
     skipped: list[Skipped] = field(default_factory=list)
 
-    @property
+    @cached_property
     def rasters(self) -> list[Raster]:
         return [command for command in self.commands if isinstance(command, Raster)]
 
@@ -156,6 +163,6 @@ class Plan:
     def regions(self) -> int:
         return sum(raster.regions for raster in self.rasters)
 
-    @property
+    @cached_property
     def loops(self) -> list[Loop]:
         return [command for command in self.commands if isinstance(command, Loop)]

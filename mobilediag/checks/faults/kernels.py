@@ -3,11 +3,11 @@
 from math import prod
 
 from mobilediag.ir.plan import Kernel
-from mobilediag.ir.window import Convolution, Window
+from mobilediag.ir.window import Window
 
 
 def windows_of(kernel: Kernel) -> tuple[Window, ...]:
-    return Convolution.of(kernel.params.get("common", {})).windows
+    return kernel.convolution.windows
 
 
 def window_axes(kernel: Kernel) -> list[tuple[Window, int, int]]:

@@ -75,7 +75,7 @@ class InModel(Trigger):
         return analysis.model
 
 
-class _ByType(Trigger, Generic[Site]):
+class ByType(Trigger, Generic[Site]):
     """Tests each site of some op types. Unless `needs_shapes` is off, the test may rely on known, non-empty shapes.
 
     `hidden_by_batch` is a cheap test for a site that is sound at a batch of 1, but may not be at 2.
@@ -101,34 +101,51 @@ class _ByType(Trigger, Generic[Site]):
     def _can_judge(self, node: AnyNode) -> bool:
         return not self._needs_shapes or has_shapes(node)
 
+    def _holder(self, analysis: Analysis) -> Hashable:
+        """What the sites lie in."""
+        return self.basis(analysis)
+
+    def hits(self, analysis: Analysis) -> list[tuple[Site, Detail]]:
+        """The sites that the test finds. It sees nothing else, so it runs once for all the targets that have them."""
+        return analysis.shared_by(
+            self._holder(analysis),
+            self,
+            lambda: [(site, found) for site in self._sites(analysis) if (found := self._test(site))],
+        )
+
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        for site in self._sites(analysis):
-            node, fell_back = _node_of(site, analysis)
-            if fell_back == on_cpu and (found := self._test(site)):
-                yield found if isinstance(found, Blame) else Blame(node, "" if found is True else found)
+        return blames((site, found) for site, found in self.hits(analysis) if falls_back(site, analysis) == on_cpu)
 
     def may_fire(self, analysis: Analysis) -> bool:
-        return self.has_sites(analysis) and analysis.shared_by(
-            self.basis(analysis), self, lambda: any(map(self._test, self._sites(analysis)))
-        )
+        return self.has_sites(analysis) and bool(self.hits(analysis))
 
     def may_start_with_batch(self, analysis: Analysis) -> bool:
         return self._hidden_by_batch is not None and any(map(self._hidden_by_batch, self._sites(analysis)))
 
 
-def _node_of(site: AnyNode | Command, analysis: Analysis) -> tuple[AnyNode, bool]:
-    """The node to blame, and whether the backend leaves the site to the CPU."""
-    return (site, False) if isinstance(site, Node | Op) else (site.op, bool(analysis.costs[site].refusal))
+def falls_back(site: AnyNode | Command, analysis: Analysis) -> bool:
+    return not isinstance(site, AnyNode) and bool(analysis.cost_of(site).refusal)
 
 
-class _InModel(_ByType[Site]):
+def blames(tested: Iterable[tuple[AnyNode | Command, Detail]]) -> Iterator[Blame]:
+    for site, found in tested:
+        if isinstance(found, Blame):
+            yield found
+        elif found:
+            yield Blame(site if isinstance(site, AnyNode) else site.op, "" if found is True else found)
+
+
+class _InModel(ByType[Site]):
     def basis(self, analysis: Analysis) -> Hashable:
         return analysis.model
 
 
-class _InPlan(_ByType[Site]):
+class _InPlan(ByType[Site]):
     def basis(self, analysis: Analysis) -> Hashable:
-        return id(analysis.costs)  # one object for each plan and way of running it, which lasts as the results do
+        return id(analysis.form_costs)
+
+    def _holder(self, analysis: Analysis) -> Hashable:
+        return analysis.plan
 
 
 class OnNode(_InModel[Node]):
@@ -146,7 +163,7 @@ class InFile(_InModel[AnyNode]):
         return filter(self._can_judge, self._among(analysis.nodes_by_type))
 
 
-class OnOp(_ByType[Op]):
+class OnOp(ByType[Op]):
     """Ops of MNN's graph: as a .mnn file holds them, or as the converter would write them."""
 
     def _sites(self, analysis: Analysis) -> Iterator[Op]:

@@ -33,7 +33,7 @@ def cost_matrix(analysis: Analysis) -> list[MatrixCell]:
 def _cell(analysis: Analysis) -> MatrixCell:
     """Most releases agree on most things, so each part is worked out once for all that it depends on."""
     target = analysis.target
-    costs = analysis.shared_by((analysis.plan, backend_traits(target)), "cell", lambda: _costs(analysis))
+    costs = analysis.shared_by(id(analysis.form_costs), "cell", lambda: _costs(analysis))
     basis = analysis.graph, _limits(target.mnn), target.stores_half and target.backend
     kinds, errors = fault_kinds(analysis), analysis.shared_by(basis, "errors", lambda: _other_errors(analysis))
     if analysis.plan.skipped:
@@ -54,7 +54,7 @@ def _other_errors(analysis: Analysis) -> list[Finding]:
 
 def _costs(analysis: Analysis) -> MatrixCell:
     totals, thresholds = analysis.totals, analysis.thresholds(RULE)
-    rasters = analysis.shared_by(analysis.plan, "rasters", lambda: _distinct_rasters(analysis))
+    rasters = [command for command in analysis.forms if isinstance(command, Raster)]
     cost = analysis.raster_cost
     costs = list(map(cost, rasters))
     severities = {raster_severity(raster, cost(raster), thresholds) for raster in rasters if raster.regions > 1}
@@ -63,10 +63,6 @@ def _costs(analysis: Analysis) -> MatrixCell:
         worst_raster=max((max(cost.buffers, cost.launches) for cost in costs), default=0),
         severity=next((level for level in SEVERITIES if level in severities), None),
     )  # fmt: skip
-
-
-def _distinct_rasters(analysis: Analysis) -> list[Raster]:
-    return [command for command in dict.fromkeys(analysis.firsts) if isinstance(command, Raster)]
 
 
 def conclusions(analysis: Analysis, cells: list[MatrixCell]) -> list[Conclusion]:

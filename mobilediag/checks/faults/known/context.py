@@ -1,61 +1,61 @@
 """Triggers and tests for faults that depend on more than a node and its neighbours."""
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from functools import partial
 from typing import Generic
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.triggers import Blame, Detail, OnKernel, OnNode, Site, Trigger
+from mobilediag.checks.faults.triggers import Blame, ByType, Detail, OnKernel, OnNode, Site, Trigger, blames, falls_back
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node, Value
 
 
 class WithAnalysis(Trigger, Generic[Site]):
-    """Another trigger, whose test is given the analysis too.
+    """The sites that another trigger finds, under a second test that is given the analysis too.
 
-    Targets share the places where they share the graph and what that trigger sees. Set `by_target` for a test that
-    asks the target about more.
+    That one runs for each target, so leave to the first what the site alone tells. Targets share the places where they
+    share the graph and what the first trigger sees. Set `by_target` for a test that asks the target about more.
     """
 
     def __init__(
-        self,
-        trigger: Callable[[Callable[[Site], Detail]], Trigger],
-        test: Callable[[Site, Analysis], Detail],
-        *,
-        by_target: bool = False,
+        self, suspects: ByType[Site], test: Callable[[Site, Analysis], Detail], *, by_target: bool = False
     ) -> None:
-        self._trigger, self._test, self._by_target = trigger, test, by_target
-        self._bare = trigger(lambda _: None)
-        self.op_types = self._bare.op_types
+        self._suspects: ByType[Site] = suspects
+        self._test, self._by_target, self.op_types = test, by_target, suspects.op_types
 
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        return self._trigger(lambda site: self._test(site, analysis)).places(analysis, kind, on_cpu)
+        sites = (site for site, _ in self._suspects.hits(analysis) if falls_back(site, analysis) == on_cpu)
+        return blames((site, self._test(site, analysis)) for site in sites)
 
     def basis(self, analysis: Analysis) -> Hashable:
-        return analysis.graph, self._bare.basis(analysis), self._by_target and analysis.target
+        return analysis.graph, self._suspects.basis(analysis), self._by_target and analysis.target
+
+    def may_fire(self, analysis: Analysis) -> bool:
+        return self._suspects.may_fire(analysis)
 
     def may_start_with_batch(self, analysis: Analysis) -> bool:
-        return self._bare.may_start_with_batch(analysis)
+        return self._suspects.may_start_with_batch(analysis)
 
 
 def in_model(
     op_types: str | Iterable[str], test: Callable[[Node, Analysis], Detail], *, by_target: bool = False
 ) -> Trigger:
     """ONNX nodes, whether their shapes are known or not."""
-    return WithAnalysis[Node](partial(OnNode, op_types, needs_shapes=False), test, by_target=by_target)
+    return WithAnalysis(OnNode(op_types, bool, needs_shapes=False), test, by_target=by_target)
 
 
-def in_plan(op_types: str | Iterable[str], test: Callable[[Kernel, Analysis], Detail]) -> Trigger:
-    """Kernels. The test may ask how the backend runs them."""
-    return WithAnalysis[Kernel](partial(OnKernel, op_types), test)
+def in_plan(
+    op_types: str | Iterable[str], test: Callable[[Kernel, Analysis], Detail], only: Callable[[Kernel], Detail] = bool
+) -> Trigger:
+    """Kernels. The test may ask how the backend runs them, and sees `only` those that this passes."""
+    return WithAnalysis(OnKernel(op_types, only), test)
 
 
 class OfCommands(Trigger):
     """For a search of its own through the commands, whose places depend on how the backend runs them."""
 
     def basis(self, analysis: Analysis) -> Hashable:
-        return id(analysis.costs)  # which lasts as the results do
+        return id(analysis.form_costs)
 
 
 def is_input(value: Value | None, analysis: Analysis) -> bool:

@@ -180,7 +180,7 @@ def _shifts(_: AnyNode, sides: list[_Side]) -> Detail:
 
 
 def _shifts_alone(node: AnyNode, analysis: Analysis) -> Detail:
-    sides = _sides(node) if _mode(node) == "constant" else []
+    sides = _sides(node)
     joins = _convolutions_joined(node, sides) and converter_traits(analysis.target).fuses_pad_into_convolution
     return not joins and _shifts(node, sides)
 
@@ -188,7 +188,7 @@ def _shifts_alone(node: AnyNode, analysis: Analysis) -> Detail:
 SHIFTING_PAD = _fault(
     kind="shifting-pad",
     message="MNN ignores a Pad's amounts on an axis where they cancel out.",
-    trigger=WithAnalysis[AnyNode](partial(InFile, _PADS), _shifts_alone, by_target=True),
+    trigger=WithAnalysis(_in_modes(_shifts), _shifts_alone, by_target=True),
     example="g (float[2,6] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad (x, p) }",
     near_miss={"-1": "1"},
 )

@@ -1,7 +1,6 @@
 """For faults that depend on where a command's operands come from, or on what reads its result."""
 
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.backends.refusals import kind_of
 from mobilediag.convert.net import NetTensor
 from mobilediag.ir.graph import Tensor
-from mobilediag.ir.plan import Command, Kernel, Loop, Plan
+from mobilediag.ir.plan import Command, Kernel, Loop
 
 _MAX_READ = 1 << 12  # elements
 
@@ -64,8 +63,5 @@ class Dataflow:
         return small_constant(self.origin(tensor))
 
 
-_DATAFLOWS: WeakKeyDictionary[Plan, Dataflow] = WeakKeyDictionary()
-
-
 def dataflow(analysis: Analysis) -> Dataflow:
-    return _DATAFLOWS.setdefault(analysis.plan, Dataflow(analysis.plan.commands))
+    return analysis.shared_by(analysis.plan, "dataflow", lambda: Dataflow(analysis.plan.commands))

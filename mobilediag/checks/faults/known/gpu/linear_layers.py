@@ -72,10 +72,12 @@ END_PADDED_POINTWISE = _fault(
 )
 
 
+def _is_end_padded_pointwise(kernel: Kernel) -> bool:
+    return all(w.kernel == 1 and not w.pad_before for w in windows_of(kernel)) and any(padded_ends(kernel))
+
+
 def _pads_with_neighbours(kernel: Kernel, analysis: Analysis) -> Detail:
     """In an image the next item of the batch lies below, and the next pack of channels to the right."""
-    if any(window.kernel != 1 or window.pad_before for window in windows_of(kernel)):
-        return None
     (batch, channels, _), (below, beside, *_) = extent(kernel.inputs[0]), padded_ends(kernel)
     if analysis.target.backend == "opencl-image":
         # A computed tensor may get a larger image that was freed, so even past its last pixel there are others.
@@ -87,7 +89,7 @@ def _pads_with_neighbours(kernel: Kernel, analysis: Analysis) -> Detail:
 END_PADDED_IMAGE = _fault(
     kind="end-padded-image",
     message="{backend} reads other pixels in place of the padding of a 1 x 1 convolution padded only at the end.",
-    trigger=in_plan("Convolution", _pads_with_neighbours),
+    trigger=in_plan("Convolution", _pads_with_neighbours, only=_is_end_padded_pointwise),
     remedy="grow-layer",
     backends=("opencl-image", "vulkan"),
     source=BACKEND + "vulkan/image/execution/VulkanConvolutionImpl.cpp",

@@ -47,8 +47,8 @@ def _on_counted_loops(test: Callable[[Op, Analysis], Detail]) -> Trigger:
             return test(loop, analysis) and _AS_LOOP
         return test(loop, analysis)
 
-    loops = partial(OnOp, "While", needs_shapes=False, hidden_by_batch=bool)  # an assumed length of 1 hides both
-    return WithAnalysis[Op](loops, repeating, by_target=True)
+    loops = OnOp("While", bool, needs_shapes=False, hidden_by_batch=bool)  # an assumed length of 1 hides both
+    return WithAnalysis(loops, repeating, by_target=True)
 
 
 def _stacks_steps(loop: Op, analysis: Analysis) -> bool:

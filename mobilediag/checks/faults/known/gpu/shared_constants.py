@@ -90,7 +90,7 @@ def _moved_after_use(
 class _MovedAfterUse(OfCommands):
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         if not on_cpu and analysis.totals.on_cpu:
-            yield from _moved_after_use(analysis, lambda command: not analysis.costs[command].refusal, "on the GPU")
+            yield from _moved_after_use(analysis, lambda command: not analysis.cost_of(command).refusal, "on the GPU")
 
 
 MOVED_CONSTANT = Fault(

@@ -32,8 +32,6 @@ def _floors(command: Command | None, flow: Dataflow) -> Iterator[float]:
 
 
 def _logs_small_values(log: Kernel, analysis: Analysis) -> Detail:
-    if operation(log) != "LOG":
-        return None
     flow = dataflow(analysis)
     source = flow.computed_by(log.inputs[0])
     if operation(source) == "Softmax":
@@ -47,7 +45,7 @@ def _logs_small_values(log: Kernel, analysis: Analysis) -> Detail:
 LOG_FLOOR = _fault(
     kind="log-floor",
     message="{backend} computes no logarithm below that of 1e-7, which is -16.1.",
-    trigger=in_plan("UnaryOp", _logs_small_values),
+    trigger=in_plan("UnaryOp", _logs_small_values, only=lambda kernel: operation(kernel) == "LOG"),
     effect="Wrong values wherever the operand is below 1e-7, with no error from MNN.",
     severity="warning",
     remedy=("split-log", "plain-loss"),
@@ -117,18 +115,23 @@ def _keeps_infinity(command: Command, analysis: Analysis) -> bool:
     return isinstance(command, Kernel) and operation(command) in _KEEP_INFINITY
 
 
+def _may_divide_spare_channels(kernel: Kernel) -> bool:
+    divides = operation(kernel) in ("RECIPROCAL", "RSQRT", "REALDIV", "POW")
+    return divides and extent(kernel.outputs[0]).channel % PACK != 0
+
+
 def _pollutes_padding(kernel: Kernel, analysis: Analysis) -> Detail:
     divisor, result = _divisor(analysis, kernel), kernel.outputs[0]
     channels, flow = extent(result).channel, dataflow(analysis)
     in_packs = result.layout == "NC4HW4" or (len(result.shape or ()) == 2 and "buffer" not in analysis.target.backend)
-    if divisor is None or divisor.size == 1 or not (in_packs and channels % PACK and _has_zero_padding(divisor, flow)):
+    if divisor is None or divisor.size == 1 or not (in_packs and _has_zero_padding(divisor, flow)):
         return None
     polluted = [result]
     for _ in range(_MAX_STEPS):
         readers = [(tensor, reader) for tensor in polluted for reader in flow.readers.get(tensor, ())]
         for tensor, reader in readers:
             sums_channels = reader.type in ("Convolution", "Deconvolution", "MatMul") and reader.inputs[0] is tensor
-            if sums_channels and not analysis.costs[reader].refusal:
+            if sums_channels and not analysis.cost_of(reader).refusal:
                 return f"{channels} channels, which {reader.op.origin} sums"
         polluted = list(dict.fromkeys(each.outputs[0] for _, each in readers if _keeps_infinity(each, analysis)))
     return None
@@ -137,7 +140,7 @@ def _pollutes_padding(kernel: Kernel, analysis: Analysis) -> Detail:
 INFINITE_PADDING = _fault(
     kind="infinite-padding",
     message="{backend} divides by the zeros that pad the channels to a multiple of 4 too, and a product sums them.",
-    trigger=in_plan(("UnaryOp", "BinaryOp"), _pollutes_padding),
+    trigger=in_plan(("UnaryOp", "BinaryOp"), _pollutes_padding, only=_may_divide_spare_channels),
     effect="Every value of that product is NaN.",
     remedy="fewer-axes",
     source=BACKEND + "opencl/execution/cl/conv_2d_buf.cl",
@@ -157,7 +160,7 @@ def _compares_a_copy(kernel: Kernel) -> Detail:
 
 def _compares_fractions(kernel: Kernel, analysis: Analysis) -> Detail:
     node = analysis.node_of(kernel.op)
-    return _compares_a_copy(kernel) and not (node and all(range_of(operand).whole for operand in node.inputs))
+    return not (node and all(range_of(operand).whole for operand in node.inputs))
 
 
 _comparison = partial(
@@ -172,7 +175,7 @@ _comparison = partial(
 
 TRUNCATED_COMPARISON = _comparison(
     kind="truncated-comparison",
-    trigger=in_plan("BinaryOp", _compares_fractions),
+    trigger=in_plan("BinaryOp", _compares_fractions, only=_compares_a_copy),
     backends=("opencl-buffer",),
     since="2.8.4",
     ran_on=("opencl-buffer",),

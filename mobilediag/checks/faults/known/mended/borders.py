@@ -52,6 +52,10 @@ def _merged_pads(raster: Raster) -> list[Op]:
     return [op for family in raster.families for op in family.makers[1:] if op.type == "Padding"]
 
 
+def _merges_a_pad(raster: Raster) -> bool:
+    return bool(_merged_pads(raster)) and raster.output.size <= _MOST_VALUES
+
+
 def _mended(analysis: Analysis) -> dict[Tensor, Raster]:
     """With every merged Pad's reader as an output, or it might be merged further and leave nothing to compare."""
     graph = copy(analysis.graph)
@@ -62,15 +66,12 @@ def _mended(analysis: Analysis) -> dict[Tensor, Raster]:
 
 def _reads_border_from_source(raster: Raster, analysis: Analysis) -> Detail:
     """Whether the Raster copies values to where the newest release's fusion leaves zeros."""
-    pads = _merged_pads(raster)
-    if not pads or raster.output.size > _MOST_VALUES:
-        return None
     given = analysis.shared_by(analysis.plan, "raster writers", lambda: _writers(analysis.plan))
     mended = analysis.shared_by(analysis.plan, "mended raster writers", lambda: _mended(analysis))
     if raster.output not in given or raster.output not in mended:
         return None
     surplus = np.count_nonzero(_copied(raster.output, given) & ~_copied(raster.output, mended))
-    return Blame(pads[0], f"{surplus:,} values of the border") if surplus else None
+    return Blame(_merged_pads(raster)[0], f"{surplus:,} values of the border") if surplus else None
 
 
 MERGED_BORDER = Fault(
@@ -78,7 +79,7 @@ MERGED_BORDER = Fault(
     rule="merged-copy",
     message="MNN merges this Pad with the copy after it, which then takes the border's values from the Pad's input.",
     effect="Wrong values in the border, or stray memory where it lies past the end of the input.",
-    trigger=WithAnalysis[Raster](OnRaster, _reads_border_from_source),
+    trigger=WithAnalysis(OnRaster(_merges_a_pad), _reads_border_from_source),
     remedy="separate-output",
     fixed_in="2.9.2",
     source="source/core/TensorUtils.cpp",

@@ -29,7 +29,7 @@ def _is_reshaped_at_once(op: Op, analysis: Analysis) -> Detail:
 RESHAPED_SUMS = _fault(
     kind="reshaped-sums",
     message="MNN reshapes this CumSum's result before the sums are taken, and gets only the first of them.",
-    trigger=WithAnalysis[Op](partial(OnOp, "CumSum"), _is_reshaped_at_once),
+    trigger=WithAnalysis(OnOp("CumSum", bool), _is_reshaped_at_once),
     remedy="separate-output",
     since="3.4.0",
     fixed_in="3.6.0",

@@ -35,14 +35,14 @@ def _parts(analysis: Analysis, kernel: Kernel) -> int:
 
 
 def _computes_one_part(kernel: Kernel, analysis: Analysis) -> Detail:
-    parts = _parts(analysis, kernel) if windows_of(kernel)[0].kernel == 5 else 0
+    parts = _parts(analysis, kernel)
     return parts > 1 and f"only the first of {parts} bands of rows is written"
 
 
 WINOGRAD_FIRST_PART = _fault(
     kind="winograd-first-part",
     message="{backend} cuts a large 5 x 5 convolution into bands of rows, and computes the first one each time.",
-    trigger=in_plan("Convolution", _computes_one_part),
+    trigger=in_plan("Convolution", _computes_one_part, only=lambda kernel: windows_of(kernel)[0].kernel == 5),
     remedy="grow-layer",
     since="3.1.1",
     source=_METAL + "shader/MetalConvolutionWinograd.metal",
@@ -55,10 +55,9 @@ def _on_tuned_kernels(suits: Callable[[Kernel], bool]) -> Trigger:
     """Among the convolutions whose kernel the tuner picks: those that are neither 1 x 1 nor Winograd's."""
 
     def test(kernel: Kernel, analysis: Analysis) -> Detail:
-        is_hit = suits(kernel) and not is_run_as_product(kernel) and not _parts(analysis, kernel)
-        return is_hit and shape_text(kernel.inputs[0].shape)
+        return not is_run_as_product(kernel) and not _parts(analysis, kernel) and shape_text(kernel.inputs[0].shape)
 
-    return in_plan("Convolution", test)
+    return in_plan("Convolution", test, only=suits)
 
 
 def _is_batched_3x3(kernel: Kernel) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.packing import packs
-from mobilediag.checks.faults.known.context import OfCommands, in_plan
+from mobilediag.checks.faults.known.context import OfCommands, WithAnalysis, in_plan
 from mobilediag.checks.faults.known.gpu.backends import VULKAN
 from mobilediag.checks.faults.known.gpu.dataflow import Dataflow, dataflow, operation
 from mobilediag.checks.faults.record import BACKEND, Fault
@@ -42,9 +42,11 @@ def _is_never_negative(tensor: Tensor, flow: Dataflow, depth: int = 6) -> bool:
     return kind in _KEEP_SIGNS and len(writer.inputs) <= 4 and all(operands)
 
 
+def _is_float_power(command: Kernel | Loop) -> bool:
+    return operation(command) == "POW" and len(command.inputs) == 2 and command.inputs[0].dtype == "float32"
+
+
 def _may_raise_negatives(power: Kernel | Loop, analysis: Analysis) -> Detail:
-    if operation(power) != "POW" or len(power.inputs) != 2 or power.inputs[0].dtype != "float32":
-        return None
     flow = dataflow(analysis)
     exponent = flow.constant(power.inputs[1])
     # To any other power, a negative base is NaN in ONNX too.
@@ -58,10 +60,13 @@ class _OnPowers(OfCommands):
     """A power is a kernel, or a Loop where one operand is broadcast."""
 
     op_types = ("BinaryOp", Loop.type)
+    _forms = (
+        in_plan("BinaryOp", _may_raise_negatives, only=_is_float_power),
+        WithAnalysis(OnLoop(_is_float_power), _may_raise_negatives),
+    )
 
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
-        test = partial(_may_raise_negatives, analysis=analysis)
-        for trigger in (OnKernel("BinaryOp", test), OnLoop(test)):
+        for trigger in self._forms:
             yield from trigger.places(analysis, kind, on_cpu)
 
 
@@ -77,9 +82,11 @@ NEGATIVE_BASE = _fault(
 )
 
 
+def _is_integer_mod(kernel: Kernel) -> bool:
+    return operation(kernel) == "MOD" and kernel.outputs[0].dtype == "int32"
+
+
 def _may_divide_negatives(mod: Kernel, analysis: Analysis) -> Detail:
-    if operation(mod) != "MOD" or mod.outputs[0].dtype != "int32":
-        return None
     flow = dataflow(analysis)
     dividend, divisor = flow.computed_by(mod.inputs[0]), flow.origin(mod.inputs[-1])
     if dividend and operation(dividend) == "ADD" and divisor in map(flow.origin, dividend.inputs):
@@ -90,7 +97,7 @@ def _may_divide_negatives(mod: Kernel, analysis: Analysis) -> Detail:
 NEGATIVE_MOD = _fault(
     kind="negative-mod",
     message="Mod of a negative integer is undefined in Vulkan's shaders, and a software device got it wrong.",
-    trigger=in_plan("BinaryOp", _may_divide_negatives),
+    trigger=in_plan("BinaryOp", _may_divide_negatives, only=_is_integer_mod),
     effect="Wrong values wherever an operand is negative.",
     remedy="divided-remainder",
     backends=("vulkan-buffer",),
