@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar, cast
 
@@ -13,6 +13,7 @@ from mobilediag.backends.memory import Footprint, footprint
 from mobilediag.backends.startup import Device, Preparation, facts_of, preparation
 from mobilediag.base.checkout import Checkout
 from mobilediag.base.grouping import grouped_by
+from mobilediag.base.records import record
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.convert import ConverterTraits, convert, converter_traits
 from mobilediag.errors import MobilediagError
@@ -33,7 +34,7 @@ Model = SourceModel | MnnModel
 Thresholds = Mapping[str, Mapping[str, int]]  # by rule, in place of those on the rule's page
 
 
-@dataclass
+@record()
 class _Shared:
     """What the analyses of one model on several targets have in common."""
 
@@ -47,7 +48,7 @@ class _Shared:
     checkout: Checkout = field(default_factory=Checkout)
 
 
-@dataclass(eq=False)
+@record(eq=False)
 class Analysis:
     """One model on one target."""
 

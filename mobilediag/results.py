@@ -1,8 +1,9 @@
 """What a scan returns. Plain data: the JSON format is these fields."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
+from mobilediag.base.records import record
 from mobilediag.ir.sizes import FreeAxis, Shape
 from mobilediag.target import Target
 
@@ -14,7 +15,7 @@ FailOn = Literal["error", "warning", "note", "never"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class SourceLine:
     """The line of model code that the exporter recorded for a node."""
 
@@ -25,7 +26,7 @@ class SourceLine:
     caller: "SourceLine | None" = None  # of a library's line: the user's own that led to it
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Neighbour:
     """What lies at the other end of one of a node's edges."""
 
@@ -35,7 +36,7 @@ class Neighbour:
     beyond: "Neighbour | None" = None  # one step further in the same direction
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Neighbourhood:
     """The few nodes around a place, for a drawing."""
 
@@ -45,7 +46,7 @@ class Neighbourhood:
     more_consumers: int = 0
 
 
-@dataclass
+@record()
 class Place:
     """One node that a finding blames."""
 
@@ -67,7 +68,7 @@ class Place:
     neighbourhood: Neighbourhood | None = field(default=None, repr=False, metadata={"json": False})
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Suggestion:
     """What to do about a finding."""
 
@@ -86,7 +87,7 @@ class Suggestion:
         return replace(self, summary=f"{self.summary} Or: {other.summary}", alternatives=self.choices + other.choices)
 
 
-@dataclass
+@record()
 class Finding:
     """One problem, at one or many places. Every field but the message is optional detail."""
 
@@ -117,7 +118,7 @@ class Finding:
         return any(place.count_after_fix is not None for place in self.places)
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class TensorInfo:
     """An input or an output of the model."""
 
@@ -127,7 +128,7 @@ class TensorInfo:
     layout: str = ""  # known for a .mnn file
 
 
-@dataclass
+@record()
 class RasterRow:
     """One Raster of the target's plan."""
 
@@ -142,7 +143,7 @@ class RasterRow:
     exact: bool = True
 
 
-@dataclass
+@record()
 class LoopRow:
     """One Loop of the target's plan."""
 
@@ -157,7 +158,7 @@ class LoopRow:
     module: str = ""
 
 
-@dataclass
+@record()
 class Stretch:
     """Commands in a row that run on one side, the GPU or the CPU."""
 
@@ -167,7 +168,7 @@ class Stretch:
     op_types: tuple[str, ...]  # of its nodes, if it is on the CPU
 
 
-@dataclass
+@record()
 class Totals:
     """Sums over the whole model, on the target's release."""
 
@@ -182,7 +183,7 @@ class Totals:
     flops: int = 0
 
 
-@dataclass
+@record()
 class LiveBlock:
     """A tensor, or one command's scratch, that is in use at the peak."""
 
@@ -195,7 +196,7 @@ class LiveBlock:
     module: str = ""
 
 
-@dataclass
+@record()
 class MemoryPoint:
     """The fullest moment of one stretch of the run. The weights come on top of both figures."""
 
@@ -204,7 +205,7 @@ class MemoryPoint:
     held: int  # bytes that the backend's pools have taken by then, in use or not
 
 
-@dataclass
+@record()
 class Memory:
     """In bytes, and without the model's file. `weights`, `activations` and `scratch` add up to `session_bytes`."""
 
@@ -221,7 +222,7 @@ class Memory:
     complete: bool = True  # False where some ops were not analysed, so that the figures are lower bounds
 
 
-@dataclass
+@record()
 class Startup:
     """What creating a session costs without a cache file, under MNN's default tuning, wide."""
 
@@ -234,7 +235,7 @@ class Startup:
     app_code: str = ""  # C++ that spares later starts this work
 
 
-@dataclass
+@record()
 class MatrixCell:
     """The cost on one backend, over a run of releases that all cost the same."""
 
@@ -249,7 +250,7 @@ class MatrixCell:
     errors: tuple[str, ...] = ()  # the kinds of those that keep the model from running right
 
 
-@dataclass
+@record()
 class BackendVerdict:
     """How the model fares on one backend, over all releases."""
 
@@ -263,7 +264,7 @@ class BackendVerdict:
     memory_evidence: Evidence = field(default="source", metadata={"json": False})
 
 
-@dataclass
+@record()
 class Conclusion:
     """What the matrix comes to on one platform."""
 
@@ -271,7 +272,7 @@ class Conclusion:
     backends: list[BackendVerdict]
 
 
-@dataclass
+@record()
 class MeasuredRaster:
     """One Raster as predicted and as traced. A count is None where that side has no such command."""
 
@@ -281,7 +282,7 @@ class MeasuredRaster:
     measured: int | None
 
 
-@dataclass
+@record()
 class Measurement:
     """What the installed MNN made of the model, beside the prediction."""
 
@@ -294,7 +295,7 @@ class Measurement:
     measured_bytes: int | None = None
 
 
-@dataclass
+@record()
 class Share:
     """What one node or module adds to the totals."""
 
@@ -308,7 +309,7 @@ class Share:
     session_bytes: int = 0  # its weights, and what it makes the pools grow by
 
 
-@dataclass
+@record()
 class Breakdown:
     """The largest shares of the cost on one release. The layers of a stack count as one module, `layers.*`."""
 
@@ -323,7 +324,7 @@ class Breakdown:
     every_module: list[Share] = field(default_factory=list, repr=False, metadata={"json": False})
 
 
-@dataclass
+@record()
 class Change:
     """One place that differs from the baseline."""
 
@@ -333,7 +334,7 @@ class Change:
     detail: str
 
 
-@dataclass
+@record()
 class Comparison:
     """A model against its entry in a baseline."""
 
@@ -345,7 +346,7 @@ class Comparison:
     session_bytes: int | None = None
 
 
-@dataclass
+@record()
 class ModelResult:
     """One model on one target."""
 
@@ -394,7 +395,7 @@ class ModelResult:
         }
 
 
-@dataclass
+@record()
 class ScanRun:
     """One result for each model and target."""
 

@@ -1,8 +1,9 @@
 """What `verify`, `profile` and `chain` return. Plain data: their JSON formats are these fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from mobilediag.base.records import record
 from mobilediag.ir.sizes import FreeAxis, Shape
 from mobilediag.results import Place, TensorInfo, Verdict
 from mobilediag.target import Target
@@ -26,7 +27,7 @@ ProblemKind = Literal[
 HALF_PROBLEMS = frozenset({"fp16-overflow", "fp16-integers", "fp16-loss"})
 
 
-@dataclass
+@record()
 class Ran:
     """Where MNN ran a model, as read back from the engine."""
 
@@ -42,7 +43,7 @@ class Ran:
     phone: bool = False  # the machine is a phone, reached through adb
 
 
-@dataclass
+@record()
 class Comparison:
     """One tensor against its reference. Pairs are (reference, actual); an error is None where it is undefined."""
 
@@ -60,7 +61,7 @@ class Comparison:
     part: str = ""  # the slice that holds the differing elements; empty if there are none, or they lie all over
 
 
-@dataclass
+@record()
 class Problem:
     kind: ProblemKind
     message: str
@@ -75,7 +76,7 @@ class Problem:
     rule: str = ""  # under which a scan reports this node too
 
 
-@dataclass
+@record()
 class TensorRange:
     name: str
     node: str  # empty for an input of the model
@@ -85,7 +86,7 @@ class TensorRange:
     loses_integers: bool
 
 
-@dataclass
+@record()
 class HalfOutput:
     """One output in half precision, against MNN's own in floats."""
 
@@ -97,7 +98,7 @@ class HalfOutput:
     limit: float  # the drift that passes; the peak may be twice that
 
 
-@dataclass
+@record()
 class InnerError:
     """How far the result of one node is from its reference."""
 
@@ -105,7 +106,7 @@ class InnerError:
     error: float | None  # the largest difference over the largest value; None for another shape, NaN or infinity
 
 
-@dataclass
+@record()
 class Emulation:
     """A run on this machine with the target's half-precision storage and sums."""
 
@@ -114,7 +115,7 @@ class Emulation:
     growth: list[InnerError] = field(default_factory=list)  # in graph order, if an output was in doubt
 
 
-@dataclass
+@record()
 class Consistency:
     """A batched or padded run against the plain run, on one runtime."""
 
@@ -124,7 +125,7 @@ class Consistency:
     outputs: list[Comparison]
 
 
-@dataclass
+@record()
 class VerifyResult:
     path: str
     verdict: Verdict
@@ -151,7 +152,7 @@ class VerifyResult:
     growth: list[InnerError] = field(default_factory=list)  # in graph order, if an output differs from onnxruntime's
 
 
-@dataclass
+@record()
 class VerifyRun:
     """One result for each model and target."""
 
@@ -164,7 +165,7 @@ class VerifyRun:
         return "error" if "error" in verdicts else "fail" if "fail" in verdicts else "pass"
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Timing:
     """Repeated runs, in milliseconds."""
 
@@ -173,7 +174,7 @@ class Timing:
     p90: float
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class ToolTiming:
     """Repeated runs as ModuleBasic.out sums them up, in milliseconds."""
 
@@ -182,7 +183,7 @@ class ToolTiming:
     max: float
 
 
-@dataclass
+@record()
 class CommandTime:
     mnn_name: str
     type: str  # MNN's; "Loop" for what it prints as While
@@ -193,7 +194,7 @@ class CommandTime:
     op_type: str
 
 
-@dataclass
+@record()
 class Share:
     name: str
     commands: int
@@ -201,7 +202,7 @@ class Share:
     share: float
 
 
-@dataclass
+@record()
 class ProfileResult:
     path: str
     mnn: str
@@ -224,13 +225,13 @@ class ProfileResult:
     commands: list[CommandTime] = field(default_factory=list)  # in execution order
 
 
-@dataclass
+@record()
 class Mismatch:
     kind: Literal["shape", "type", "layout"]
     message: str
 
 
-@dataclass
+@record()
 class Link:
     """An output of the first model that feeds an input of the second, both as converted."""
 
@@ -241,14 +242,14 @@ class Link:
     mismatches: list[Mismatch]
 
 
-@dataclass
+@record()
 class HandOver:
     name: Literal["host-copy", "shared-runtime"]
     total: Timing  # both models, from the inputs to the outputs on the host
     hand_over: Timing  # from the end of the first model to the start of the second
 
 
-@dataclass
+@record()
 class ChainResult:
     first: str
     second: str

@@ -1,9 +1,10 @@
 """A model of MNN's converter: the graph that a release writes for an ONNX model, with the target's options."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from mobilediag.base.records import record
 from mobilediag.convert.importer import import_model
 from mobilediag.convert.net import SHAPE, ConverterFault, Net, NetOp, Params
 from mobilediag.convert.passes import optimise
@@ -24,7 +25,7 @@ _UNFUSED = "MNN's converter takes it only when its result is cast and scaled"
 _INT32 = np.iinfo(np.int32)
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class ConvertedGraph(Graph):
     """What the converter would write, with the mistakes that it would make."""
 

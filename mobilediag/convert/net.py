@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mobilediag.base.records import record
 from mobilediag.convert.traits import ConverterTraits
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.sizes import Shape
@@ -25,7 +26,7 @@ MAX_EXPANSION = 1 << 13
 _MAX_NODES_PER_OP = 32
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class NetTensor(Tensor):
     """A tensor of a Net, with what the converter knows about it."""
 
@@ -62,7 +63,7 @@ class NetTensor(Tensor):
         return producer if producer is not None and producer.kind in kinds else None
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class NetOp:
     """An op that the passes may still change."""
 

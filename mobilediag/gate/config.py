@@ -4,12 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from mobilediag.base import defaults
+from mobilediag.base.records import record
 from mobilediag.ir.sizes import Sizes
 from mobilediag.results import FailOn
 from mobilediag.target import TargetOptions
@@ -24,7 +25,7 @@ def resembles_our_name(word: str) -> bool:
     return SequenceMatcher(None, re.sub(r"[\W_]", "", word.lower()), "mobilediag").ratio() >= 0.85
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class ModelPattern:
     """A file, a folder or a glob, relative to the configuration."""
 
@@ -52,7 +53,7 @@ class ModelPattern:
         return set(map(os.path.realpath, self.matches))
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Settings:
     """What can be set for all models and for some."""
 
@@ -64,7 +65,7 @@ class Settings:
     inputs: str | None = None  # a .npz or .npy file, as for --inputs
 
 
-@dataclass(frozen=True, eq=False)
+@record(frozen=True, eq=False)
 class Ignore:
     """Findings that the project accepts, and why."""
 

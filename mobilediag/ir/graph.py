@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
+from mobilediag.base.records import record
 from mobilediag.ir.sizes import Shape
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 Layout = Literal["NCHW", "NC4HW4", "NHWC"]
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Tensor:
     """A tensor of MNN's graph."""
 
@@ -32,7 +33,7 @@ class Tensor:
         return prod(self.shape or ())
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Op:
     """One of MNN's ops."""
 
@@ -54,7 +55,7 @@ class Op:
         return self.nodes[0] if self.nodes else self.name
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Graph:
     """A model, or the body of a branch or a loop."""
 

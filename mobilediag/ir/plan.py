@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from mobilediag.base.records import record
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.window import Convolution
 
@@ -59,7 +60,7 @@ class Family(NamedTuple):
             )
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Raster:
     """The command that executes one tensor's regions."""
 
@@ -89,7 +90,7 @@ class Raster:
 LoopKind = Literal["copy", "matmul", "broadcast", "cumulative", "scatter", "recurrent"]
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Loop:
     """The command that MNN prints as `While`: `commands` strided operations, run `iterations` times."""
 
@@ -112,7 +113,7 @@ class Loop:
         return self.op.nodes
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Kernel:
     """Any other command. Its type and parameters are those that reach the backend, not always the op's."""
 
@@ -138,7 +139,7 @@ class Kernel:
 Command = Raster | Loop | Kernel
 
 
-@dataclass(slots=True)
+@record(slots=True)
 class Skipped:
     """An op that was not lowered."""
 
@@ -148,7 +149,7 @@ class Skipped:
     starts_here: bool  # False when it only inherits an unknown shape
 
 
-@dataclass(eq=False)
+@record(eq=False)
 class Plan:
     """The commands of one graph on one release. Only its lowering changes it."""
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
 from mobilediag.base.limits import is_possible
 from mobilediag.base.phrases import listed, shape_text
+from mobilediag.base.records import record
 from mobilediag.errors import MobilediagError
 
 Shape = tuple[int, ...]
@@ -39,7 +40,7 @@ class ShapesDontFitError(MobilediagError):
         self.args = cause, path, node
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class FreeAxis:
     """A size that the model leaves open. One name may stand for an axis of several inputs."""
 
@@ -50,7 +51,7 @@ class FreeAxis:
     places: tuple[tuple[str, int], ...]  # input name and axis
 
 
-@dataclass(frozen=True)
+@record(frozen=True)
 class Sizes:
     """What `--shape` and `--dim` say. The input name "" stands for a model's only input."""
 

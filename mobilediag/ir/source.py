@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
+from mobilediag.base.records import record
 from mobilediag.ir.sizes import FreeAxis, Shape
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto, TensorProto
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Value:
     """A tensor or a sequence of the ONNX model."""
 
@@ -33,7 +34,7 @@ class Value:
         return self.evaluate(self) if self.evaluate else None
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Node:
     """A node of the ONNX model, linked to its values."""
 
@@ -53,7 +54,7 @@ class Node:
         return self.inputs[index] if index < len(self.inputs) else None
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class SourceGraph:
     """The main graph, or the body of a node."""
 
@@ -69,7 +70,7 @@ class SourceGraph:
                 yield from body.walk()
 
 
-@dataclass(eq=False)
+@record(eq=False)
 class SourceModel:
     """An ONNX model at one set of input sizes."""
 

@@ -1,7 +1,7 @@
 """The memory of a session, from following each backend's allocator over the commands as MNN does when it resizes."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from mobilediag.backends import Cost
@@ -13,6 +13,7 @@ from mobilediag.backends.memory.opencl import OpenClBuffers, OpenClImages
 from mobilediag.backends.memory.pools import Release, Request
 from mobilediag.backends.memory.vulkan import VulkanBuffers, VulkanImages
 from mobilediag.backends.traits import backend_traits
+from mobilediag.base.records import record
 from mobilediag.ir.graph import Graph, Tensor
 from mobilediag.ir.plan import Command, Raster
 from mobilediag.results import Evidence
@@ -28,7 +29,7 @@ _DEVICES: dict[str, type[Device]] = {
 }
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class Block:
     """One tensor, or the scratch of one command, for as long as it is held."""
 
@@ -48,7 +49,7 @@ class Moment(NamedTuple):
     held: int  # what the pools have taken up to here, in use or not
 
 
-@dataclass
+@record()
 class Footprint:
     """In bytes. `weights`, `activations` and `scratch` add up to `session_bytes`."""
 

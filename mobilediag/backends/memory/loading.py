@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from mobilediag.backends.memory.device import FLOAT, Device
 from mobilediag.backends.memory.opencl import OpenClImages
 from mobilediag.backends.memory.pools import Request
+from mobilediag.base.records import record
 from mobilediag.ir.graph import Graph, Tensor
 from mobilediag.ir.plan import Command
 
 
-@dataclass
+@record()
 class Loaded:
     """In bytes."""
 

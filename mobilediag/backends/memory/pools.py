@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import NamedTuple
+
+from mobilediag.base.records import record
 
 Release = Callable[[], None]
 
@@ -29,7 +30,7 @@ class Pool:
         raise NotImplementedError
 
 
-@dataclass(slots=True, eq=False)
+@record(slots=True, eq=False)
 class _Block:
     size: int
     turn: int = -1  # when it became free; negative while it is in use

@@ -1,16 +1,17 @@
 """What a GPU backend compiles and tunes while a session is first resized, without a cache file."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib import import_module
 
 from mobilediag.backends.startup.steps import Device, Facts, Program, facts_of
+from mobilediag.base.records import record
 from mobilediag.ir.plan import Command
 
 __all__ = ["Device", "Facts", "Preparation", "Work", "facts_of", "preparation"]
 
 
-@dataclass(slots=True)
+@record(slots=True)
 class Work:
     """What is compiled and tuned."""
 
@@ -19,7 +20,7 @@ class Work:
     trials: int = 0
 
 
-@dataclass
+@record()
 class Preparation:
     """A session's work, in all and by command."""
 

@@ -1,19 +1,20 @@
 """What commands on the CPU cost a GPU run: the islands that they form, and the tensors that cross."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import command_cost
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import bytes_text, counted
+from mobilediag.base.records import record
 from mobilediag.checks.upgrades import Reach, reach
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Command
 from mobilediag.target import Target
 
 
-@dataclass(eq=False)
+@record(eq=False)
 class Island:
     """Commands on the CPU that hand tensors to one another directly."""
 

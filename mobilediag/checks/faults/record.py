@@ -1,8 +1,8 @@
 """All that is known about one fault of MNN. Findings, `explain`, the tests and docs/faults.md come from this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from mobilediag.base.records import record
 from mobilediag.checks.faults.triggers import Trigger
 from mobilediag.results import Evidence, Severity, Suggestion
 from mobilediag.target import Target, releases
@@ -36,7 +36,7 @@ UNQUANTISED = Suggestion("Convert the floating-point model, and quantise with MN
 Release = str | Mapping[str, str]  # one for all backends, or one for each that has any
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record(frozen=True, kw_only=True, eq=False)
 class Fault:
     """One way in which MNN goes wrong."""
 

@@ -1,15 +1,15 @@
 """What a translation is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from mobilediag.base.records import record
 from mobilediag.convert.net import NO_PARAMS, Net, NetTensor, Params, UnknownShapeError
 from mobilediag.ir.sizes import Shape
 from mobilediag.ir.source import Node
 
 
-@dataclass(slots=True)
+@record(slots=True)
 class Call:
     """One ONNX node, with its inputs as they are in the converted graph."""
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from mobilediag.base.records import record
 from mobilediag.ir.graph import Graph, Tensor
 from mobilediag.ir.sizes import FreeAxis
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-@dataclass(eq=False)
+@record(eq=False)
 class MnnModel:
     """A .mnn file at one set of input sizes."""
 

@@ -1,11 +1,12 @@
 """What every report starts with: may the model ship, what goes wrong in the app, and who does what."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import command_line, counted, listed
+from mobilediag.base.records import record
 from mobilediag.ir.sizes import FreeAxis
 from mobilediag.results import Owner, TensorInfo
 from mobilediag.target import ALL_BACKENDS, Target, modes_text
@@ -34,7 +35,7 @@ class Step(NamedTuple):
     anchor: str = ""
 
 
-@dataclass
+@record()
 class Answers:
     """May it ship, what happens in the app, and who does what."""
 
