@@ -1,7 +1,7 @@
 """One model at one set of input sizes on one target: its graph, plan and costs, each worked out at most once."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import field, replace
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar, cast
@@ -219,9 +219,10 @@ class Analysis:
     def memory(self) -> Footprint:
         target = self.target
         settings = "memory", backend_traits(target), target.stores_half, target.memory
-        return self.shared_by(
-            self.plan, settings, lambda: footprint(self.graph, self.costs, target, self.largest_image)
-        )
+        return self.shared_by(self.plan, settings, self.footprint)
+
+    def footprint(self, winograd: bool = True) -> Footprint:
+        return footprint(self.graph, self.first_of, self.form_costs, self.target, self.largest_image, winograd)
 
     @cached_property
     def preparation(self) -> Preparation:
@@ -229,8 +230,15 @@ class Analysis:
         target, group_limit = self.target, self.thresholds("slow-start")["group_limit"]
         facts = facts_of(target.backend, target.mnn)
         device = Device(facts, backend_traits(target), target.stores_half, group_limit, self.largest_image)
-        accepted = (command for command, cost in self.costs.items() if not cost.refusal)
-        return self.shared_by(self.plan, device, lambda: preparation(accepted, device))
+        return self.shared_by(self.plan, device, lambda: preparation(self._accepted_forms(), device))
+
+    def _accepted_forms(self) -> Iterable[Command]:
+        """Of the commands that the backend runs, the plan's first of each form: the others need nothing new."""
+        own: dict[Command, Command] = {}
+        for command, first in self.first_of.items():
+            if not self.form_costs[first].refusal:
+                own.setdefault(first, command)
+        return own.values()
 
     @cached_property
     def totals(self) -> Totals:

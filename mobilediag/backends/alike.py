@@ -9,7 +9,7 @@ _tensor_form = attrgetter("shape", "dtype", "layout", "constant")
 
 
 class Alike:
-    """Keeps the first command of each form. A form holds all that `command_cost` and `command_flops` look at."""
+    """Keeps the first command of each form. A form holds all that this package looks at in a command."""
 
     def __init__(self) -> None:
         self._first: dict[Hashable, Command] = {}
@@ -26,7 +26,8 @@ def _form(command: Command) -> Hashable:
         return tensors, command.type, repr(command.params)
     if isinstance(command, Loop):
         counts = command.iterations, command.commands, command.size
-        return tensors, command.kind, counts, command.parallel, command.init, command.operation
+        own = len(command.op.inputs), repr(command.op.params)
+        return tensors, command.kind, counts, command.parallel, command.init, command.operation, own
     if len(command.families) == 1:
         return tensors, command.regions, command.families[0][:2]
     if any(family.in_turns for family in command.families):

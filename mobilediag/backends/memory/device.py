@@ -66,6 +66,16 @@ class Layer(NamedTuple):
         return self.inputs * self.outputs * self.window
 
 
+class Demand(NamedTuple):
+    """All that a command asks of its device. It is the same for every command of one form."""
+
+    device: "Device"
+    weights: Weights
+    repacks: bool  # its weights are rewritten in the backend's own layout
+    outputs: list[Request]
+    scratch: Scratch | None
+
+
 def only_repacks(raster: Raster) -> bool:
     """Whether it does nothing but turn one whole tensor into NC4HW4 or back."""
     if len(raster.families) != 1 or raster.regions != 1:
@@ -122,6 +132,13 @@ class Device:
 
     def tensor(self, tensor: Tensor) -> Request:
         return Request(round_up(self.values(tensor), PACK) * self.element(tensor))
+
+    def request(self, tensor: Tensor) -> Request:
+        return self.tensor(tensor) if tensor.shape is not None else Request(0)
+
+    def demand(self, command: Command) -> Demand:
+        outputs = list(map(self.request, command.outputs))
+        return Demand(self, self.weights(command), bool(self.layer(command)), outputs, self.scratch(command))
 
     def floats(self, *counts: int) -> list[Request]:
         return [Request(count * self.float) for count in counts]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import field
 
-from mobilediag.backends.memory.device import FLOAT, Device
+from mobilediag.backends.memory.device import FLOAT, Demand, Device
 from mobilediag.backends.memory.opencl import OpenClImages
 from mobilediag.backends.memory.pools import Request
 from mobilediag.base.records import record
@@ -24,11 +24,10 @@ class Loaded:
     constants: list[tuple[int, Command, Tensor]] = field(default_factory=list)
 
 
-def load_weights(graph: Graph, placed: Mapping[Command, Device]) -> Loaded:
+def load_weights(graph: Graph, demands: Mapping[Command, Demand]) -> Loaded:
     loaded, seen, upload = Loaded(), set[tuple[Tensor, Device]](), 0
-    for command, device in placed.items():
-        size, passing, bias = device.weights(command)
-        loaded.repacked += size if device.layer(command) else 0
+    for command, (device, (size, passing, bias), repacks, _, _) in demands.items():
+        loaded.repacked += size if repacks else 0
         constants = 0
         for tensor in command.inputs:
             if tensor.constant and (tensor, device) not in seen:
@@ -37,6 +36,8 @@ def load_weights(graph: Graph, placed: Mapping[Command, Device]) -> Loaded:
                 constants += loaded.constants[-1][0]
                 if isinstance(device, OpenClImages):  # constants reach their images through one buffer, which stays
                     upload = max(upload, tensor.size * FLOAT)
+        if not (size or bias or constants or passing):
+            continue
         if pool := device.weight_pool:
             for each in filter(None, (bias, size, constants if device.traits.is_gpu else 0)):
                 pool.take(Request(each))

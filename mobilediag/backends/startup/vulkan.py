@@ -1,6 +1,7 @@
 """The pipelines that Vulkan builds from its ready SPIR-V, and the kernels that the image build tunes."""
 
 from collections.abc import Hashable
+from functools import cache
 from itertools import product
 from math import prod
 
@@ -55,10 +56,15 @@ def _convolution(kernel: Kernel, device: Device) -> Steps:
         yield from _tuned("product", (blocks(layer.pixels, 4 * max(tile, 1) ** 2), packs), device)
 
 
+@cache
+def _group_sizes(*longest: int) -> list[tuple[int, ...]]:
+    choices = product(*(powers(2, side) for side in longest))
+    return [size for size in choices if _FEWEST_THREADS <= prod(size) <= _MOST_THREADS]
+
+
 def _tuned(shader: Hashable, grid: Grid, device: Device) -> Steps:
     yield program(shader)
     if device.facts.tunes:
-        choices = product(*(powers(2, min(2 * side, _LONGEST_SIDE)) for side in grid[:2]))
-        sizes = [size for size in choices if _FEWEST_THREADS <= prod(size) <= _MOST_THREADS]
+        sizes = _group_sizes(*(min(2 * side, _LONGEST_SIDE) for side in grid[:2]))
         yield from (Program((shader, grid, size), only_to_tune=True) for size in sizes)  # each is a new pipeline
         yield Tuning((shader, grid), len(sizes))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits
-from mobilediag.backends.memory import footprint
 from mobilediag.base.phrases import bytes_text
 from mobilediag.checks.faults import fault_kinds
 from mobilediag.results import Owner, Suggestion
@@ -51,7 +50,7 @@ def _settings(analysis: Analysis) -> Iterator[Remedy]:
         precision = "normal" if traits.is_gpu else "low"
         yield Remedy(after(precision=precision), f"Set Precision_{precision.title()}, which stores half precision")
     if traits.winograd_hint:
-        direct = footprint(analysis.graph, analysis.costs, target, analysis.largest_image, winograd=False)
+        direct = analysis.footprint(winograd=False)
         yield Remedy(direct.session_bytes, "Set the hint WINOGRAD_MEMORY_LEVEL to 0")
     if analysis.source and not target.conversion.weight_bits:
         options = (*(word for word in target.converter if word != "--fp16"), "--weightQuantBits", "8")
