@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
+from mobilediag.base.stack import with_roomy_stack
 from mobilediag.cli import main
 
 
@@ -13,7 +14,7 @@ def run() -> None:
     status: object = None
     atexit.register(lambda: _leave(status) if isinstance(status, int) else None)  # the first one in runs last
     try:
-        main()
+        with_roomy_stack(main)
     except SystemExit as ending:
         status = ending.code
         raise

@@ -76,6 +76,8 @@ class Analysis:
 
     def with_sizes(self, sizes: Mapping[FreeAxis, int]) -> "Analysis | None":
         """The analysis with some free axes changed. None if the model can't take those sizes."""
+        if all(axis.size == size for axis, size in sizes.items()):
+            return self
         known, key = self._shared.resized, frozenset(sizes.items())
         if key not in known:
             try:

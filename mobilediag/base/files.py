@@ -1,7 +1,6 @@
 """Where the shipped data lives, and the one writer of outputs. `operations/outputs.py` says what it may replace."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -124,6 +123,8 @@ def locked(path: PathArg) -> Iterator[None]:
 def _take_access(old: Path, new: Path) -> None:
     if not old.exists():
         return
+    import shutil  # as slow to import as tempfile
+
     with suppress(PermissionError):  # only root gives a file away, and FAT has no modes
         shutil.copymode(old, new)
         if sys.platform != "win32":

@@ -14,6 +14,7 @@ from mobilediag.base.files import PathArg
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.ir.sizes import SizeError, Sizes
+from mobilediag.ir.source import SourceModel
 from mobilediag.target import Target
 
 Observed = Mapping[str, NDArray[Any]]
@@ -34,7 +35,10 @@ def read_model(path: PathArg, sizes: Sizes, observed: Observed | None = None) ->
 def analyse(
     path: PathArg, target: Target, sizes: Sizes, thresholds: Thresholds | None = None, observed: Observed | None = None
 ) -> Analysis:
-    return Analysis(read_model(path, sizes, observed), target, partial(read_model, path), thresholds or {})
+    model = read_model(path, sizes, observed)
+    if isinstance(model, SourceModel):  # at other sizes, the file needn't be parsed again
+        return Analysis(model, target, partial(read_onnx, model.path, proto=model.proto), thresholds or {})
+    return Analysis(model, target, partial(read_model, path), thresholds or {})
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """Graphs that MNN gets wrong. Each fault is one `Fault` at the top level of some file under `known/`."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from pkgutil import walk_packages
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks.faults import known
@@ -17,11 +17,20 @@ from mobilediag.target import Target
 
 @cache
 def all_faults() -> dict[str, Fault]:
-    modules = [import_module(found.name) for found in walk_packages(known.__path__, f"{known.__name__}.")]
+    modules = map(import_module, _module_names(known.__path__[0], known.__name__))
     faults = dict.fromkeys(item for module in modules for item in vars(module).values() if isinstance(item, Fault))
     by_kind = {fault.kind: fault for fault in faults}
     assert len(by_kind) == len(faults), "two faults have one kind"
     return by_kind
+
+
+def _module_names(folder: str, package: str) -> Iterator[str]:
+    for entry in sorted(name for name in os.listdir(folder) if name[0].isalpha()):
+        name, suffix = os.path.splitext(entry)
+        if suffix == ".py":
+            yield f"{package}.{name}"
+        elif not suffix:
+            yield from _module_names(os.path.join(folder, entry), f"{package}.{name}")
 
 
 def fault_findings(analysis: Analysis, faults: Iterable[Fault]) -> Iterator[Finding]:

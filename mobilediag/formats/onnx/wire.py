@@ -15,6 +15,7 @@ from mobilediag.formats.opening import open_model
 IN_MODEL_FILE = "\0in-model-file"
 
 _SMALL = 1024
+_WINDOW, _LONGEST_HEAD = 2048, 20  # bytes; a head is two varints
 # The fields that can lead to a tensor, by message and field number.
 _CHILDREN = {
     "model": {7: "graph", 25: "function"},
@@ -35,9 +36,8 @@ def load_without_weights(path: str) -> "pb.ModelProto":
     with open_model(path) as file:
         # Every exporter writes the IR version first, which tells a damaged model from a foreign file.
         began_well = file.read(1) == b"\x08"
-        file.seek(0)
         try:
-            model = pb.ModelProto.FromString(_Stripper(file, path).message("model", os.path.getsize(path), 0))
+            model = pb.ModelProto.FromString(_Stripper(file, path).message("model", 0, os.path.getsize(path), 0))
         except EOFError:
             raise MobilediagError("the file is truncated" if began_well else _NOT_ONNX, path) from None
         except DecodeError:
@@ -69,36 +69,28 @@ class _Stripper:
         self.path = path
         self.fields = 0
 
-    def varint(self) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.file.read(1)
-            if not byte:
-                raise EOFError
-            value |= (byte[0] & 127) << shift
-            if byte[0] < 128:
-                return value
-        raise DecodeError
-
     def span(self, start: int, end: int) -> bytes:
         self.file.seek(start)
         return self.file.read(end - start)
 
-    def message(self, kind: str, end: int, depth: int) -> bytes:
-        """The message from here to `end`, with a pointer in place of each large tensor's data."""
+    def message(self, kind: str, position: int, end: int, depth: int) -> bytes:
+        """The message between the two offsets, with a pointer in place of each large tensor's data."""
         if depth > 3 * MAX_NESTING + 6:
             raise MobilediagError(f"subgraphs nest more than {MAX_NESTING} deep", self.path)
-        pieces = []
-        kept_from = position = self.file.tell()
+        pieces, kept_from = [], position
+        window, window_start = b"", position  # holds the heads of the next fields
         while position < end:
             self.fields += 1
             if self.fields > _MAX_FIELDS:
                 raise MobilediagError(f"the graph is too large: the limit is {MAX_NODES:,} nodes", self.path)
-            number, wire_type = divmod(self.varint(), 8)
+            if position - window_start > len(window) - _LONGEST_HEAD:
+                window, window_start = self.span(position, position + _WINDOW), position
+            key, at = _varint(window, position - window_start)
+            number, wire_type = key >> 3, key & 7
             if number == 0 or wire_type not in (0, 1, 2, 5):
                 raise DecodeError
-            length = self.varint() if wire_type in (0, 2) else _FIXED_WIDTH[wire_type]
-            start = self.file.tell()
+            length, at = _varint(window, at) if wire_type in (0, 2) else (_FIXED_WIDTH[wire_type], at)
+            start = window_start + at
             stop = start + length if wire_type else start
             if stop > end:
                 raise EOFError if depth == 0 else DecodeError
@@ -107,13 +99,25 @@ class _Stripper:
                 if replacement is not None:
                     pieces += [self.span(kept_from, position), replacement]
                     kept_from = stop
-            position = self.file.seek(stop)
+            position = stop
         return b"".join([*pieces, self.span(kept_from, end)])
 
     def replacement(self, kind: str, number: int, start: int, stop: int, depth: int) -> bytes | None:
         if number in _CHILDREN[kind]:
-            return length_delimited(number, self.message(_CHILDREN[kind][number], stop, depth + 1))
+            return length_delimited(number, self.message(_CHILDREN[kind][number], start, stop, depth + 1))
         if kind == "tensor" and number in _NUMERIC_DATA:
             pointer = pb.StringStringEntryProto(key=IN_MODEL_FILE, value=f"{number} {start} {stop - start}")
             return pb.TensorProto(external_data=[pointer]).SerializeToString()
         return None
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """The number, and the offset after it."""
+    if at < len(data) and data[at] < 128:
+        return data[at], at + 1
+    value = 0
+    for place, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 127) << 7 * place
+        if byte < 128:
+            return value, at + place + 1
+    raise EOFError if len(data) < at + 10 else DecodeError
