@@ -25,7 +25,7 @@ from mobilediag.formats.onnx.model import read_onnx
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import SourceModel, Value
 
-COMMAND = "from mobilediag.cli import main; main()"
+COMMAND = "from mobilediag.__main__ import run; run()"
 # As for a fault that nobody has recorded yet.
 WITHOUT_SCAN = "import mobilediag.operations.verify.predicted as p; p.result_findings = lambda analysis: []; " + COMMAND
 

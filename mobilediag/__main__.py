@@ -1,12 +1,12 @@
 """The `mobilediag` program."""
 
 import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
 
 from mobilediag.base.stack import with_roomy_stack
-from mobilediag.cli import main
 
 
 def run() -> None:
@@ -14,10 +14,18 @@ def run() -> None:
     status: object = None
     atexit.register(lambda: _leave(status) if isinstance(status, int) else None)  # the first one in runs last
     try:
-        with_roomy_stack(main)
+        with_roomy_stack(_main)
     except SystemExit as ending:
         status = ending.code
         raise
+
+
+def _main() -> None:
+    # Nearly all that a command allocates lives until it ends, so collecting is rare here.
+    gc.set_threshold(1_000_000)
+    from mobilediag.cli import main
+
+    main()
 
 
 def _leave(status: int) -> None:

@@ -1,6 +1,5 @@
 """The command line: options in, one API call, a report out."""
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -45,8 +44,6 @@ def main(arguments: list[str] | None = None) -> None:
     # No command does linear algebra in this process, and starting the threads for it takes a tenth of a scan.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     allow_partial_onnx()
-    # Nearly all that a command allocates lives until it ends, so collecting is rare here.
-    gc.set_threshold(1_000_000)
     interrupt_on_signals()
     with stale_reports_removed(arguments):
         try:

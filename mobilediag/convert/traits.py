@@ -24,7 +24,8 @@ class ConverterTraits(NamedTuple):
     selects_for_prelu: bool
     relu_for_single_slope: bool
     wraps_scatter_indices: bool
-    direct_layer_norm: str
+    direct_layer_norm: bool
+    one_axis_layer_norm: bool
     rms_square: str
     fuses_gamma: bool
     commutes_layer_norm: bool

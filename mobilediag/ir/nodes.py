@@ -35,7 +35,7 @@ def operand(node: AnyNode, index: int) -> AnyValue | None:
 
 
 def operands(node: AnyNode) -> list[AnyValue]:
-    return [value for value in node.inputs if value]
+    return list(filter(None, node.inputs))
 
 
 def is_constant(node: AnyNode, index: int) -> bool:
@@ -49,8 +49,8 @@ def is_float(value: AnyValue | None) -> bool:
 
 def has_shapes(node: AnyNode) -> bool:
     """Whether every shape is known and there is something to compute."""
-    result = node.outputs[0].shape if node.outputs and operand(node, 0) else None
-    return result is not None and 0 not in result and all(value.shape is not None for value in node.inputs if value)
+    result = node.outputs[0].shape if node.outputs and node.inputs and node.inputs[0] else None
+    return result is not None and 0 not in result and None not in [value.shape for value in node.inputs if value]
 
 
 def input_shape(node: AnyNode, index: int = 0) -> Shape:
@@ -68,7 +68,7 @@ def integers(node: AnyNode, index: int, attribute: str = "") -> list[int] | None
         return list(node.attrs[attribute])
     value = operand(node, index)
     data = value.data if value else None
-    return None if data is None else [int(item) for item in data.flat]
+    return None if data is None else list(map(int, data.ravel().tolist()))
 
 
 def inner_norm_axes(op: Op) -> list[int]:

@@ -16,7 +16,7 @@ _WITHIN_BOUND = (
     "sigmoid_is_unary", "erf_gelu", "fuses_silu", "squares_products",
 )  # fmt: skip
 # Fused or written out, a norm over the last axis makes no more than a copy does.
-_OF_NORMS = ("direct_layer_norm", "rms_square", "fuses_gamma", "commutes_layer_norm")
+_OF_NORMS = ("direct_layer_norm", "one_axis_layer_norm", "rms_square", "fuses_gamma", "commutes_layer_norm")
 
 
 def bound_on(analysis: Analysis, release: str) -> RasterBound:

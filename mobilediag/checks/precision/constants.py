@@ -59,7 +59,7 @@ def _extreme_constants(analysis: Analysis) -> _Constants:
     suspects = set(large)
     found = _Constants([], list(_tiny_factors(stored, readers)), readers)
     for node in nodes:
-        given = [value for value in operands(node) if value in suspects]
+        given = [] if suspects.isdisjoint(node.inputs) else [value for value in operands(node) if value in suspects]
         if node.outputs and node.outputs[0].constant:
             if (given and operation(node) not in SHAPE_READERS) or _makes_large_numbers(node):
                 suspects.update(node.outputs)
@@ -114,16 +114,16 @@ def _is_large(data: NDArray[Any] | None) -> bool:
 
 def _makes_large_numbers(node: AnyNode) -> bool:
     """Whether a node on constants counts positions, fills a tensor, or multiplies numbers or sizes to a large one."""
-    result, source = node.outputs[0], operand(node, 0)
-    if operation(node) == "Cast" and isinstance(source, Value) and is_float(result):
+    kind, result, source = operation(node), node.outputs[0], operand(node, 0)
+    if kind == "Cast" and isinstance(source, Value) and is_float(result):
         counted = source.stored is not None or (source.producer and source.producer.op_type in _SIZE_PRODUCTS)
         return bool(counted and source.dtype in ("int32", "int64") and _is_large(source.data))
-    if operation(node) in ("Mul", "Div", "Pow") and is_float(result) and prod(result.shape or ()) == 1:
+    if kind in ("Mul", "Div", "Pow") and is_float(result) and prod(result.shape or ()) == 1:
         return all(isinstance(each, Value) and each.stored is not None for each in operands(node)) and _is_large(
             result.data
         )
-    fills = operation(node) == "ConstantOfShape" and is_float(result)
-    return (fills or operation(node) == "Range") and _is_large(result.data)
+    fills = kind == "ConstantOfShape" and is_float(result)
+    return (fills or kind == "Range") and _is_large(result.data)
 
 
 def _judge(analysis: Analysis, node: AnyNode, data: NDArray[Any], readers: Readers) -> Finding | None:

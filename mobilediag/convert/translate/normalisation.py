@@ -42,9 +42,10 @@ def _instance_norm(net: Net, call: Call) -> NetTensor:
 
 def _layer_norm(net: Net, call: Call) -> list[NetTensor]:
     source, scale, bias = call[0], call[1], call.optional(2)
-    axis, epsilon, when = call.attr("axis", -1), call.attr("epsilon", 1e-5), net.traits.direct_layer_norm
-    if len(call.node.outputs) == 1 and (when == "always" or (when == "negative-axis" and axis <= 0)):
-        axes = [axis] if when == "always" else list(range(axis, 0))
+    axis, epsilon = call.attr("axis", -1), call.attr("epsilon", 1e-5)
+    is_one_axis = axis == -1 or net.traits.one_axis_layer_norm
+    if len(call.node.outputs) == 1 and (is_one_axis or axis <= 0) and net.traits.direct_layer_norm:
+        axes = [axis] if is_one_axis else list(range(axis, 0))
         params = {"axis": axes, "epsilon": epsilon} | ({"affine": True} if scale.readable else {})
         result = same_shape(net, "LayerNorm", source, params)
         result = result if scale.readable else binary(net, "MUL", result, scale)

@@ -143,6 +143,9 @@ class Folder:
                 pending.pop()
             elif not self._affordable(value):
                 results[value] = None
+            elif value.stored is not None:
+                self._bytes_left -= 8 * prod(value.shape or ())
+                results[value] = self._store.array(value.stored)
             elif missing := [operand for operand in _operands(value) if operand not in results]:
                 pending += missing
             else:
@@ -158,9 +161,7 @@ class Folder:
         self._results[value] = None
         self._bytes_left -= 8 * prod(value.shape or ())
         node = value.producer
-        if value.stored is not None:
-            self._results[value] = self._store.array(value.stored)
-        elif node is not None and all(self._results[operand] is not None for operand in _operands(value)):
+        if node is not None and all(self._results[operand] is not None for operand in _operands(value)):
             try:
                 with np.errstate(all="ignore"):
                     result = np.asarray(self._run(node, value))

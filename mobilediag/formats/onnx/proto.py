@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -57,13 +58,18 @@ def tensor_proto(array: NDArray[Any], name: str = "") -> "pb.TensorProto":
 
 
 def value_info(name: str, dtype: str, shape: Sequence[int] | None) -> "pb.ValueInfoProto":
-    info = pb.ValueInfoProto(name=name)
-    info.type.tensor_type.elem_type = ELEMENT_TYPES.get(dtype, 0)
+    return pb.ValueInfoProto(name=name, type=_tensor_type(dtype, None if shape is None else tuple(shape)))
+
+
+@lru_cache(maxsize=1024)
+def _tensor_type(dtype: str, shape: tuple[int, ...] | None) -> "pb.TypeProto":
+    made = pb.TypeProto()
+    made.tensor_type.elem_type = ELEMENT_TYPES.get(dtype, 0)
     if shape is not None:
-        info.type.tensor_type.shape.SetInParent()
+        made.tensor_type.shape.SetInParent()
         for size in shape:
-            info.type.tensor_type.shape.dim.add(dim_value=size)
-    return info
+            made.tensor_type.shape.dim.add(dim_value=size)
+    return made
 
 
 def channel_hints(graph: "pb.GraphProto") -> dict[tuple[str, int], int]:
