@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import ceil, log10
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mobilediag.base.phrases import bytes_text, counted, listed, shape_text
 from mobilediag.report import wording
 from mobilediag.results import LiveBlock, Memory, Stretch
-from mobilediag.run_results import InnerError
+
+if TYPE_CHECKING:  # a scan has no use for that module
+    from mobilediag.run_results import InnerError
 
 _COLUMNS = 300  # a longer series keeps the highest value of each column
 _DECADES = 6  # of the scale of errors, which ends at 100%
@@ -90,7 +92,7 @@ def placement(stretches: Sequence[Stretch]) -> Plot:
     return plot
 
 
-def error_growth(errors: Sequence[InnerError], blamed: Sequence[str]) -> Plot:
+def error_growth(errors: Sequence["InnerError"], blamed: Sequence[str]) -> Plot:
     """On a scale of powers of ten. What is NaN, infinite or of another shape lies at the top."""
     shares = [1 if each.error is None else min(each.error, 1) for each in errors]
     heights = [max(1 + log10(share) / _DECADES, 0) if share else 0 for share in shares]

@@ -1,5 +1,6 @@
 """Constants that MNN moves to the GPU, or to half precision, although the CPU still reads them as they were."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
 from mobilediag.analysis import Analysis
@@ -34,15 +35,18 @@ def _is_stored(tensor: Tensor, computed: set[Tensor]) -> bool:
 
 def _sizing_constants(analysis: Analysis) -> set[Hashable]:
     """Those that MNN needs while it resizes, and so never moves to the GPU."""
+    return analysis.shared_by(analysis.plan, "sizing constants", lambda: _find_sizing_constants(analysis))
+
+
+def _find_sizing_constants(analysis: Analysis) -> set[Hashable]:
     read_as_data = {tensor for command in analysis.plan.commands for tensor in command.inputs}
     found = set()
     for op in analysis.graph.walk():
-        folds = all(tensor.constant for tensor in op.outputs)
         for place, tensor in enumerate(op.inputs):
-            if place == _AXIS_OPERAND.get(op.type):
+            if not tensor.constant or place == _AXIS_OPERAND.get(op.type):
                 continue
             is_data = tensor in read_as_data and place in _DATA_OPERANDS.get(op.type, (place,))
-            if tensor.constant and (folds or not (is_data or tensor.dtype == "float32")):
+            if not (is_data or tensor.dtype == "float32") or all(result.constant for result in op.outputs):
                 found.add(_identity(tensor))
     return found | set(_in_shape_arithmetic(analysis))
 
@@ -63,26 +67,37 @@ def _in_shape_arithmetic(analysis: Analysis) -> Iterator[Hashable]:
                     yield value.shape, data.item(), "float32" if data.dtype.kind == "f" else "int32"
 
 
+def _shared_reads(analysis: Analysis) -> list[tuple[Command, Tensor, Hashable]]:
+    """In order, each reading of a stored constant that is read more than once, with the constant's identity."""
+    computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
+    reads = [
+        (command, tensor, _identity(tensor))
+        for command in analysis.plan.commands
+        for tensor in command.inputs
+        if tensor.constant and _is_stored(tensor, computed)
+    ]
+    counts = Counter(key for _, _, key in reads)
+    return [read for read in reads if counts[read[-1]] > 1]
+
+
 def _moved_after_use(
     analysis: Analysis, moves: Callable[[Command], bool], where: str, dtype: str = ""
 ) -> Iterator[Blame]:
     """The earlier readers of constants that a later command `moves`. MNN replaces the tensor, and makes no copy."""
-    computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
     readers: dict[Hashable, list[Command]] = {}  # those that leave it in place, if the first one does
     moved: dict[Hashable, list[Blame]] = {}
-    for command in analysis.plan.commands:
-        for tensor in command.inputs:
-            if tensor.constant and dtype in ("", tensor.dtype) and _is_stored(tensor, computed):
-                is_first = (key := _identity(tensor)) not in readers
-                earlier = readers.setdefault(key, [])
-                if not moves(command):
-                    if is_first or earlier:
-                        earlier.append(command)
-                elif earlier and key not in moved:
-                    data = small_constant(tensor) if tensor.size == 1 else None
-                    named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
-                    detail = f"the constant {named}, which {command.op.origin} then reads {where}"
-                    moved[key] = [Blame(op, detail) for op in dict.fromkeys(each.op for each in earlier)]
+    for command, tensor, key in analysis.shared_by(analysis.plan, "shared reads", lambda: _shared_reads(analysis)):
+        if dtype not in ("", tensor.dtype):
+            continue
+        is_first, earlier = key not in readers, readers.setdefault(key, [])
+        if not moves(command):
+            if is_first or earlier:
+                earlier.append(command)
+        elif earlier and key not in moved:
+            data = small_constant(tensor) if tensor.size == 1 else None
+            named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
+            detail = f"the constant {named}, which {command.op.origin} then reads {where}"
+            moved[key] = [Blame(op, detail) for op in dict.fromkeys(each.op for each in earlier)]
     kept = _sizing_constants(analysis) if moved else ()
     yield from (blame for key, blames in moved.items() if key not in kept for blame in blames)
 

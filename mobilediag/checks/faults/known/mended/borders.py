@@ -70,7 +70,9 @@ def _reads_border_from_source(raster: Raster, analysis: Analysis) -> Detail:
     mended = analysis.shared_by(analysis.plan, "mended raster writers", lambda: _mended(analysis))
     if raster.output not in given or raster.output not in mended:
         return None
-    surplus = np.count_nonzero(_copied(raster.output, given) & ~_copied(raster.output, mended))
+    surplus = analysis.shared_by(
+        raster, "surplus", lambda: np.count_nonzero(_copied(raster.output, given) & ~_copied(raster.output, mended))
+    )
     return Blame(_merged_pads(raster)[0], f"{surplus:,} values of the border") if surplus else None
 
 
