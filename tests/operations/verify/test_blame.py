@@ -47,9 +47,11 @@ def test_unknown_faults_are_all_found_from_one_run(tmp_path, without_scan, conve
     assert conversions == [62, 1, 1]
 
 
-@pytest.mark.parametrize(
-    "row", [row for row in recorded("hazards.jsonl") if row["fires"]][1:], ids=lambda row: row["id"]
-)
+# A reversing Slice writes out of bounds, and whether a run shows that depends on the heap.
+SHOWN_BY_ANY_RUN = [row for row in recorded("hazards.jsonl") if row["fires"] and row["rule"] != "reverse-slice"]
+
+
+@pytest.mark.parametrize("row", SHOWN_BY_ANY_RUN, ids=lambda row: row["id"])
 def test_a_hazard_that_the_scan_does_not_know_is_found_too(tmp_path, without_scan, row):
     onnx.save(buried(hazard_model(row), seed=2, layers=2), tmp_path / "model.onnx")
     assert [node for _, node in blamed(verify(tmp_path / "model.onnx", backend="cpu"))] == ["culprit"]
