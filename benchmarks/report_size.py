@@ -35,7 +35,7 @@ def fastest(work: Callable[[], object]) -> str:
 
 
 def row(label: str, model: Path, report: Path, page: Page) -> str:
-    scan = partial(mobilediag.scan_many, model, config=False, matrix="if-quick")
+    scan = partial(mobilediag.scan_many, model, config=False, matrix=True)
     run = scan()
     size, totals = report.write_bytes(html.render(run).encode()), run.models[0].totals
     steps = scan, partial(html.render, run), partial(page.goto, report.as_uri()), partial(page.evaluate, SORT)

@@ -21,8 +21,8 @@ def run() -> None:
 
 
 def _main() -> None:
-    # Nearly all that a command allocates lives until it ends, so collecting is rare here.
-    gc.set_threshold(1_000_000)
+    # Nearly all that a command allocates lives until it ends, so collecting is rare. A scan does it between models.
+    gc.set_threshold(0 if sys.argv[1:2] == ["scan"] else 1_000_000)
     from mobilediag.cli import main
 
     main()

@@ -61,7 +61,7 @@ def command(
     with options.progress_display() as progress:
         run = mobilediag.scan_many(
             models, thresholds={"image-limit": {"max_size": image_limit}} if image_limit else None, config=config,
-            matrix=matrix or ("html" in files and "if-quick"), outputs=files.values(), progress=progress, **arguments,
+            matrix=matrix or "html" in files, outputs=files.values(), progress=progress, **arguments,
         )  # fmt: skip
     try:
         for kind, path in files.items():  # first, since a pager may hold up standard output

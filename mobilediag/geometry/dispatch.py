@@ -107,11 +107,12 @@ def _lower_op(state: Lowering, op: Op, static: bool) -> None:
         raise UnloweredError(op.unknown)
     if op.bodies or op.type in _READ_ONLY_SHAPES:
         return
-    for tensor in (*op.inputs, *op.outputs):
+    for tensor in op.inputs + op.outputs:
         if tensor.shape is None:
             raise UnloweredError("")
-    if any(0 in (tensor.shape or ()) for tensor in op.outputs):
-        return
+    for tensor in op.outputs:
+        if 0 in (tensor.shape or ()):
+            return
     lowering = _LOWERINGS.get(op.type)
     if "loopNumber" in op.params or "commands" in op.params:
         _stored_loop(state, op)

@@ -19,6 +19,7 @@ from mobilediag.geometry.compose import (
     moving,
     reads_within,
 )
+from mobilediag.geometry.patterns import memoised
 from mobilediag.geometry.traits import FusionRules
 from mobilediag.ir.graph import Op
 from mobilediag.ir.plan import Axis, Family, Region
@@ -105,11 +106,13 @@ def _carries(strides: Sequence[int], start: int, outer: Sequence[Axis]) -> bool:
 
 def refuses_at_once(producers: Sequence[Family], consumer: Region, rules: FusionRules) -> bool:
     """A test on the first few members of each producer, which is where nearly every refusal shows."""
-    for producer in producers:
-        few = producer._replace(outer=tuple(axis._replace(size=min(axis.size, 2)) for axis in producer.outer[-3:]))
-        if any(compose(region, consumer, producer.source.size, rules) is None for region in few.members()):
-            return True
-    return False
+    return any(_refuses(each.first, each.outer[-3:], consumer, each.source.size, rules) for each in producers)
+
+
+@memoised
+def _refuses(first: Region, outer: tuple[Axis, ...], consumer: Region, source_size: int, rules: FusionRules) -> bool:
+    few = first.repeated(tuple(axis._replace(size=min(axis.size, 2)) for axis in outer))
+    return any(compose(region, consumer, source_size, rules) is None for region in few)
 
 
 def regrouped(families: list[Family]) -> list[Family]:

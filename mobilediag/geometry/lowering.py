@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from math import prod
 from typing import Any
 
 from mobilediag.geometry import patterns
@@ -187,13 +186,12 @@ class Lowering:
         self._emit_raster(tensor, done, exact)
 
     def _emit_raster(self, tensor: Tensor, families: list[Family], exact: bool) -> None:
-        makers = dict.fromkeys(maker for family in families for maker in family.makers)
-        blamed = max(makers, key=self._blame, default=self.op)
+        makers = list(dict.fromkeys([maker for family in families for maker in family.makers]))
+        blamed = makers[0] if len(makers) == 1 else max(makers, key=self._blame, default=self.op)
         regions, made = _count(families), self._made.get(blamed, [])
-        outer = sorted(made[0].outer, key=lambda axis: -axis.dst) if len(made) == 1 else []
-        factors = tuple(axis.size for axis in outer)
         raster = Raster(tensor, families, regions, blamed, self.op, self._command_name(), exact)
-        raster.factors = factors if prod(factors) == regions else ()
+        if len(made) == 1 and made[0].outer and made[0].regions == regions:
+            raster.factors = tuple(axis.size for axis in sorted(made[0].outer, key=lambda axis: -axis.dst))
         self.plan.commands.append(raster)
 
     def _blame(self, op: Op) -> tuple[int, bool]:

@@ -7,6 +7,7 @@ from dataclasses import field
 from functools import cached_property
 from itertools import product
 from math import prod
+from operator import mul
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from mobilediag.base.records import record
@@ -36,6 +37,13 @@ class Region(NamedTuple):
         first, second, third = self.axes
         return first.size * second.size * third.size
 
+    def repeated(self, outer: tuple[Axis, ...]) -> Iterator[Region]:
+        """At each position along these axes, in row-major order."""
+        reads, writes = [axis.src for axis in outer], [axis.dst for axis in outer]
+        for index in product(*(range(axis.size) for axis in outer)):
+            src, dst = sum(map(mul, index, reads)), sum(map(mul, index, writes))
+            yield Region(self.axes, self.src_offset + src, self.dst_offset + dst)
+
 
 class Family(NamedTuple):
     """One region repeated over the outer axes that did not fit into it, so that a billion cost as little as one."""
@@ -48,16 +56,10 @@ class Family(NamedTuple):
 
     @property
     def regions(self) -> int:
-        return prod(axis.size for axis in self.outer) if self.outer else 1
+        return prod([axis.size for axis in self.outer]) if self.outer else 1
 
     def members(self) -> Iterator[Region]:
-        axes, src, dst = self.first
-        for index in product(*(range(axis.size) for axis in self.outer)):
-            yield Region(
-                axes,
-                src + sum(i * axis.src for i, axis in zip(index, self.outer, strict=True)),
-                dst + sum(i * axis.dst for i, axis in zip(index, self.outer, strict=True)),
-            )
+        return self.first.repeated(self.outer)
 
 
 @record(slots=True, eq=False)

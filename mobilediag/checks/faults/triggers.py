@@ -178,8 +178,16 @@ class OnKernel(_InPlan[Kernel]):
 
 
 class OnRaster(_InPlan[Raster]):
-    def __init__(self, test: Callable[[Raster], Detail], *, hidden_by_batch: Callable[[Raster], object] | None = None):
-        super().__init__("Raster", test, hidden_by_batch=hidden_by_batch)
+    """Every Raster, of a model that has an op of the type `beside`."""
+
+    def __init__(
+        self,
+        test: Callable[[Raster], Detail],
+        *,
+        beside: str = Raster.type,
+        hidden_by_batch: Callable[[Raster], object] | None = None,
+    ) -> None:
+        super().__init__(beside, test, hidden_by_batch=hidden_by_batch)
 
     def _sites(self, analysis: Analysis) -> Iterator[Raster]:
         return iter(analysis.plan.rasters)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base import defaults
@@ -19,14 +19,11 @@ from mobilediag.results import Finding, ModelResult
 from mobilediag.rewrites import advise
 from mobilediag.target import ConverterArg, Target, releases
 
-MatrixArg = bool | Literal["if-quick"]
-QUICK_MATRIX_NODES = 10_000  # the matrix lowers a model for many releases, which takes several scans
-
 
 class Extras(NamedTuple):
     """The arguments of `scan` that ask for more than the prediction on one target."""
 
-    matrix: MatrixArg
+    matrix: bool
     measure: bool
     inputs: PathArg | None
     timeout: float
@@ -43,7 +40,7 @@ def scan(
     shapes: ShapesArg = None,
     dims: DimsArg = None,
     thresholds: Thresholds | None = None,
-    matrix: MatrixArg = False,
+    matrix: bool = False,
     measure: bool = False,
     inputs: PathArg | None = None,
     timeout: float = defaults.TIMEOUT,
@@ -53,9 +50,8 @@ def scan(
 
     Without `mnn` the target is the newest known release, and `region-explosion` is judged on every release.
     `converter` holds the options of MNN's converter, as one string or as its words.
-    `matrix` adds the cost on every backend and release; "if-quick" leaves it out for a very large model. `measure`
-    also converts and traces with the installed MNN, for at most `timeout` seconds a step. `inputs` names a .npz file
-    that settles the shapes that depend on data.
+    `matrix` adds the cost on every backend and release. `measure` also converts and traces with the installed MNN, for
+    at most `timeout` seconds a step. `inputs` names a .npz file that settles the shapes that depend on data.
     """
     options = parse_options(
         False,
@@ -97,9 +93,8 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
         result = summarise(analysis, findings)
         result.notices, result.measurement = notices, measurement
         result.upgrade = _curing_release(analysis, findings)
-        in_depth = bool(matrix) and (matrix != "if-quick" or result.totals.nodes <= QUICK_MATRIX_NODES)
-        result.memory = memory_summary(analysis, findings, in_depth)
-        if in_depth:
+        result.memory = memory_summary(analysis, findings, with_growth=matrix)
+        if matrix:
             from mobilediag.operations.scan.matrix import conclusions, cost_matrix
 
             result.matrix = cost_matrix(analysis)

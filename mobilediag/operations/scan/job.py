@@ -1,5 +1,6 @@
 """One model on one target, as part of a run over many: it gives a result whatever is wrong with the file."""
 
+import gc
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +26,12 @@ class Job(NamedTuple):
     def failure(self, cause: str) -> JobResult:
         notices = list(self.model.targets[self.target])
         return JobResult(ModelResult(self.model.path, "error", self.target, error=cause, notices=notices))
+
+    def run_and_free(self) -> JobResult:
+        """For one job of several. Its analysis is full of cycles, and the command line collects at no other time."""
+        result = self.run()
+        gc.collect(0)
+        return result
 
     def run(self, progress: Progress = silent) -> JobResult:
         model = self.model

@@ -15,7 +15,7 @@ from mobilediag.gate.judge import Ignores, judge
 from mobilediag.ir.sizes import DimsArg, ShapesArg
 from mobilediag.operations.options import parse_options, unused_sizes
 from mobilediag.operations.outputs import guard_outputs
-from mobilediag.operations.scan import Extras, MatrixArg
+from mobilediag.operations.scan import Extras
 from mobilediag.operations.scan.job import Job, JobResult
 from mobilediag.results import FailOn, ScanRun
 from mobilediag.target import ConverterArg
@@ -39,7 +39,7 @@ def scan_many(
     fail_on: FailOn | None = None,
     baseline: PathArg | None = None,
     write_baseline: PathArg | None = None,
-    matrix: MatrixArg = False,
+    matrix: bool = False,
     measure: bool = False,
     inputs: PathArg | None = None,
     timeout: float = defaults.TIMEOUT,
@@ -111,7 +111,7 @@ def _run(work: Sequence[Job], processes: int, progress: Progress) -> list[JobRes
     finished = []
     for done, job in enumerate(work):
         progress(f"Scanned {done} of {len(work)}; at {job.model.path}")
-        finished.append(job.run())
+        finished.append(job.run_and_free())
     return finished
 
 

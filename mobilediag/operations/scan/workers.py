@@ -81,7 +81,7 @@ def _serve(pipe: Connection, parents_ends: Sequence[Connection]) -> None:
         end.close()  # or the worker would wait for ever on a parent that was killed
     with suppress(EOFError, OSError):
         while True:
-            pipe.send(pipe.recv().run())
+            pipe.send(pipe.recv().run_and_free())
 
 
 def _stop(*_: object) -> None:

@@ -53,11 +53,9 @@ def test_a_pattern_that_no_shell_expanded(scan, folder):
     assert [model["path"] for model in scan("models/a*", "--format", "json").models] == ["models/a.onnx"]
 
 
-@pytest.mark.parametrize(("limit", "options", "shown"), [(8, (), True), (7, (), False), (7, ("--matrix",), True)])
-def test_html_brings_the_matrix_unless_the_model_is_huge(scan, monkeypatch, limit, options, shown):
-    monkeypatch.setattr("mobilediag.operations.scan.QUICK_MATRIX_NODES", limit)
-    scan(SAMPLES / "healthy.onnx", "--html", "r.html", *options)
-    assert ('class="matrix"' in Path("r.html").read_text(encoding="utf-8")) == shown
+def test_html_brings_the_matrix(scan):
+    scan(SAMPLES / "healthy.onnx", "--html", "r.html")
+    assert 'class="matrix"' in Path("r.html").read_text(encoding="utf-8")
 
 
 def test_nothing_to_scan_is_no_pass(scan):
@@ -110,8 +108,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_worker(scan):
         Path(f"{number}.onnx").symlink_to(MODELS / "swin_t.onnx")
     screen, terminal = pty.openpty()
     process = subprocess.Popen(
-        [*COMMAND, ".", "--jobs", "2"], stderr=terminal, start_new_session=True, env=os.environ | {"TERM": "xterm"}
-    )
+        [*COMMAND, ".", "--jobs", "2"], stderr=terminal, start_new_session=True, env=os.environ | {"TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+    )  # fmt: skip
     os.close(terminal)
     shown = b""
     while not re.search(rb"Scanned [1-9]", shown):

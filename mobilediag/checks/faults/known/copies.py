@@ -57,7 +57,7 @@ SINGLE_ROW_BLOCKS = Fault(
     kind="single-row-blocks",
     rule="merged-copy",
     message="MNN mixes up the axes when it merges a SpaceToDepth that gives one row with the next copy.",
-    trigger=OnRaster(_merges_single_row),
+    trigger=OnRaster(_merges_single_row, beside="SpaceToDepth"),
     remedy="plain-blocks",
     since="2.9.2",
     source=GEOMETRY + "GeometryDepthToSpace.cpp",

@@ -81,7 +81,7 @@ MERGED_BORDER = Fault(
     rule="merged-copy",
     message="MNN merges this Pad with the copy after it, which then takes the border's values from the Pad's input.",
     effect="Wrong values in the border, or stray memory where it lies past the end of the input.",
-    trigger=WithAnalysis(OnRaster(_merges_a_pad), _reads_border_from_source),
+    trigger=WithAnalysis(OnRaster(_merges_a_pad, beside="Padding"), _reads_border_from_source),
     remedy="separate-output",
     fixed_in="2.9.2",
     source="source/core/TensorUtils.cpp",

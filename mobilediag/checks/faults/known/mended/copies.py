@@ -73,11 +73,11 @@ def _written(raster: Raster) -> int:
 
 def _loses_wrapped_part(raster: Raster) -> Detail:
     """These ops fill their results, so a gap can only be a part that fusion clipped away."""
-    makers = {op for family in raster.families for op in family.makers}
-    if not raster.exact or len(makers) < 2 or not all(op.type in _FILLING and all(output_shape(op)) for op in makers):
+    if not raster.exact or (missing := raster.output.size - _written(raster)) <= 0:
         return None
-    missing = raster.output.size - _written(raster)
-    return missing > 0 and f"{missing:,} of {raster.output.size:,} values become 0"
+    makers = {op for family in raster.families for op in family.makers}
+    fills = len(makers) > 1 and all(op.type in _FILLING and all(output_shape(op)) for op in makers)
+    return fills and f"{missing:,} of {raster.output.size:,} values become 0"
 
 
 WRAPPED_COPY = _fault(
