@@ -56,8 +56,7 @@ def mispredict(monkeypatch):
         def lower(*arguments):
             plan = honest(*arguments)
             rasters = [wrong(raster, regions) for raster in plan.rasters if regions]
-            plan.commands = [command for command in plan.commands if command not in plan.rasters] + rasters
-            return plan
+            return replace(plan, commands=[each for each in plan.commands if each not in plan.rasters] + rasters)
 
         monkeypatch.setattr(analysis, "lower", lower)
         monkeypatch.setattr(region_bound, "raster_bound", lambda *_: UNBOUNDED)  # the true bound would contradict it
