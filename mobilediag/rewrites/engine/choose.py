@@ -231,11 +231,18 @@ def _improves(finding: Finding, before: _Trial, after: _Trial) -> bool:
     introduced = any(node.startswith(NEW) and kind not in tolerated for kind, node in after.faults - after.passing)
     if introduced or not is_about_cost(finding.rule):
         return not introduced  # a right result is worth any cost
-    gains_findings = any(new[:2] > old[:2] for old, new in zip(before.scores, after.scores, strict=True))
     mends_error = total(after.scores).errors < total(before.scores).errors
-    for old, new in zip(before.elsewhere, after.elsewhere, strict=True):
-        gains_findings |= new.errors > old.errors or (new[:2] > old[:2] and not mends_error)
+    if _gains_findings(before.elsewhere, after.elsewhere, mends_error):
+        return False
     if before.whole is not None and after.whole is not None:
-        return after.whole <= _WORTH_LAUNCHES * before.whole and not gains_findings
+        # An old release without Winograd needs no bands, and may warn of their copies.
+        saves = after.whole <= _WORTH_LAUNCHES * before.whole
+        return saves and not _gains_findings(before.scores, after.scores, mends_error)
     smaller = after.left < before.left or after.scores[0][:2] < before.scores[0][:2]
-    return smaller and not gains_findings and no_worse(total(before.scores), total(after.scores))
+    gains = _gains_findings(before.scores, after.scores, may_warn=False)
+    return smaller and not gains and no_worse(total(before.scores), total(after.scores))
+
+
+def _gains_findings(before: list[Score], after: list[Score], may_warn: bool) -> bool:
+    pairs = zip(before, after, strict=True)
+    return any(new.errors > old.errors if may_warn else new[:2] > old[:2] for old, new in pairs)

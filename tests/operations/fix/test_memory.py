@@ -36,6 +36,12 @@ def test_pieces_save_memory(graph, size, backend, rewrite, free, tmp_path):
     assert fix(result.output, dry_run=True, **target).outcome == "unchanged"
 
 
+def test_an_old_release_that_needs_no_bands_does_not_keep_an_error(tmp_path):
+    result = fix(saved(tmp_path, CONVOLUTION, 640), dry_run=True, backend="opencl-buffer", precision="high")
+    assert [each.rewrite for each in result.rewrites] == ["convolve-bands"]
+    assert (result.before.verdict, result.after.verdict) == ("fail", "pass")
+
+
 def test_the_finding_keeps_its_other_remedies(tmp_path):
     found = scan(saved(tmp_path, CONVOLUTION, 640), backend="opencl-buffer", mnn="3.6.1").findings
     advice = next(each.suggestion for each in found if each.rule == "memory")
