@@ -24,6 +24,7 @@ class Conversion(NamedTuple):
 
     fp16: bool = False
     weight_bits: int = 0  # 0 for no quantisation, which --fp16 also rules out
+    asked_bits: int = 0
     weight_block: int = 0  # input channels that share a scale; 0 for one scale to each output channel
     asymmetric: bool = False
     keep_input_format: bool | None = None  # None if it is not given
@@ -67,6 +68,7 @@ def parse_conversion(words: tuple[str, ...]) -> Conversion:
     return Conversion(
         fp16=fp16,
         weight_bits=0 if fp16 or not bits else _MOST_BITS if bits < 0 else min(max(bits, _FEWEST_BITS), _MOST_BITS),
+        asked_bits=bits,
         weight_block=max(number("--weightQuantBlock", 0), 0),
         asymmetric=switch("--weightQuantAsymmetric"),
         keep_input_format=switch("--keepInputFormat") if "--keepInputFormat" in given else None,
@@ -89,4 +91,9 @@ def conversion_notices(words: tuple[str, ...]) -> list[str]:
         )
     if conversion.fp16 and any(word.startswith("--weightQuantBits") for word in words):
         notices.append("With --fp16, MNN's converter ignores --weightQuantBits and stores the weights in half.")
+    elif conversion.weight_bits and conversion.weight_bits != conversion.asked_bits:
+        notices.append(
+            f"MNN's converter quantises to between {_FEWEST_BITS} and {_MOST_BITS} bits, so it takes "
+            f"--weightQuantBits {conversion.asked_bits} for {conversion.weight_bits}."
+        )
     return notices

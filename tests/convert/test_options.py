@@ -117,6 +117,13 @@ def test_an_option_that_is_not_modelled_gets_a_notice(tmp_path):
     assert not mobilediag.scan(path, converter="-f ONNX --fp16 --optimizeLevel 2").notices
 
 
+@pytest.mark.parametrize(("asked", "taken"), [(99, 8), (1, 2), (-4, 8)])
+def test_bits_that_the_converter_lacks_get_a_notice(asked, taken):
+    (notice,) = parse_target(converter=f"--weightQuantBits {asked}")[1]
+    assert notice.endswith(f"--weightQuantBits {asked} for {taken}.")
+    assert not parse_target(converter=f"--weightQuantBits {taken}")[1]
+
+
 def test_a_number_that_is_none_is_refused():
     with pytest.raises(MobilediagError, match="--weightQuantBits takes a whole number, not 'int8'"):
         parse_target(converter="--weightQuantBits int8")
