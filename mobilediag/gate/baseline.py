@@ -59,7 +59,7 @@ def changes_since(result: ModelResult, before: Sequence[Record]) -> list[PlaceCh
             continue
         changes.append(PlaceChange(change, record, finding, place))
     for record in gone:
-        was = f"was {_an(record.severity)}" + (f", at {record.count:,}" if record.count else "")
+        was = f"was {_an(record.severity)}" + (f", with a count of {record.count:,}" if record.count else "")
         changes.append(PlaceChange(Change("gone", record.rule, record.node, was), record))
     return sorted(changes, key=lambda each: _KINDS.index(each.change.kind))
 
