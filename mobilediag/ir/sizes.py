@@ -32,9 +32,9 @@ class SizeError(MobilediagError):
 
 
 class ShapesDontFitError(MobilediagError):
-    """The shapes that reach `node` at these sizes don't go together."""
+    """The shapes that reach `node` at these sizes don't go together, or an input doesn't take its array."""
 
-    def __init__(self, cause: str, path: str, node: str) -> None:
+    def __init__(self, cause: str, path: str, node: str = "") -> None:
         super().__init__(cause, path)
         self.node = node
         self.args = cause, path, node

@@ -13,7 +13,7 @@ from mobilediag.analysis import Analysis, Model, Thresholds
 from mobilediag.base.files import PathArg
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.model import read_onnx
-from mobilediag.ir.sizes import SizeError, Sizes
+from mobilediag.ir.sizes import ShapesDontFitError, SizeError, Sizes
 from mobilediag.ir.source import SourceModel
 from mobilediag.target import Target
 
@@ -49,7 +49,8 @@ def sized_by(arrays: Observed, sizes: Sizes) -> Iterator[Sizes]:
     except SizeError as error:
         if error.option != "--shape" or error.name in sizes.shapes:
             raise
-        raise MobilediagError(f"--inputs {error.problem}", error.path) from None
+        cause, path = f"--inputs {error.problem}", error.path or ""
+        raise (ShapesDontFitError(cause, path) if error.kind == "misfit" else MobilediagError(cause, path)) from None
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.formats.onnx.writer import with_weights
-from mobilediag.ir.sizes import Sizes
+from mobilediag.ir.sizes import ShapesDontFitError, Sizes
 from mobilediag.operations.chain.pairing import fits
 from mobilediag.operations.loading import is_mnn
 from mobilediag.operations.prepared import PreparedModel, prepare
@@ -98,8 +98,8 @@ def prepare_second(
     own_arrays = {name: array for name, array in given.items() if name not in head.feeds}
     try:
         tail = side.prepare(head.engine, own, own_arrays | shared | linked, seed)
-    except MobilediagError as error:
-        if own.shapes or own_arrays or "fit" not in error.cause:
+    except ShapesDontFitError as error:
+        if own.shapes or own_arrays:
             raise
         cause = error.cause.removeprefix("--inputs ")
         result.links[0].mismatches.append(Mismatch("shape", f"{side.path} can't take what it gets: {cause}"))
