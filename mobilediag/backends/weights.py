@@ -1,22 +1,8 @@
 """How a convolution's weights are stored in the file, and whether a backend keeps them so."""
 
-from math import prod
-
-from mobilediag.backends.packing import extent
 from mobilediag.backends.traits import BackendTraits
-from mobilediag.ir.ops import HALF_WEIGHTS, WEIGHTED
+from mobilediag.ir.ops import HALF_WEIGHTS
 from mobilediag.ir.plan import Kernel
-
-_DEPTHWISE = frozenset({"ConvolutionDepthwise", "DeconvolutionDepthwise"})
-
-
-def weight_count(kernel: Kernel) -> int:
-    """The weights that the op itself holds, without its bias and without padding."""
-    if kernel.type not in WEIGHTED or len(kernel.inputs) != 1:
-        return 0
-    convolution = kernel.convolution
-    inputs = 1 if kernel.type in _DEPTHWISE else extent(kernel.inputs[0]).channel // max(convolution.groups, 1)
-    return inputs * extent(kernel.outputs[0]).channel * prod(convolution.kernel)
 
 
 def stored_bits(kernel: Kernel) -> int:

@@ -49,7 +49,7 @@ def sized_by(arrays: Observed, sizes: Sizes) -> Iterator[Sizes]:
     except SizeError as error:
         if error.option != "--shape" or error.name in sizes.shapes:
             raise
-        cause, path = f"--inputs {error.problem}", error.path or ""
+        cause, path = f"--inputs {error.problem}", os.fspath(error.path or "")
         raise (ShapesDontFitError(cause, path) if error.kind == "misfit" else MobilediagError(cause, path)) from None
 
 
