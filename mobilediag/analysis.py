@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar, cast
 
-from mobilediag.backends import Cost, backend_traits, command_cost, raster_cost
+from mobilediag.backends import Cost, backend_traits, cost_by_traits, raster_cost
 from mobilediag.backends.alike import Alike
 from mobilediag.backends.flops import command_flops
 from mobilediag.backends.memory import Footprint, footprint
@@ -186,10 +186,10 @@ class Analysis:
     @cached_property
     def form_costs(self) -> dict[Command, Cost]:
         """One object for all the targets that run the plan alike, so its `id` can be the basis of other results."""
-        traits = backend_traits(self.target)
-        traits = traits._replace(kernels=traits.kernels.intersection(self.commands_by_type))
-        cost = partial(command_cost, target=self.target, image_limit=self.largest_image, of_raster=self.raster_cost)
-        return self._of_each_form((traits, self.target.stores_half), cost)
+        traits, half = backend_traits(self.target), self.target.stores_half
+        traits = traits._replace(kernels=traits.kernels.intersection(self.commands_by_type))  # the rest often change
+        cost = partial(cost_by_traits, traits, half, self.largest_image, self.raster_cost)
+        return self._of_each_form((traits, half), cost)
 
     def cost_of(self, command: Command) -> Cost:
         return self.form_costs[self.first_of[command]]

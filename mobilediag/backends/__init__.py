@@ -1,6 +1,7 @@
 """What each command costs on a backend, and which commands it leaves to the CPU."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from mobilediag.backends.images import USUAL_IMAGE_LIMIT, Image, oversized
@@ -10,7 +11,7 @@ from mobilediag.backends.traits import BackendTraits, backend_traits
 from mobilediag.ir.plan import Command, Loop, Raster
 from mobilediag.target import Target
 
-__all__ = ["BackendTraits", "Cost", "backend_traits", "command_cost", "raster_cost"]
+__all__ = ["BackendTraits", "Cost", "backend_traits", "command_cost", "cost_by_traits", "raster_cost"]
 
 
 class Cost(NamedTuple):
@@ -28,14 +29,15 @@ def raster_cost(raster: Raster, target: Target) -> Cost:
     return Cost(raster_launches(raster, traits), raster.regions if traits.region_buffers else 0)
 
 
-def command_cost(
-    command: Command,
-    target: Target,
-    image_limit: int = USUAL_IMAGE_LIMIT,
-    of_raster: Callable[[Raster], Cost] | None = None,
+def command_cost(command: Command, target: Target, image_limit: int = USUAL_IMAGE_LIMIT) -> Cost:
+    of_raster = partial(raster_cost, target=target)
+    return cost_by_traits(backend_traits(target), target.stores_half, image_limit, of_raster, command)
+
+
+def cost_by_traits(
+    traits: BackendTraits, half: bool, image_limit: int, of_raster: Callable[[Raster], Cost], command: Command
 ) -> Cost:
-    """`of_raster` is `raster_cost` for this target, from a caller that keeps its results."""
-    traits = backend_traits(target)
+    """`of_raster` is `raster_cost` for these traits, from a caller that may keep its results."""
     if not traits.is_gpu:
         return Cost()
     if reason := refusal(command, traits):
@@ -43,7 +45,7 @@ def command_cost(
     if image := oversized(command, traits, image_limit):
         return Cost(refusal="an op on a tensor too large for an image", oversized=image)
     if isinstance(command, Raster):
-        return of_raster(command) if of_raster else raster_cost(command, target)
+        return of_raster(command)
     if isinstance(command, Loop):
         return Cost(loop_launches(command, traits))
-    return Cost(kernel_launches(command, traits, target.stores_half))
+    return Cost(kernel_launches(command, traits, half))
