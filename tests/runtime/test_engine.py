@@ -14,7 +14,7 @@ from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import ConvertError, EngineError, MnnRunError, NeedsModuleError, OnnxRunError
 from testkit.runtime_models import BRANCHING, SIZED_BY_DATA
-from testkit.support import SAMPLES, save
+from testkit.support import SAMPLES, parse, save
 
 X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
 IMAGE = {"image": np.random.default_rng(0).standard_normal((1, 3, 32, 32), np.float32)}
@@ -157,3 +157,23 @@ def test_a_short_data_file_is_refused(external):
     os.truncate(external.parent / "weights", 100)
     with pytest.raises(MobilediagError, match="ends before"):
         writer.save_with_weights(load_without_weights(str(external)), str(external), external.parent / "copy.onnx")
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "link.onnx", "a..b \u00e9.onnx", "external.onnx"])
+def test_inner_tensors_come_from_the_weights_wherever_they_lie(engine, tmp_path, name):
+    rng = np.random.default_rng(0)
+    x, raw, listed, constant = rng.standard_normal((4, 1000), np.float32)
+    model = parse("g (float[1000] x) => (float[1000] y) { a = Mul (x, raw) b = Add (a, listed) y = Sub (b, constant) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(raw, "raw"))
+    model.graph.initializer.append(onnx.helper.make_tensor("listed", onnx.TensorProto.FLOAT, [1000], listed))
+    value = onnx.numpy_helper.from_array(constant)
+    model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["constant"], value=value))
+    if name == "link.onnx":
+        (tmp_path / "blobs").mkdir()
+        onnx.save(model, tmp_path / "blobs" / "1f2e", "protobuf")
+        (tmp_path / name).symlink_to("blobs/1f2e")
+    else:
+        onnx.save(model, tmp_path / name, save_as_external_data=name == "external.onnx")
+    outputs = engine.run_onnx(tmp_path / name, {"x": x}, ["a"], optimise=False).outputs
+    np.testing.assert_array_equal(outputs["a"], x * raw)
+    np.testing.assert_array_equal(outputs["y"], x * raw + listed - constant)

@@ -1,6 +1,7 @@
 """Write a weightless model in full, streaming its weights from the files that they are in."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -24,6 +25,7 @@ from mobilediag.formats.onnx.weights import (
 from mobilediag.formats.onnx.wire import IN_MODEL_FILE, field_head, load_without_weights
 
 _MARK = IN_MODEL_FILE.encode()
+_PLAIN_NAME = re.compile(r"[\w-]+([. ][\w-]+)*", re.ASCII)  # that no runtime takes for a way out of the folder
 _ALIGNMENT = 1 << 16  # runtimes map external data into memory
 _INLINE_BYTES = 1 << 30  # protobuf's limit is 2 GB for a whole model
 _SMALL_BYTES = 1024  # shape inference reads these, and can't from a data file
@@ -73,6 +75,23 @@ def save_joined(parts: Sequence[Part], join: Callable[..., "pb.ModelProto"], pat
         for model, (_, source) in zip(models, parts, strict=True)
     ]
     _replace_file(join(*loaded), parts[0][1], path)
+
+
+def bytes_for_runtime(model: "pb.ModelProto", source: str) -> tuple[bytes, str]:
+    """The model, which this changes, and the folder of its external data.
+
+    The file `source` itself serves as that for its large weights, so that a runtime maps them, and nothing is copied.
+    """
+    folder, name = os.path.split(os.path.realpath(source))  # runtimes refuse a data file that is a link
+    if data_files(model, source) or not _PLAIN_NAME.fullmatch(name):
+        return b"".join(_stream(model, source)), os.path.dirname(source)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == pb.TensorProto.FLOAT and [each.key for each in tensor.external_data] == [IN_MODEL_FILE]:
+            field, offset, length = map(int, tensor.external_data[0].value.split())
+            if field == pb.TensorProto.RAW_DATA_FIELD_NUMBER:
+                _point_at(tensor, name, offset, length)
+                tensor.data_location = pb.TensorProto.EXTERNAL
+    return b"".join(_stream(model, source)), folder
 
 
 def _with_own_data(parts: Sequence[Part], path: PathArg, seed: int) -> list["pb.ModelProto"]:

@@ -1,6 +1,5 @@
 """The calls into onnxruntime. They run in the child process, whose environment turns its telemetry off."""
 
-import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -16,15 +15,10 @@ from mobilediag.runtime.runs import Feeds, Run
 _kept: dict[object, Any] | None = None
 
 
-def load(path: str) -> "pb.ModelProto":
-    with open(path, "rb") as file:
-        return pb.ModelProto.FromString(file.read())
-
-
 def open_session(
     path: str, extra_outputs: Sequence[str], optimise: bool, threads: int = 0, model: "pb.ModelProto | None" = None
 ) -> Any:
-    """`model` is a changed copy of the file, to run in its place."""
+    """`model` is the file as `load_without_weights` gives it, and then changed, to run in its place."""
     import onnxruntime
 
     enter_stage("loading the model")
@@ -36,11 +30,14 @@ def open_session(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source: str | bytes = path
     if extra_outputs or model:
-        proto = model or load(path)
+        from mobilediag.formats.onnx.wire import load_without_weights
+        from mobilediag.formats.onnx.writer import bytes_for_runtime
+
+        proto = model or load_without_weights(path)
         declared = {info.name for info in proto.graph.output}
         proto.graph.output.extend(pb.ValueInfoProto(name=n) for n in dict.fromkeys(extra_outputs) if n not in declared)
-        source = proto.SerializeToString()
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.path.dirname(path))
+        source, folder = bytes_for_runtime(proto, path)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mobilediag.formats.onnx.proto import value_info
+from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.runtime.child import onnx_calls
 from mobilediag.runtime.child.serve import enter_stage
 from mobilediag.runtime.runs import Array, Feeds
@@ -14,7 +15,7 @@ _THEIRS = "/as MNN has it"
 
 def replay(path: str, feeds: Feeds, operands: Feeds, names: Sequence[str]) -> dict[str, Array]:
     """The tensors `names`, where a node that reads one of `operands` gets that in place of the computed one."""
-    model = onnx_calls.load(path)
+    model = load_without_weights(path)
     for node in model.graph.node:
         node.input[:] = [name + _THEIRS if name in operands else name for name in node.input]
     theirs = {name + _THEIRS: array for name, array in operands.items()}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.run_results import Comparison
 from mobilediag.runtime.child import onnx_calls
 from mobilediag.runtime.child.noisy_graph import MNN_FORMS, add_noise
@@ -49,7 +50,7 @@ def compare_with_leeway(
     path: str, floats: Mapping[str, str], feeds: Feeds, expected: Feeds, actual: Feeds, tolerance: float, rough: bool
 ) -> list[Comparison]:
     """Runs the model with noise until that explains the differences, or stops explaining more of them."""
-    model = onnx_calls.load(path)
+    model = load_without_weights(path)
     rounds = _STEP_ROUNDS if add_noise(model, floats, tolerance, rough) else _SMOOTH_ROUNDS
     session = onnx_calls.open_session(path, list(expected), optimise=False, model=model)
     enter_stage("running the model with noise")
