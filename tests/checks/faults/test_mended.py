@@ -110,6 +110,13 @@ def test_a_merged_pad_is_reported_only_if_values_land_in_its_border(after, repor
     assert ("merged-border" in kinds(tmp_path, text, mnn="2.8.2")) == reported
 
 
+def test_a_merged_pad_after_a_copy_that_writes_out_of_bounds(tmp_path):
+    text = """g (float[2,3,6,5] x) => (y) <int64[1] back = {-1}, int64[1] end = {-100}, int64[1] axis = {2},
+        int64[8] pads = {0,0,0,0,0,0,0,0}> {
+        r = Slice (x, back, end, axis, back)  p = Pad (r, pads)  y = Transpose <perm = [1,2,0,3]> (p) }"""
+    assert kinds(tmp_path, text, mnn="2.8.2") == {"reverse-slice"}
+
+
 @pytest.mark.parametrize("cell", ["Tanh (h)", "Sigmoid (h)", "Relu (h)", "Elu (h)", "Max (h, h)"])
 @pytest.mark.parametrize("states", ["h, c", "c, c"])
 def test_a_state_after_an_omitted_input_is_reported_just_where_mnn_changes_it(cell, states, tmp_path, engine):

@@ -1,6 +1,7 @@
 """Pads whose border MNN lost when it merged them with the next copy."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 
 import numpy as np
@@ -40,7 +41,8 @@ def _copied(tensor: Tensor, writers: Mapping[Tensor, Raster], depth: int = _MOST
             read: Mask | bool = _view(sources[family.source], family, True)
         except ValueError:
             read = True  # stray memory
-        _view(mask, family, False)[...] = read
+        with suppress(ValueError):  # a write outside the tensor is another fault's, and fills none of it
+            _view(mask, family, False)[...] = read
     return mask
 
 
