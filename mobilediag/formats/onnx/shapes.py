@@ -137,7 +137,9 @@ def _ask_onnx(node: Node, contents: dict[Value, Any]) -> list[Typed]:
     for value in dict.fromkeys(filter(None, node.inputs)):
         shape = _standard_shape(node, value)
         if value in contents:
-            graph.initializer.append(tensor_proto(contents[value].reshape(shape), value.name))
+            # The standard lets a Pad's axes be int32, which its own inference can't read.
+            data = contents[value].astype("int64") if node.op_type == "Pad" else contents[value]
+            graph.initializer.append(tensor_proto(data.reshape(shape), value.name))
         else:
             graph.input.append(value_info(value.name, value.dtype, shape))
     try:

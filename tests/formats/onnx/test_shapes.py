@@ -123,6 +123,15 @@ def test_what_runtimes_take_and_the_standard_does_not(tmp_path):
     assert output_shapes(save(tmp_path, early, opset=12)) == [(2, 4)]
 
 
+@pytest.mark.parametrize(
+    ("node", "shape"),
+    [('Pad (x, pads, "", last)', (2, 7)), ("Slice (x, one, last, last)", (2, 2)), ("CenterCropPad (x, both)", (3, 3))],
+)
+def test_indices_may_be_int32(tmp_path, node, shape):
+    constants = "int64[2] pads = {1,2}, int32[1] last = {-1}, int32[1] one = {1}, int32[2] both = {3,3}"
+    assert output_shapes(save(tmp_path, f"g (float[2,4] x) => (y) <{constants}> {{ y = {node} }}", opset=18)) == [shape]
+
+
 def test_another_image_size_is_assumed_where_the_default_does_not_fit(tmp_path):
     text = "g (float[n,3,h,w] x, float[48,1] rows) => (float[?,?,?,?] y) { y = Add (x, rows) }"
     axes = read_onnx(save(tmp_path, text)).free_axes
