@@ -184,7 +184,7 @@ def scale(_, folder, __):
 
 
 def large(_, folder, __):
-    """2.4 GB of external weights."""
+    """2.4 GB of external weights. Without the proof, whose runtimes load them all."""
     model = parse(
         """g (int64[4] ids, float[8,16,8,1] x) => (float[4,1000] rows, float[8,16,8,16] y) <int64[4] r = {1,1,1,16}> {
         rows = Gather (table, ids)  y = Tile (x, r) }"""
@@ -196,20 +196,10 @@ def large(_, folder, __):
         for block in range(600):
             file.write(np.arange(block, block + 1_000_000, dtype=np.float32).tobytes())
     (folder / "large.onnx").write_bytes(model.SerializeToString())
-    for options in (["--no-proof"], []):  # the peak leaves out onnxruntime's own process
-        command = [
-            sys.executable,
-            "-m",
-            "mobilediag",
-            "fix",
-            folder / "large.onnx",
-            "-o",
-            folder / "out.onnx",
-            *options,
-        ]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
-        print(f"{options}: wrote {(folder / 'out.onnx.data').stat().st_size:,} bytes of data; peak {peak} MB")
+    command = [sys.executable, "-m", "mobilediag", "fix", "large.onnx", "-o", "out.onnx", "--no-proof"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=folder)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
+    print(f"wrote {(folder / 'out.onnx.data').stat().st_size:,} bytes of data; peak {peak} MB")
 
 
 PARTS = {
