@@ -1,7 +1,8 @@
 """Where MNN goes wrong, from one run that returns its inner tensors.
 
 onnxruntime then computes each node from MNN's own operands. So an error shows at the node that makes it and at none
-after it, and one run finds every fault. Returning a tensor stops MNN from fusing it, which hides some faults.
+after it, and one run finds every fault that no garbage reaches.
+Returning a tensor stops MNN from fusing it, which hides some faults.
 """
 
 import os
