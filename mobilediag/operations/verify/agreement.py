@@ -10,7 +10,7 @@ from mobilediag.operations.verify.blame import Blamer
 from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.operations.verify.first_run import FirstRun
 from mobilediag.operations.verify.module_only import module_only
-from mobilediag.operations.verify.predicted import unshown_faults
+from mobilediag.operations.verify.predicted import depends_on_the_heap, unshown_faults
 from mobilediag.operations.verify.request import Request
 from mobilediag.operations.verify.response import Response
 from mobilediag.results import Finding
@@ -36,9 +36,12 @@ def check_outputs(first: FirstRun, blamer: Blamer, request: Request, result: Ver
     )
     if right_in_floats:
         result.problems += module_only(prepared, trial, attempt, target, request.ignores)
-    if trial.emulates and target.stores_half and right_in_floats and trial.file and attempt.run:
+    fails = any(problem.severity == "error" for problem in result.problems)
+    # Whatever another run of such a model got wrong would be put down to half precision.
+    right_by_luck = fails and any(each.severity == "error" and depends_on_the_heap(each) for each in first.findings)
+    if trial.emulates and target.stores_half and right_in_floats and not right_by_luck and trial.file and attempt.run:
         half = first.half or HalfRun(prepared, trial.file, target)
-        result.emulation, problems = half.judged(attempt.run.outputs, trial.tolerance, trial.progress)
+        result.emulation, problems = half.judged(attempt.run.outputs, trial.tolerance, trial.progress, fails)
         result.problems += problems
 
 

@@ -53,8 +53,10 @@ class HalfRun:
     def wait(self) -> None:
         wait(filter(None, [self._early]))
 
-    def judged(self, in_floats: Feeds, tolerance: float, progress: Progress) -> tuple[Emulation, list[Problem]]:
-        """`in_floats` is what MNN's CPU gives for the file."""
+    def judged(
+        self, in_floats: Feeds, tolerance: float, progress: Progress, fails_anyway: bool = False
+    ) -> tuple[Emulation, list[Problem]]:
+        """`in_floats` is what MNN's CPU gives for the file. Raises MobilediagError if that leaves no verdict."""
         progress(f"Emulating half precision on {self.target.label}")
         prepared, emulation = self.prepared, Emulation()
         try:
@@ -64,6 +66,8 @@ class HalfRun:
                 in_floats = prepared.engine.run_mnn(run.file, run.prepared.feeds).outputs
             problems = run._problems(blame, in_floats, tolerance, emulation)
         except MnnRunError as error:
+            if fails_anyway:
+                return Emulation(), []
             cause = f"it is right in floats, but half precision can't be emulated: {error.cause}"
             remedy = "run it on the target, or give --precision high if the app does"
             raise MobilediagError(f"{cause}; {remedy}", prepared.path) from error

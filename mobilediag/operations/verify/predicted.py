@@ -19,8 +19,6 @@ from mobilediag.rewrites import advise
 from mobilediag.run_results import Problem
 from mobilediag.target import Target, releases
 
-_DEPEND_ON_THE_HEAP = (CORRUPTS, MAY_CRASH, STRAY)
-
 
 def fault_findings(analysis: Analysis) -> list[Finding]:
     """The errors and the known faults. The range of half precision is left to the run."""
@@ -32,6 +30,12 @@ def fault_findings(analysis: Analysis) -> list[Finding]:
     findings = [finding for finding in findings if finding.severity == "error" or finding.kind in all_faults()]
     advise(analysis, findings)
     return findings
+
+
+def depends_on_the_heap(finding: Finding) -> bool:
+    """Whether two runs of the same file may end differently."""
+    fault = all_faults().get(finding.kind)
+    return fault is not None and fault.effect in (CORRUPTS, MAY_CRASH, STRAY)
 
 
 def left_in_file(findings: list[Finding], mnn_path: str, prepared: PreparedModel, target: Target) -> list[Finding]:
@@ -88,7 +92,7 @@ def unshown_faults(
             problem.severity = "error" if finding.severity == "error" else "warning"
             yield problem
         elif finding.severity == "error" and not blamed:
-            by_luck = not on_target and fault is not None and fault.effect in _DEPEND_ON_THE_HEAP
+            by_luck = not on_target and depends_on_the_heap(finding)
             problem.message = f"{message}. It didn't show in this run" + (", which is luck" if by_luck else "")
             problem.severity = "error" if by_luck else "warning"
             yield problem

@@ -1,5 +1,6 @@
 """Where `verify` runs, what it says about that, and that neither this machine's faults nor the target's mislead it."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,10 @@ from onnx import numpy_helper
 
 from mobilediag import MobilediagError, verify
 from mobilediag.checks.faults import all_faults
+from mobilediag.operations.verify.emulation import HalfRun
 from mobilediag.report.sheet import as_text
 from mobilediag.report.verify_sheet import sheet
+from mobilediag.runtime.errors import MnnRunError
 from mobilediag.runtime.runs import this_machine
 from mobilediag.runtime.tools.engine import ToolEngine
 from testkit.runtime_models import CRASHING, RUNTIME_SAMPLES, SIZED_BY_DATA, blamed
@@ -171,7 +174,17 @@ def test_a_fault_that_the_cpu_does_not_share_is_the_backends(tmp_path, monkeypat
 
 
 def test_a_fault_that_luck_can_hide_is_no_pass(tmp_path):
-    assert verify(save(tmp_path, "g (float[8] a, float[8] b) => (float y) { y = MatMul (a, b) }")).verdict == "fail"
+    result = verify(save(tmp_path, "g (float[8] a, float[8] b) => (float y) { y = MatMul (a, b) }"))
+    assert (result.verdict, result.emulation) == ("fail", None)
+    assert "half precision, since the model fails in floats" in result.unchecked
+
+
+def test_a_known_fault_of_the_target_stands_when_the_emulation_crashes(tmp_path, monkeypatch):
+    monkeypatch.setattr(HalfRun, "_call", lambda run, _: lambda host: host.call(MnnRunError, run.file, os.abort))
+    pool = "AveragePool <kernel_shape = [3,3], strides = [1,1], pads = [1,1,1,1], count_include_pad = 1>"
+    result = verify(save(tmp_path, f"g (float[1,4,8,8] x) => (y) {{ y = {pool} (x) }}"), backend="vulkan", emulate=True)
+    assert [(problem.kind, problem.severity) for problem in result.problems] == [("known-fault", "error")]
+    assert "half precision, since it can't be emulated for this model" in result.unchecked
 
 
 def test_a_fault_that_only_the_installed_release_has_is_named_as_such(tmp_path):
