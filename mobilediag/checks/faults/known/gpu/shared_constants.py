@@ -1,10 +1,12 @@
 """Constants that MNN moves to the GPU, or to half precision, although the CPU still reads them as they were."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from itertools import takewhile
+from typing import NamedTuple
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.memory.cpu import runs_in_half
+from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.known.context import OfCommands
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
@@ -67,45 +69,49 @@ def _in_shape_arithmetic(analysis: Analysis) -> Iterator[Hashable]:
                     yield value.shape, data.item(), "float32" if data.dtype.kind == "f" else "int32"
 
 
-def _shared_reads(analysis: Analysis) -> list[tuple[Command, Tensor, Hashable]]:
-    """In order, each reading of a stored constant that is read more than once, with the constant's identity."""
+class _Shared(NamedTuple):
+    """A stored constant that commands of several forms read."""
+
+    identity: Hashable
+    tensor: Tensor
+    readers: list[Command]  # in order
+    forms: list[Command]  # those that stand for them, in the same order
+
+
+def _shared_constants(analysis: Analysis) -> Iterator[_Shared]:
     computed = {tensor for op in analysis.graph.walk() if op.inputs for tensor in op.outputs}
-    reads = [
-        (command, tensor, _identity(tensor))
+    reads = (
+        (tensor, command)
         for command in analysis.plan.commands
         for tensor in command.inputs
         if tensor.constant and _is_stored(tensor, computed)
-    ]
-    counts = Counter(key for _, _, key in reads)
-    return [read for read in reads if counts[read[-1]] > 1]
+    )
+    for identity, own in grouped_by(lambda read: _identity(read[0]), reads).items():
+        readers = [command for _, command in own]
+        if len(forms := list(dict.fromkeys(map(analysis.first_of.__getitem__, readers)))) > 1:
+            yield _Shared(identity, own[0][0], readers, forms)
 
 
 def _moved_after_use(
     analysis: Analysis, moves: Callable[[Command], bool], where: str, dtype: str = ""
 ) -> Iterator[Blame]:
-    """The earlier readers of constants that a later command `moves`. MNN replaces the tensor, and makes no copy."""
-    readers: dict[Hashable, list[Command]] = {}  # those that leave it in place, if the first one does
-    moved: dict[Hashable, list[Blame]] = {}
-    for command, tensor, key in analysis.shared_by(analysis.plan, "shared reads", lambda: _shared_reads(analysis)):
-        if dtype not in ("", tensor.dtype):
+    """The earlier readers of constants that a later form `moves`. MNN replaces the tensor, and makes no copy."""
+    shared = analysis.shared_by(analysis.plan, "shared constants", lambda: list(_shared_constants(analysis)))
+    for identity, tensor, readers, forms in shared:
+        if dtype not in ("", tensor.dtype) or moves(forms[0]) or not any(map(moves, forms)):
             continue
-        is_first, earlier = key not in readers, readers.setdefault(key, [])
-        if not moves(command):
-            if is_first or earlier:
-                earlier.append(command)
-        elif earlier and key not in moved:
+        if identity not in _sizing_constants(analysis):
+            earlier = list(takewhile(lambda command: not moves(analysis.first_of[command]), readers))
             data = small_constant(tensor) if tensor.size == 1 else None
             named = f"of {shape_text(tensor.shape)}" if data is None else f"{data.item():g}"
-            detail = f"the constant {named}, which {command.op.origin} then reads {where}"
-            moved[key] = [Blame(op, detail) for op in dict.fromkeys(each.op for each in earlier)]
-    kept = _sizing_constants(analysis) if moved else ()
-    yield from (blame for key, blames in moved.items() if key not in kept for blame in blames)
+            detail = f"the constant {named}, which {readers[len(earlier)].op.origin} then reads {where}"
+            yield from (Blame(op, detail) for op in dict.fromkeys(each.op for each in earlier))
 
 
 class _MovedAfterUse(OfCommands):
     def places(self, analysis: Analysis, kind: str, on_cpu: bool) -> Iterator[Blame]:
         if not on_cpu and analysis.totals.on_cpu:
-            yield from _moved_after_use(analysis, lambda command: not analysis.cost_of(command).refusal, "on the GPU")
+            yield from _moved_after_use(analysis, lambda form: not analysis.form_costs[form].refusal, "on the GPU")
 
 
 MOVED_CONSTANT = Fault(

@@ -51,7 +51,8 @@ def _writers(plan: Plan) -> dict[Tensor, Raster]:
 
 
 def _merged_pads(raster: Raster) -> list[Op]:
-    return [op for family in raster.families for op in family.makers[1:] if op.type == "Padding"]
+    pads = (op for family in raster.families for op in family.makers[1:] if op.type == "Padding")
+    return [op for op in pads if op.inputs[0].shape != op.outputs[0].shape]  # any other is a plain copy
 
 
 def _merges_a_pad(raster: Raster) -> bool:
