@@ -1,6 +1,7 @@
 """`scan`: predict how MNN lowers one model, and judge it."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Extras(NamedTuple):
     measure: bool
     inputs: PathArg | None
     timeout: float
+    has_spare_core: bool = False
 
 
 def scan(
@@ -72,7 +74,7 @@ def scan(
 
 
 def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: Progress, sizes: Sizes) -> ModelResult:
-    matrix, measure, inputs, timeout = extras
+    matrix, measure, inputs, timeout, has_spare_core = extras
     notices, observed = list(model.targets[target]), None
     if inputs is not None:
         from mobilediag.operations.scan.observe import observe
@@ -87,7 +89,11 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
 
         # Sets `analysis.measured`, and may add to the notices.
         measurement, failures = trace(analysis, notices, inputs=inputs, timeout=timeout, progress=progress)
-    with collector_paused():
+    with collector_paused(), ExitStack() as stack:
+        if matrix:
+            from mobilediag.operations.scan.matrix import conclusions, matrix_under_way
+
+            finish_matrix = stack.enter_context(matrix_under_way(analysis, has_spare_core))
         findings = failures + run_checks(analysis)
         advise(analysis, findings)
         result = summarise(analysis, findings)
@@ -95,9 +101,7 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
         result.upgrade = _curing_release(analysis, findings)
         result.memory = memory_summary(analysis, findings, with_growth=matrix)
         if matrix:
-            from mobilediag.operations.scan.matrix import conclusions, cost_matrix
-
-            result.matrix = cost_matrix(analysis)
+            result.matrix = finish_matrix()
             result.conclusions = conclusions(analysis, result.matrix)
     return result
 

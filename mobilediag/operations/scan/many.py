@@ -78,7 +78,8 @@ def scan_many(
     guard_outputs(models=files, reads=reads, config=project, reports=outputs, baseline=write_baseline)
     accepted = _open_baseline(compared, write_baseline)
 
-    extras = Extras(matrix, measure, inputs, timeout)
+    scans = sum(len(model.targets) for model in models)
+    extras = Extras(matrix, measure, inputs, timeout, has_spare_core=jobs > 1 and scans == 1)
     work = [Job(model, target, extras) for model in models for target in model.targets]
     finished = _run(work, jobs, progress)
 

@@ -1,10 +1,14 @@
 """One model on every backend and release, and what follows from that for each platform."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import product
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends import backend_traits
+from mobilediag.base.forking import in_fork
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.rule_pages import all_rules
 from mobilediag.checks import is_about_cost, rule_findings
@@ -16,13 +20,34 @@ from mobilediag.ir.plan import Raster
 from mobilediag.results import SEVERITIES, BackendVerdict, Conclusion, Finding, MatrixCell
 from mobilediag.target import ALL_BACKENDS, BACKENDS, releases
 
+_Cells = dict[tuple[str, str], MatrixCell]  # by backend and release
+# Of the releases. The oldest differ most, so these take about as long as all the others and the scan itself.
+_SHARE_OF_A_FORK = 0.3
 
-def cost_matrix(analysis: Analysis) -> list[MatrixCell]:
+
+@contextmanager
+def matrix_under_way(analysis: Analysis, may_fork: bool) -> Iterator[Callable[[], list[MatrixCell]]]:
+    """Gives a function that finishes the matrix. If `may_fork`, the older releases are worked out during the block."""
+    known = releases.known()
+    split = int(len(known) * _SHARE_OF_A_FORK)
+    older = partial(_cells, analysis, known[:split])
+    with (in_fork if may_fork else nullcontext)(older) as older_cells:
+        yield lambda: _in_runs(_cells(analysis, known[split:]) | older_cells())
+
+
+def _cells(analysis: Analysis, some_releases: Sequence[str]) -> _Cells:
+    return {
+        (backend, release): _cell(analysis.on(replace(analysis.target, backend=backend, mnn=release, pinned=True)))
+        for backend, release in product(BACKENDS, some_releases)
+    }
+
+
+def _in_runs(by_target: _Cells) -> list[MatrixCell]:
     """A cell for each run of releases that come to the same on a backend."""
     cells: list[MatrixCell] = []
     for backend in BACKENDS:
         for release in releases.known():
-            cell = _cell(analysis.on(replace(analysis.target, backend=backend, mnn=release, pinned=True)))
+            cell = by_target[backend, release]
             if cells and replace(cells[-1], releases=()) == cell:
                 cells[-1].releases += (release,)
             else:

@@ -1,3 +1,9 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
 from mobilediag import scan
 from mobilediag.report.wording import conclusion_lines
 from mobilediag.target import releases
@@ -33,3 +39,10 @@ def test_a_fallback_is_right_but_not_wholly_on_the_gpu(tmp_path):
     metal = verdicts(result)["metal"]
     assert (metal.right_on, metal.wholly_on_gpu, metal.on_cpu) == (releases.known(), (), 1)
     assert [line.split()[0] for line in conclusion_lines(result.conclusions[0], "3.6.1")] == ["CPU", "Metal"]
+
+
+@pytest.mark.parametrize("model", ["affine_warp.onnx", "tiny_bert.onnx"])
+def test_a_second_core_changes_nothing(model):
+    command = [sys.executable, "-m", "mobilediag", "scan", SAMPLES / model, "--matrix", "--format", "json", "--jobs"]
+    alone, shared = (subprocess.run([*command, jobs], capture_output=True, text=True).stdout for jobs in "12")
+    assert json.loads(alone)["models"][0]["matrix"] and shared == alone
