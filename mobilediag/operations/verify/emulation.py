@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from mobilediag.analysis import Analysis
 from mobilediag.backends.half import half_traits
+from mobilediag.base.phrases import listed
 from mobilediag.base.progress import Progress
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.mnn.model import MnnModel
@@ -100,6 +101,9 @@ class HalfRun:
         kept = {op.name for op in pinned._converted.graph.ops}
         if cut := blame.names([op.name for op in blame.graph.ops if op.name not in kept and op.inputs]):
             emulation.unchecked.append(f"{cut} ran in floats, and what follows got those results.")
+        outputs = {tensor.name for tensor in blame.graph.outputs}
+        if inner := [tensor.name for tensor in pinned._converted.graph.outputs if tensor.name not in outputs]:
+            emulation.unchecked.append(f"What comes before was judged at {listed(inner)}, as if at an output.")
         return pinned
 
     def _call(self, function: Callable[[str, str, Feeds, Script], T]) -> Callable[[Engine], T]:

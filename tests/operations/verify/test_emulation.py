@@ -178,6 +178,8 @@ def test_what_a_session_cannot_run_is_named_and_the_rest_checked(run, tail):
     emulation, problems = run(text)
     assert not problems
     assert emulation.unchecked[0].startswith("cut ran in floats")
+    inner = [output.name for output in emulation.outputs if output.name != "y"]
+    assert inner and all(name in emulation.unchecked[1] for name in inner)
     assert blamed(run(text, inputs={"x": normal(8, scale=1000)})) == error("overflow")
 
 
