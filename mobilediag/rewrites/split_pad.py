@@ -1,10 +1,17 @@
 """A Pad of many axes as Pads of few. MNN also computes a mirrored Pad rightly only within three axes."""
 
 from mobilediag.rewrites.engine.draft import BUDGETS, Draft, Rewrite
-from mobilediag.rewrites.parts.pads import padded
+from mobilediag.rewrites.engine.tensors import constant, optional
+from mobilediag.rewrites.parts.pads import all_border, padded
 
 
 def _write(draft: Draft, budget: int, merge: bool) -> None:
+    if shape := all_border(draft):
+        node = draft.node
+        value = optional(draft, 2) or constant(draft, node.attrs.get("value", 0), node.outputs[0].dtype)
+        value.expand(*shape).output()
+        draft.summary = "Expand the Pad's value, since nothing of its input is left."
+        return
     draft.set_output(padded(draft, budget, merge))
     count = sum(op.op_type == "Pad" for op in draft.ops)
     kinds = {op.op_type for op in draft.ops}

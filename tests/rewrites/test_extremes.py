@@ -67,7 +67,7 @@ def extremes(feeds, kind, seed):
         return array * scales[kind]
 
     # A grid holds positions, and no runtime says what it samples at an infinite one.
-    return {k: v if k == "grid" or v.dtype == bool else changed(v).astype(v.dtype) for k, v in feeds.items()}
+    return {k: v if k == "grid" or v.dtype == bool else np.asarray(changed(v), v.dtype) for k, v in feeds.items()}
 
 
 def assert_same(want, got, exact):

@@ -28,6 +28,18 @@ def _amounts(draft: Draft, rank: int) -> dict[int, Dims]:
     return {axis: pair for axis, pair in pairs.items() if pair != (_ZERO, _ZERO)}
 
 
+def all_border(draft: Draft) -> Dims:
+    """The shape of a constant Pad's result if, at every size, it keeps none of its input. Otherwise empty."""
+    source = draft.node.input(0)
+    shape = draft.samples.shape(source) if source else ()
+    amounts = _amounts(draft, len(shape))
+    axes = [(size, amounts.get(axis, ())) for axis, size in enumerate(shape)]
+    kept = (max(size.samples) + sum(min(max(amount.samples), 0) for amount in pair) for size, pair in axes)
+    if min(kept, default=1) > 0 or draft.node.attrs.get("mode", "constant") != "constant":
+        return ()
+    return tuple(sum(pair, size) for size, pair in axes)
+
+
 def _cropped(draft: Draft, x: View, amounts: dict[int, Dims]) -> tuple[View, dict[int, Dims]]:
     """A Slice in place of the negative amounts, which MNN mishandles, and the amounts that remain."""
     cuts, rest = [], dict(amounts)

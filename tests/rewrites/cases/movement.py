@@ -24,6 +24,8 @@ CASES = {
         ("float[2,n,3,h,4] x", "y = Pad (x, [0,0,1,0,-1,0,1,0,0,1])"),
         ("float[n,2,h,4,4] x", 'y = Pad <mode = "reflect"> (x, [0,0,0,1,1,0,0,0,2,1])'),
         (X, "y = Pad <pads = [0,1,1,0,0,2], value = 1.5> (x)", 9),
+        ("float[n,3] x, float v", "y = Pad (x, [0,-4,0,2], v)"),
+        ("float[n,3] x, float v", "s = Slice (x, [3], [3], [1]) y = Pad (s, [0,1,0,1], v)"),
     ],
     "split-chain": [("float[n,2,h,3,4] x", "t = Slice (x, [0], [1], [2]) y = Transpose <perm = [4,2,0,3,1]> (t)")],
     "plain-blocks": [("float[n,h,2,4] x", "y = SpaceToDepth <blocksize = 2> (x)")],

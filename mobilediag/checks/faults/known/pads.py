@@ -17,6 +17,7 @@ from mobilediag.checks.faults.record import (
     MERGE_PASS,
     NO_FILE,
     ON_ARM,
+    ON_X86,
     ONNX_PASS,
     Fault,
 )
@@ -211,6 +212,37 @@ CROPPING_BORDER = _fault(
     near_miss={"-2": "2"},
 )
 MIRRORED_CROPPING_BORDER = _mirrored(CROPPING_BORDER, _crops_beside_border)
+
+
+def _crops_too_much(_: AnyNode, sides: list[_Side]) -> Detail:
+    past = [side for side in sides if side.length + min(side.before, 0) + min(side.after, 0) < 0]
+    return _crops_text(past)
+
+
+OVERCROPPING_PAD = _fault(
+    kind="overcropping-pad",
+    message="MNN copies a negative number of values for a Pad that crops more than an axis holds.",
+    trigger=_in_modes(_crops_too_much),
+    effect=CORRUPTS,
+    ran_on=ON_X86,
+    example="g (float[2,4] x) => (y) <int64[4] p = {0,-5,0,3}> { y = Pad (x, p) }",
+    near_miss={"-5": "-2"},
+)
+
+
+def _fills_from_nothing(node: AnyNode, _: list[_Side]) -> Detail:
+    return 0 in input_shape(node) and not _fills_with_zeros(node)
+
+
+EMPTY_PAD = _fault(
+    kind="empty-pad",
+    message="MNN ignores the value of a Pad whose input is empty, and fills the result with zeros.",
+    trigger=_in_modes(_fills_from_nothing),
+    ran_on=ON_X86,
+    example="""g (float[2,4] x) => (y) <int64[1] at = {2}, int64[4] p = {1,0,1,0}, float fill = {3}> {
+        s = Slice (x, at, at) b = Pad (s, p, fill) y = Add (b, x) }""",
+    near_miss={"{3}": "{0}"},
+)
 
 
 def _has_value_attribute(node: Node) -> Detail:
