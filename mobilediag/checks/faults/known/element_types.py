@@ -5,7 +5,16 @@ from math import prod
 
 from mobilediag.checks.faults.known.details import BYTES, operands_text
 from mobilediag.checks.faults.ranges import may_be_negative
-from mobilediag.checks.faults.record import BACKEND, GEOMETRY, NO_SESSION, ON_ARM, ONNX_PASS, WRONG_OR_FAILS, Fault
+from mobilediag.checks.faults.record import (
+    BACKEND,
+    GEOMETRY,
+    NO_SESSION,
+    ON_ARM,
+    ON_X86,
+    ONNX_PASS,
+    WRONG_OR_FAILS,
+    Fault,
+)
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode, OnOp
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import AnyNode, input_shape, is_float, operand, operands, output_shape
@@ -16,7 +25,7 @@ _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _MNN_ORDERINGS = ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _ON_FOUR_BYTES = (
     *_ORDERINGS, "Equal", "Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "Clip", "BitShift", "Abs", "Neg", "Sign",
-    "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "NonZero", "Resize",
+    "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "NonZero", "Resize", "Relu",
 )  # fmt: skip
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 _comparison = partial(
@@ -97,6 +106,17 @@ INTEGER_RELU = _fault(
     backends=tuple(backend for backend in BACKENDS if backend not in ("opencl-buffer", "opencl-image")),
     source=BACKEND + "cpu/CPURelu.cpp",
     example="g (int32[4,8] x) => (y) { n = Neg (x) y = Relu (n) }",
+    near_miss={"int32": "float"},
+)
+
+BOUNDLESS_CLIP = _fault(
+    kind="boundless-clip",
+    message="MNN's converter takes the integers of a Clip without bounds for floats, which spoils the negative ones.",
+    trigger=OnNode("Clip", lambda node: len(node.inputs) == 1 and _integer_type(node) in ("int32", "int64")),
+    remedy="plain-clip",
+    source=ONNX_PASS + "OnnxClip.cpp",
+    ran_on=ON_X86,
+    example="g (int32[4,8] x) => (y) { n = Neg (x) y = Clip (n) }",
     near_miss={"int32": "float"},
 )
 
