@@ -1,7 +1,8 @@
 """Other forms of the ops that MNN gets wrong on x86-64 alone, so that this machine's faults fail no model.
 
-Its SSE kernels for `<` and `==` compare the bits of floats as integers, it holds int8 tensors shifted by 128, and its
-int8 product is wrong past one tile of rows. ARM has none of these. Each form keeps the names of the node's outputs.
+Its SSE kernels for `<` and `==` compare the bits of floats as integers, and the one for `*` multiplies integers as
+floats. It holds int8 tensors shifted by 128, and its int8 product is wrong past one tile of rows. ARM has none of
+these. Each form keeps the names of the node's outputs.
 """
 
 from collections.abc import Callable
@@ -15,10 +16,12 @@ from mobilediag.formats.onnx.proto import all_graphs, tensor_proto
 from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.formats.onnx.writer import save_with_weights
 from mobilediag.ir.source import Node, Value
+from mobilediag.operations.prepared import PreparedModel
 
 Forms = dict[Node, list["pb.NodeProto"]]
 
-COMPARISONS = frozenset({"Less", "Equal", "Shrink"})  # the other forms leave one of MNN's int8 kernels unchecked
+OF_INT8 = frozenset({"DequantizeLinear", "QuantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"})  # run in floats
+_WHOLE_FLOATS = 1 << 24  # past which a float has no room for every integer
 _TILE_ROWS, _TILE_ELEMENTS = 4, 2048  # the int8 product works in tiles of whole groups of rows, of about this size
 
 
@@ -34,7 +37,16 @@ def host_forms(analysis: Analysis) -> Forms:
     if not forms or analysis.target.backend == "cpu":
         return forms
     on_cpu = {name for command, cost in analysis.costs.items() if cost.refusal for name in command.op.nodes}
-    return {node: form for node, form in forms.items() if node.name in on_cpu or node.op_type not in COMPARISONS}
+    return {node: form for node, form in forms.items() if node.name in on_cpu or node.op_type in OF_INT8}
+
+
+def needed_on(prepared: PreparedModel, forms: Forms) -> Forms:
+    """A form changes what the converter fuses, so a Mul gets its own only once a run shows a product that needs it."""
+    visible = set(prepared.source.graph.nodes)
+    products = {node.outputs[0].name: node for node in forms if node.op_type == "Mul" and node in visible}
+    values = prepared.reference(prepared.feeds, products) if products else {}
+    large = (node for name, node in products.items() if (np.abs(values[name] / _WHOLE_FLOATS) > 1).any())
+    return {node: forms[node] for node in large}
 
 
 def write_with_forms(path: str, forms: Forms, copy: str) -> bool:
@@ -102,6 +114,16 @@ def _shrink(form: _Form, node: Node, x: Value) -> None:
         form.add("Where", above, form.add("Sub", x.name, bias), rest, output=node.proto.output[0])
 
 
+def _whole_product(form: _Form, node: Node, x: Value) -> None:
+    """ReduceProd multiplies one by one. The converter takes its axes as an attribute at any opset."""
+    if x.dtype in ("int32", "int64") and not node.outputs[0].constant:
+        total, row = form.add("Add", *node.proto.input), form.constant([1, -1], "int64")
+        rows = [form.add("Reshape", form.add("Sub", total, name), row) for name in node.proto.input]  # broadcast
+        product = form.add("ReduceProd", form.add("Concat", *rows, axis=0))
+        form.nodes[-1].attribute.add(name="axes", type=pb.AttributeProto.INTS, ints=[0])
+        form.add("Reshape", product, form.add("Shape", total), output=node.proto.output[0])
+
+
 def _has_one_scale(node: Node) -> bool:
     scale = node.input(1)
     return scale is not None and scale.shape in ((), (1,))
@@ -157,6 +179,7 @@ _WRITERS: dict[str, Callable[[_Form, Node, Value], None]] = {
     "Less": _comparison,
     "Equal": _comparison,
     "Shrink": _shrink,
+    "Mul": _whole_product,
     "DequantizeLinear": _dequantise,
     "QuantizeLinear": _quantise,
     "DynamicQuantizeLinear": _quantise_dynamically,

@@ -9,6 +9,7 @@ from functools import partial
 from mobilediag.base.files import PathArg
 from mobilediag.base.phrases import listed
 from mobilediag.base.progress import Progress, silent
+from mobilediag.checks.faults.known.gpu.backends import OPENCL
 from mobilediag.errors import MobilediagError
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.converter_options import converter_words
@@ -17,7 +18,7 @@ from mobilediag.operations.verify.agreement import check_outputs
 from mobilediag.operations.verify.blame import Blamer, Elsewhere
 from mobilediag.operations.verify.consistency import check_variants
 from mobilediag.operations.verify.first_run import first_run, side_process_for
-from mobilediag.operations.verify.host_forms import COMPARISONS, host_forms
+from mobilediag.operations.verify.host_forms import OF_INT8, host_forms
 from mobilediag.operations.verify.option_causes import options_shown_by
 from mobilediag.operations.verify.ranges import measure_ranges
 from mobilediag.operations.verify.request import Request
@@ -85,6 +86,8 @@ def _verify(
             prepared = prepared.on(runs_on)
             trial = stack.enter_context(_trial(prepared, runs_on, request, progress))
             trial.given_file, trial.options, trial.emulates = given_file, options, emulates
+            if emulates and target.backend in OPENCL:  # which rounds a product of integers just as x86-64 does
+                trial.spare_forms = {}
             result.ran = trial.engine.ran
             elsewhere = partial(_elsewhere, prepared, runs_on, request, progress)
             blamer = Blamer(trial, elsewhere, request.seed, request.repro)
@@ -103,7 +106,8 @@ def _verify(
 def _trial(prepared: PreparedModel, runs_on: Target, request: Request, progress: Progress) -> Iterator[Trial]:
     with open_engine(prepared.engine, runs_on, tools=request.tools, device=request.device) as engine:
         forms = host_forms(prepared.on(runs_on).analysis) if engine.ran.x86 else {}
-        yield Trial(engine, request.tolerance, forms=forms, progress=progress)
+        spare = {node: forms.pop(node) for node in list(forms) if node.op_type == "Mul"}
+        yield Trial(engine, request.tolerance, forms=forms, spare_forms=spare, progress=progress)
 
 
 @contextmanager
@@ -153,5 +157,5 @@ def _unchecked(trial: Trial, target: Target, result: VerifyResult) -> Iterator[s
     if trial.uses_forms:
         if trial.given_file:
             yield "this file past the ops that x86-64 gets wrong: it matches a fresh conversion, which ran in its place"
-        if quantised := [node.name for node in trial.forms if node.op_type not in COMPARISONS]:
+        if quantised := [node.name for node in trial.forms if node.op_type in OF_INT8]:
             yield f"the int8 kernels at {listed(quantised, 2)}, which are wrong on x86-64 alone and so ran in floats"

@@ -12,7 +12,7 @@ from mobilediag.ir.ops import op_class
 from mobilediag.ir.source import Node
 from mobilediag.operations.prepared import PreparedModel
 from mobilediag.operations.verify.attempts import Attempt
-from mobilediag.operations.verify.host_forms import Forms, write_with_forms
+from mobilediag.operations.verify.host_forms import Forms, needed_on, write_with_forms
 from mobilediag.operations.verify.judging import judge
 from mobilediag.operations.verify.ties import holds_other_ties
 from mobilediag.run_results import Comparison
@@ -32,6 +32,7 @@ class Trial:
     given_file: str | None = None  # the user's .mnn file
     options: Sequence[str] = ()  # the converter's; for a given file, those that it shows signs of
     forms: Forms = field(default_factory=dict)  # stand in for their nodes in every conversion
+    spare_forms: Forms = field(default_factory=dict)  # join them if a run goes wrong on inputs that need them
     progress: Progress = silent
     emulates: bool = False  # the engine only stands in for the target
     file: str | None = None  # the .mnn file under test, once there is one
@@ -79,6 +80,11 @@ class Trial:
 
     def attempt(self, prepared: PreparedModel, expected: Feeds) -> Attempt:
         attempt = self._attempt(prepared, expected)
+        if attempt.wrong and (needed := needed_on(prepared, self.spare_forms)).keys() - self.forms.keys():
+            self.forms = self.forms | needed
+            if self.file != self.given_file:
+                self.file = self.convert(prepared.file)
+                attempt = self._attempt(prepared, expected)
         if attempt.wrong and attempt.run and self.forms and not self.uses_forms:
             # A given file can't take the forms. A fresh one can stand in for it, if without them it does the same.
             twin = replace(self.fresh(self.options), forms={})._attempt(prepared, expected).run

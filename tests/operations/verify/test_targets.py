@@ -104,6 +104,8 @@ HOST_FAULTS = {
     "body": """g (float[64] x, bool c) => (bool[64] y) <float k = {-0.5}> {
         y = If (c) <then_branch = a () => (bool[64] p) { p = Less (x, k) },
                     else_branch = b () => (bool[64] q) { q = Less (k, x) }> }""",
+    "product": """g (float[4,1,16] x) => (y) <float k = {1000}, int64[2,1] odd = {100003,-70001}, int64 m = {97}> {
+        s = Mul (x, k)  i = Cast <to = 7> (s)  p = Mul (i, odd)  d = Div (p, m)  r = Mul (d, m)  y = Sub (p, r) }""",
     "bytes": "g (int8[4,16] x) => (y) <float s = {0.1}, int8 z = {3}> { y = DequantizeLinear (x, s, z) }",
     "quantised": "g (float[4,16] x) => (y) <float s = {0.02}, int8 z = {3}> { y = QuantizeLinear (x, s, z) }",
 }
@@ -116,6 +118,13 @@ def test_a_fault_of_x86_fails_no_model(tmp_path, engine, name):
     assert verify(path, backend="cpu").verdict == "pass"
     result = verify(path, engine.convert(path), backend="cpu")
     assert result.verdict == "pass" and "a fresh conversion, which ran in its place" in text_of(result)
+
+
+@on_x86
+def test_a_rounded_product_of_integers_fails_only_where_the_target_rounds_it_too(tmp_path):
+    path, options = save(tmp_path, HOST_FAULTS["product"]), {"emulate": True, "precision": "high"}
+    assert ("wrong-values", "p") in blamed(verify(path, backend="opencl-buffer", **options))
+    assert verify(path, backend="cpu", **options).verdict == "pass"
 
 
 @pytest.mark.parametrize("name", ["bytes", "quantised"])
