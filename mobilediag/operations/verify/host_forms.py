@@ -1,8 +1,8 @@
 """Other forms of the ops that MNN gets wrong on x86-64 alone, so that this machine's faults fail no model.
 
-Its SSE kernels for `<` and `==` compare the bits of floats as integers, and the one for `*` multiplies integers as
-floats. It holds int8 tensors shifted by 128, and its int8 product is wrong past one tile of rows. ARM has none of
-these. Each form keeps the names of the node's outputs.
+Its SSE kernels for `<` and `==` compare the bits of floats as integers, and those for `*`, max and min take integers
+through floats. It holds int8 tensors shifted by 128, and its int8 product is wrong past one tile of rows. ARM has none
+of these. Each form keeps the names of the node's outputs.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,8 @@ from mobilediag.operations.prepared import PreparedModel
 Forms = dict[Node, list["pb.NodeProto"]]
 
 OF_INT8 = frozenset({"DequantizeLinear", "QuantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"})  # run in floats
+# The ops that take integers through floats, with the reduction that is exact for each operand after the first.
+ROUNDING = {"Mul": ("ReduceProd",), "Max": ("ReduceMax",), "Min": ("ReduceMin",), "Clip": ("ReduceMax", "ReduceMin")}
 _WHOLE_FLOATS = 1 << 24  # past which a float has no room for every integer
 _TILE_ROWS, _TILE_ELEMENTS = 4, 2048  # the int8 product works in tiles of whole groups of rows, of about this size
 
@@ -41,11 +43,11 @@ def host_forms(analysis: Analysis) -> Forms:
 
 
 def needed_on(prepared: PreparedModel, forms: Forms) -> Forms:
-    """A form changes what the converter fuses, so a Mul gets its own only once a run shows a product that needs it."""
+    """A form changes what the converter fuses, so these are taken only where a run shows a result that needs one."""
     visible = set(prepared.source.graph.nodes)
-    products = {node.outputs[0].name: node for node in forms if node.op_type == "Mul" and node in visible}
-    values = prepared.reference(prepared.feeds, products) if products else {}
-    large = (node for name, node in products.items() if (np.abs(values[name] / _WHOLE_FLOATS) > 1).any())
+    results = {node.outputs[0].name: node for node in forms if node in visible}
+    values = prepared.reference(prepared.feeds, results) if results else {}
+    large = (node for name, node in results.items() if (np.abs(values[name] / _WHOLE_FLOATS) >= 1).any())
     return {node: forms[node] for node in large}
 
 
@@ -91,6 +93,13 @@ class _Form:
             return self.add("Sub", self.cast(name), self.constant(data))
         return self.add("Sub", self.cast(name), self.cast(zero.name)) if zero else self.cast(name)
 
+    def reduced_pair(self, reduction: str, *pair: str) -> str:
+        total, row = self.add("Add", *pair), self.constant([1, -1], "int64")
+        rows = [self.add("Reshape", self.add("Sub", total, name), row) for name in pair]  # the other one, broadcast
+        reduced = self.add(reduction, self.add("Concat", *rows, axis=0))
+        self.nodes[-1].attribute.add(name="axes", type=pb.AttributeProto.INTS, ints=[0])  # read at any opset
+        return self.add("Reshape", reduced, self.add("Shape", total))
+
     def clipped(self, name: str, low: float, high: float, output: str = "") -> str:
         return self.add("Min", self.add("Max", name, self.constant(low)), self.constant(high), output=output)
 
@@ -114,14 +123,14 @@ def _shrink(form: _Form, node: Node, x: Value) -> None:
         form.add("Where", above, form.add("Sub", x.name, bias), rest, output=node.proto.output[0])
 
 
-def _whole_product(form: _Form, node: Node, x: Value) -> None:
-    """ReduceProd multiplies one by one. The converter takes its axes as an attribute at any opset."""
+def _whole_numbers(form: _Form, node: Node, x: Value) -> None:
     if x.dtype in ("int32", "int64") and not node.outputs[0].constant:
-        total, row = form.add("Add", *node.proto.input), form.constant([1, -1], "int64")
-        rows = [form.add("Reshape", form.add("Sub", total, name), row) for name in node.proto.input]  # broadcast
-        product = form.add("ReduceProd", form.add("Concat", *rows, axis=0))
-        form.nodes[-1].attribute.add(name="axes", type=pb.AttributeProto.INTS, ints=[0])
-        form.add("Reshape", product, form.add("Shape", total), output=node.proto.output[0])
+        result, *operands = node.proto.input
+        steps = [step for step in zip(ROUNDING[node.op_type], operands, strict=False) if step[1]]
+        if steps and len(operands) <= len(ROUNDING[node.op_type]):
+            for reduction, operand in steps:
+                result = form.reduced_pair(reduction, result, operand)
+            form.nodes[-1].output[0] = node.proto.output[0]
 
 
 def _has_one_scale(node: Node) -> bool:
@@ -179,7 +188,7 @@ _WRITERS: dict[str, Callable[[_Form, Node, Value], None]] = {
     "Less": _comparison,
     "Equal": _comparison,
     "Shrink": _shrink,
-    "Mul": _whole_product,
+    **dict.fromkeys(ROUNDING, _whole_numbers),
     "DequantizeLinear": _dequantise,
     "QuantizeLinear": _quantise,
     "DynamicQuantizeLinear": _quantise_dynamically,

@@ -18,7 +18,7 @@ from mobilediag.operations.verify.agreement import check_outputs
 from mobilediag.operations.verify.blame import Blamer, Elsewhere
 from mobilediag.operations.verify.consistency import check_variants
 from mobilediag.operations.verify.first_run import first_run, side_process_for
-from mobilediag.operations.verify.host_forms import OF_INT8, host_forms
+from mobilediag.operations.verify.host_forms import OF_INT8, ROUNDING, host_forms
 from mobilediag.operations.verify.option_causes import options_shown_by
 from mobilediag.operations.verify.ranges import measure_ranges
 from mobilediag.operations.verify.request import Request
@@ -86,7 +86,7 @@ def _verify(
             prepared = prepared.on(runs_on)
             trial = stack.enter_context(_trial(prepared, runs_on, request, progress))
             trial.given_file, trial.options, trial.emulates = given_file, options, emulates
-            if emulates and target.backend in OPENCL:  # which rounds a product of integers just as x86-64 does
+            if emulates and target.backend in OPENCL:  # which rounds large integers just as x86-64 does
                 trial.spare_forms = {}
             result.ran = trial.engine.ran
             elsewhere = partial(_elsewhere, prepared, runs_on, request, progress)
@@ -106,7 +106,7 @@ def _verify(
 def _trial(prepared: PreparedModel, runs_on: Target, request: Request, progress: Progress) -> Iterator[Trial]:
     with open_engine(prepared.engine, runs_on, tools=request.tools, device=request.device) as engine:
         forms = host_forms(prepared.on(runs_on).analysis) if engine.ran.x86 else {}
-        spare = {node: forms.pop(node) for node in list(forms) if node.op_type == "Mul"}
+        spare = {node: forms.pop(node) for node in list(forms) if node.op_type in ROUNDING}
         yield Trial(engine, request.tolerance, forms=forms, spare_forms=spare, progress=progress)
 
 

@@ -121,6 +121,15 @@ def test_a_fault_of_x86_fails_no_model(tmp_path, engine, name):
 
 
 @on_x86
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize("op", ["Max (x, low)", "Min (high, x)", "Clip (x, low, high)", 'Clip (x, "", high)'])
+def test_bounds_on_large_integers_fail_no_model(tmp_path, op, opset):
+    text = f"g (int64[4,16] x) => (y) <int64 low = {{-500000001}}, int64 high = {{500000001}}> {{ y = {op} }}"
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(-(2**30), 2**30, (4, 16)))
+    assert verify(save(tmp_path, text, opset=opset), inputs=tmp_path / "x.npy", backend="cpu").verdict == "pass"
+
+
+@on_x86
 def test_a_rounded_product_of_integers_fails_only_where_the_target_rounds_it_too(tmp_path):
     path, options = save(tmp_path, HOST_FAULTS["product"]), {"emulate": True, "precision": "high"}
     assert ("wrong-values", "p") in blamed(verify(path, backend="opencl-buffer", **options))
