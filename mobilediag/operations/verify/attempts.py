@@ -52,4 +52,6 @@ def difference_text(output: Comparison) -> str:
     text += f" in {output.part}" if output.part else ""
     if output.nans[1] > output.nans[0] or output.infs[1] > output.infs[0]:
         return f"{text}; {output.nans[1]:,} are NaN and {output.infs[1]:,} infinite"
+    if output.nans[0] > output.nans[1] or output.infs[0] > output.infs[1]:
+        return f"{text}; in onnxruntime {output.nans[0]:,} are NaN and {output.infs[0]:,} infinite, and in MNN fewer"
     return f"{text}, by up to {output.max_abs_error:.3g}" if output.max_abs_error else text
