@@ -4,7 +4,7 @@ from functools import partial
 
 from mobilediag.checks.faults.known.details import CONVOLUTIONS, is_3d, is_relu6
 from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS, OPENCL
-from mobilediag.checks.faults.record import BACKEND, MERGE_PASS, ON_X86, Fault
+from mobilediag.checks.faults.record import BACKEND, MERGE_PASS, ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnNode
 from mobilediag.ir.plan import Kernel
 from mobilediag.ir.source import Node
@@ -38,7 +38,7 @@ DOUBLE_ACTIVATION_3D = _fault(
     trigger=OnNode(CONVOLUTIONS, _takes_both),
     since="3.0.4",
     source=MERGE_PASS + "Convolution3DTurn2D.cpp",
-    ran_on=ON_X86,
+    ran_on=ON_ARM,
     example=_EXAMPLE.format(sides="4,4,4", kernel="2,2,2"),
 )
 

@@ -17,7 +17,6 @@ from mobilediag.checks.faults.record import (
     MERGE_PASS,
     NO_FILE,
     ON_ARM,
-    ON_X86,
     ONNX_PASS,
     Fault,
 )
@@ -224,7 +223,6 @@ OVERCROPPING_PAD = _fault(
     message="MNN copies a negative number of values for a Pad that crops more than an axis holds.",
     trigger=_in_modes(_crops_too_much),
     effect=CORRUPTS,
-    ran_on=ON_X86,
     example="g (float[2,4] x) => (y) <int64[4] p = {0,-5,0,3}> { y = Pad (x, p) }",
     near_miss={"-5": "-2"},
 )
@@ -238,7 +236,6 @@ EMPTY_PAD = _fault(
     kind="empty-pad",
     message="MNN ignores the value of a Pad whose input is empty, and fills the result with zeros.",
     trigger=_in_modes(_fills_from_nothing),
-    ran_on=ON_X86,
     example="""g (float[2,4] x) => (y) <int64[1] at = {2}, int64[4] p = {1,0,1,0}, float fill = {3}> {
         s = Slice (x, at, at) b = Pad (s, p, fill) y = Add (b, x) }""",
     near_miss={"{3}": "{0}"},
