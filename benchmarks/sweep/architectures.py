@@ -88,20 +88,26 @@ KINDS = (
 )
 
 
+def export(
+    name: str, sizes: dict, make_inputs: Callable, free: Sequence[str], corpus: Path, exporter: str, seed: int
+) -> None:
+    torch.manual_seed(seed)
+    inputs = make_inputs()
+    try:
+        module = FirstOutput(AutoModel.from_config(AutoConfig.for_model(name, **sizes)), list(inputs)).eval()
+        model = exported(module, inputs, exporter, free)
+        feeds = agreed_feeds(model, inputs, [module(*inputs.values())])
+    except Exception as error:  # the exporter can't follow this architecture
+        print(name, type(error).__name__, str(error)[:200], flush=True)
+    else:  # both exports of an architecture go into one half
+        save(corpus / half_of(name, seed) / "architectures" / f"{name}_{exporter}", model, feeds)
+
+
 def main(kinds: Sequence[Kind]) -> None:
     corpus, exporter, seed = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 0
     for kind in kinds:
         for name, sizes in kind.models.items():
-            torch.manual_seed(seed)
-            inputs = kind.inputs()
-            try:
-                module = FirstOutput(AutoModel.from_config(AutoConfig.for_model(name, **sizes)), list(inputs)).eval()
-                model = exported(module, inputs, exporter, kind.free)
-                feeds = agreed_feeds(model, inputs, [module(*inputs.values())])
-            except Exception as error:  # the exporter can't follow this architecture
-                print(name, type(error).__name__, str(error)[:200], flush=True)
-            else:  # both exports of an architecture go into one half
-                save(corpus / half_of(name, seed) / "architectures" / f"{name}_{exporter}", model, feeds)
+            export(name, sizes, kind.inputs, kind.free, corpus, exporter, seed)
 
 
 if __name__ == "__main__":
