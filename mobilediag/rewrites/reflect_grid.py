@@ -9,6 +9,8 @@ def _write(draft: Draft) -> None:
     attrs, (x, grid) = draft.node.attrs, all_given(draft)
     if attrs.get("padding_mode") != "reflection" or "cubic" in attrs.get("mode", "") or ONE in x.shape[2:]:
         raise DeclinedError("no other op samples in this way")
+    if attrs.get("mode") == "nearest":
+        raise DeclinedError("a mirrored half would round the other way")
     shifted = grid + 1
     inside = grid.like(1) - (shifted - (shifted / 4).apply("Floor") * 4 - 2).apply("Abs")
     x.op("GridSample", [inside], draft.expected(), attrs | {"padding_mode": "border"}).output()

@@ -7,6 +7,7 @@ only two samples, but a half-precision grid can't address its rows.
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
 from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.parts.rounding import rounded
 
 _OUTSIDE = 3  # a coordinate from which every sample is padding
 
@@ -37,7 +38,7 @@ def _write(draft: Draft, wide: bool) -> None:
     points, z = _within(grid.narrow(2, 0, 2).reshape(batch, *area, 2), x), grid.narrow(2, 2, 1).reshape(batch, *area, 1)
     z = z * ((depth - attrs.get("align_corners", 0)) / 2) + (depth - 1) / 2
     z = z.clip(0, depth - 1) if attrs.get("padding_mode") == "border" else z.clip(-1, depth)
-    z = z.apply("Round") if nearest else z
+    z = rounded(z) if nearest else z
     total, shape = None, (batch, channels, *area)
     for index in range(depth):
         distance = (z - index).apply("Abs")

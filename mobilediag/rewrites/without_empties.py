@@ -6,7 +6,7 @@ from mobilediag.rewrites.engine.dims import ONE, ZERO, DeclinedError, Dims, fixe
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, constant, given
 
-_OF_NOTHING = {"ReduceSum": 0, "ReduceL1": 0, "ReduceL2": 0, "ReduceSumSquare": 0, "ReduceProd": 1}
+_OF_NOTHING = {"ReduceSum": 0, "ReduceL1": 0, "ReduceL2": 0, "ReduceSumSquare": 0, "ReduceProd": 1, "Det": 1}
 _OF_NO_FLOATS = {"ReduceMax": -inf, "ReduceMin": inf, "ReduceLogSum": -inf, "ReduceLogSumExp": -inf}
 
 

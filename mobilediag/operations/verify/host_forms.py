@@ -123,6 +123,19 @@ def _shrink(form: _Form, node: Node, x: Value) -> None:
         form.add("Where", above, form.add("Sub", x.name, bias), rest, output=node.proto.output[0])
 
 
+def _byte_relu(form: _Form, node: Node, x: Value) -> None:
+    if x.dtype == "int8":
+        (result,) = node.outputs
+        form.cast(form.add("Relu", form.cast(x.name)), "int8" if result.consumers else "int32", result.name)
+
+
+def _clip(form: _Form, node: Node, x: Value) -> None:
+    if len(node.inputs) == 1 and x.dtype in ("int32", "int64"):
+        form.add("Neg", form.add("Neg", x.name), output=node.proto.output[0])
+    else:
+        _whole_numbers(form, node, x)
+
+
 def _whole_numbers(form: _Form, node: Node, x: Value) -> None:
     if x.dtype in ("int32", "int64") and not node.outputs[0].constant:
         result, *operands = node.proto.input
@@ -189,6 +202,8 @@ _WRITERS: dict[str, Callable[[_Form, Node, Value], None]] = {
     "Equal": _comparison,
     "Shrink": _shrink,
     **dict.fromkeys(ROUNDING, _whole_numbers),
+    "Clip": _clip,
+    "Relu": _byte_relu,
     "DequantizeLinear": _dequantise,
     "QuantizeLinear": _quantise,
     "DynamicQuantizeLinear": _quantise_dynamically,

@@ -106,7 +106,7 @@ def _verify(
 def _trial(prepared: PreparedModel, runs_on: Target, request: Request, progress: Progress) -> Iterator[Trial]:
     with open_engine(prepared.engine, runs_on, tools=request.tools, device=request.device) as engine:
         forms = host_forms(prepared.on(runs_on).analysis) if engine.ran.x86 else {}
-        spare = {node: forms.pop(node) for node in list(forms) if node.op_type in ROUNDING}
+        spare = {node: forms.pop(node) for node in list(forms) if node.op_type in ROUNDING and node.inputs[1:]}
         yield Trial(engine, request.tolerance, forms=forms, spare_forms=spare, progress=progress)
 
 

@@ -107,6 +107,8 @@ HOST_FAULTS = {
     "product": """g (float[4,1,16] x) => (y) <float k = {1000}, int64[2,1] odd = {100003,-70001}, int64 m = {97}> {
         s = Mul (x, k)  i = Cast <to = 7> (s)  p = Mul (i, odd)  d = Div (p, m)  r = Mul (d, m)  y = Sub (p, r) }""",
     "bytes": "g (int8[4,16] x) => (y) <float s = {0.1}, int8 z = {3}> { y = DequantizeLinear (x, s, z) }",
+    "byte-relu": "g (float[64] x) => (y) <float k = {20}> { m = Mul (x, k)  c = Cast <to = 3> (m)  y = Relu (c) }",
+    "boundless-clip": "g (int32[4,16] x) => (y) { n = Neg (x)  y = Clip (n) }",
     "quantised": "g (float[4,16] x) => (y) <float s = {0.02}, int8 z = {3}> { y = QuantizeLinear (x, s, z) }",
 }
 

@@ -9,6 +9,10 @@ CASES = {
         (f"{X}, float[5] d", "y = Mod <fmod = 1> (x, d)"),
         ("int32[n,h,1] x", "d = Cast <to = 6> ([7,-3]) y = Mod <fmod = 1> (x, d)"),
     ],
+    "round-to-even": [
+        (X, "y = Round (x)"),
+        (X, "k = Cast <to = 1> ([2]) m = Mul (x, k) f = Floor (m) h = Div (f, k) y = Round (h)"),
+    ],
     "plain-prelu": [
         (X, "y = PRelu (x, w[5])"),
     ],

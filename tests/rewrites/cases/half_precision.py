@@ -1,4 +1,4 @@
-from testkit.rewrite_cases import IMAGE, X
+from testkit.rewrite_cases import IMAGE, VOLUME, X
 
 LOWEST = "low = Constant <value = float {-3.4e38}> () zero = Constant <value = float {0}> ()"
 SCORES = "float[n,2,h,5] x"
@@ -27,5 +27,11 @@ CASES = {
     "gather-pixels": [
         (f"{IMAGE}, float[n,h,3,2] grid", f"y = GridSample <{attributes}> (x, grid)", 17)
         for attributes in ("align_corners = 0", "align_corners = 1", 'padding_mode = "border"', 'mode = "nearest"')
+    ]
+    + [
+        (f"{inputs} grid", f'y = GridSample <mode = "{mode}", padding_mode = "reflection"{align}> (x, grid)', 20)
+        for inputs in (f"{IMAGE}, float[n,h,3,2]", f"{VOLUME}, float[n,h,3,2,3]")
+        for mode in ("nearest", "linear")
+        for align in ("", ", align_corners = 1")
     ],
 }  # fmt: skip

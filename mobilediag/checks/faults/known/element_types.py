@@ -10,12 +10,11 @@ from mobilediag.checks.faults.record import (
     GEOMETRY,
     NO_SESSION,
     ON_ARM,
-    ON_X86,
     ONNX_PASS,
     WRONG_OR_FAILS,
     Fault,
 )
-from mobilediag.checks.faults.triggers import Detail, InFile, OnNode, OnOp
+from mobilediag.checks.faults.triggers import Detail, InFile, OnKernel, OnNode, OnOp
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import AnyNode, input_shape, is_float, operand, operands, output_shape
 from mobilediag.ir.source import Node
@@ -25,8 +24,9 @@ _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _MNN_ORDERINGS = ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _ON_FOUR_BYTES = (
     *_ORDERINGS, "Equal", "Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "Clip", "BitShift", "Abs", "Neg", "Sign",
-    "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "NonZero", "Resize", "Relu",
+    "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "NonZero", "Resize",
 )  # fmt: skip
+_FLOAT_ACTIVATIONS = ("metal", "vulkan", "vulkan-buffer")  # their Relu and Clip never look at the type
 _fault = partial(Fault, rule="mistranslated-op", ran_on=ON_ARM)
 _comparison = partial(
     _fault,
@@ -109,15 +109,38 @@ INTEGER_RELU = _fault(
     near_miss={"int32": "float"},
 )
 
-BOUNDLESS_CLIP = _fault(
-    kind="boundless-clip",
-    message="MNN's converter takes the integers of a Clip without bounds for floats, which spoils the negative ones.",
-    trigger=OnNode("Clip", lambda node: len(node.inputs) == 1 and _integer_type(node) in ("int32", "int64")),
+BYTE_RELU = _fault(
+    kind="byte-relu",
+    message="{backend}'s Relu takes 8-bit integers for floats.",
+    trigger=OnKernel("ReLU", lambda relu: relu.inputs[0].dtype in BYTES),
+    remedy="wider-type",
+    backends=_FLOAT_ACTIVATIONS,
+    source=BACKEND + "metal/MetalReLU6.mm",
+    ran_on=("vulkan", "vulkan-buffer"),
+    example="g (int8[4,8] x) => (y) { y = Relu (x) }",
+    near_miss={"int8": "float"},
+)
+
+
+def _clips_without_bounds(node: Node) -> bool:
+    return len(node.inputs) == 1 and _integer_type(node) in ("int32", "int64") and may_be_negative(node.input(0))
+
+
+_boundless = partial(
+    _fault,
+    message="MNN's converter takes the integers of a Clip without bounds for floats, which spoils negative ones.",
+    trigger=OnNode("Clip", _clips_without_bounds),
     remedy="plain-clip",
     source=ONNX_PASS + "OnnxClip.cpp",
-    ran_on=ON_X86,
-    example="g (int32[4,8] x) => (y) { n = Neg (x) y = Clip (n) }",
+    example="g (int32[4,8] x) => (y) <int32 gain = {-2000003}> { n = Mul (x, gain) y = Clip (n) }",
     near_miss={"int32": "float"},
+)
+BOUNDLESS_CLIP = _boundless(kind="boundless-clip", backends=_FLOAT_ACTIVATIONS, ran_on=("vulkan", "vulkan-buffer"))
+LARGE_BOUNDLESS_CLIP = _boundless(
+    kind="large-boundless-clip",
+    effect="Wrong values below -4,194,304. The others read as quiet NaNs, which ARM passes on unchanged.",
+    severity="warning",
+    backends=("cpu",),
 )
 
 INTEGER_SEARCH = _fault(

@@ -4,7 +4,17 @@ from functools import partial
 from math import prod
 
 from mobilediag.base.phrases import shape_text
-from mobilediag.checks.faults.record import GEOMETRY, IMPORTER, NO_SESSION, ON_ARM, SHAPES, STRAY, WRONG_OR_FAILS, Fault
+from mobilediag.checks.faults.record import (
+    GEOMETRY,
+    IMPORTER,
+    MAY_CRASH,
+    NO_SESSION,
+    ON_ARM,
+    SHAPES,
+    STRAY,
+    WRONG_OR_FAILS,
+    Fault,
+)
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.ir.nodes import AnyNode, input_shape, integers, output_shape
 from mobilediag.ir.slices import slice_bounds
@@ -84,6 +94,18 @@ EMPTY_AXES = _fault(
     near_miss={"(x, axes)": "(x)"},
 )
 
+EMPTY_DETERMINANT = _fault(
+    kind="empty-determinant",
+    rule="cpu-kernel",
+    message="MNN's Det can't take a matrix without rows.",
+    trigger=OnNode("Det", lambda node: input_shape(node)[-1:] == (0,) and 0 not in output_shape(node)),
+    effect=MAY_CRASH,
+    remedy="without-empties",
+    source=GEOMETRY + "GeometryDet.cpp",
+    example="""g (float[2,3,3] x) => (y) <int64[2] at = {3,3}, int64[2] axes = {1,2}> {
+        s = Slice (x, at, at, axes) d = Det (s) r = ReduceSum <keepdims = 0> (x, axes) y = Add (d, r) }""",
+    near_miss={"d = Det (s)": "d = ReduceMax <axes = [1,2], keepdims = 0> (x)"},
+)
 
 EMPTY_SEQUENCE = _fault(
     kind="empty-sequence",

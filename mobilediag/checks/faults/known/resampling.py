@@ -162,7 +162,7 @@ GRID_REFLECTION = _grid(
         lambda n: n.attrs.get("padding_mode") == "reflection" and "points outside the image take the border's value",
     ),
     severity="warning",
-    remedy="reflect-grid",
+    remedy=("reflect-grid", "gather-pixels"),
     source=BACKEND + "cpu/CPUGridSample.cpp",
     example=_SAMPLE.format('padding_mode = "reflection"'),
     near_miss={"reflection": "border"},

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from mobilediag.analysis import Analysis
+from mobilediag.checks.faults.known.context import in_model, is_output
 from mobilediag.checks.faults.record import LATE_PASS, NO_FILE, NO_OUTPUT, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
 from mobilediag.ir.nodes import integers
@@ -62,6 +64,24 @@ ACTIVE_DROPOUT = _fault(
     example="""g (float[8,8] x) => (y) <float ratio = {0.5}, bool training = {1}> {
         d = Dropout (x, ratio, training) y = Neg (d) }""",
     near_miss={"{1}": "{0}"},
+)
+
+
+def _gives_mask(node: Node, analysis: Analysis) -> bool:
+    is_read = any(mask.consumers or is_output(mask, analysis) for mask in node.outputs[1:])
+    return is_read and not _drops_values(node)
+
+
+DROPOUT_MASK = _fault(
+    kind="dropout-mask",
+    rule="lost-output",
+    message="MNN's converter removes a Dropout, and gives the readers of its mask the input in its place.",
+    trigger=in_model("Dropout", _gives_mask),
+    effect="A mask that is false wherever the input is 0, or no such output.",
+    remedy="constant-mask",
+    source=LATE_PASS + "RemoveDropout.cpp",
+    example="g (float[8,8] x) => (y) { a = Abs (x) f = Floor (a) d, m = Dropout (f) y = Where (m, d, x) }",
+    near_miss={"Where (m, d, x)": "Add (d, x)"},
 )
 
 
