@@ -36,7 +36,7 @@ class Proof:
     ) -> None:
         self.engine, self.model, self.result, self.seed, self.progress = engine, start.model, result, seed, progress
         self.notices: list[str] = []
-        self.reference: tuple[Feeds, Run] | None = None  # the result's first run, against which MNN is held
+        self.references: list[tuple[Feeds, Run]] = []  # the result's first two runs, against which MNN is held
         # onnxruntime computes half precision in single, and rounds where a tensor is moved, so any rewrite shows.
         self._halves = any(value.dtype in _HALVES for item in end.applied for value in item.origin.outputs)
         rounded = {item.origin for item in end.applied} if self._halves else end.rounded
@@ -129,7 +129,7 @@ class Proof:
         wanted = pair.run_original(feeds).outputs
         try:
             run = finish_result()
-            got, self.reference = run.outputs, self.reference or (feeds, run)
+            got, self.references = run.outputs, [*self.references, (feeds, run)][:2]
         except OnnxRunError as error:
             if error.failure == "hung":
                 raise

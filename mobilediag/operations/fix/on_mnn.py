@@ -1,6 +1,6 @@
 """The proof's second half: convert the result, and run it as `verify` would for each target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mobilediag.base.progress import Progress
@@ -12,8 +12,10 @@ from mobilediag.operations.verify.one_target import verify_target
 from mobilediag.operations.verify.ranges import measure_ranges
 from mobilediag.operations.verify.request import Request
 from mobilediag.rewrites.engine.repair import Revision
+from mobilediag.rewrites.engine.samples import near_size
 from mobilediag.run_results import VerifyResult
 from mobilediag.runtime.engine import Engine
+from mobilediag.runtime.inputs import seeded_inputs
 from mobilediag.runtime.runs import Feeds, Run
 from mobilediag.target import Target
 from mobilediag.target.converter import parse_conversion
@@ -27,12 +29,29 @@ class MnnCheck:
     seed: int
     progress: Progress
 
-    def runs(self, file: str, revision: Revision, reference: tuple[Feeds, Run] | None) -> Iterator[VerifyResult]:
-        """On each target but those whose scan shows a wrong result already. `reference` is onnxruntime's run of it."""
-        request = Request(seed=self.seed, reference=reference)
+    def runs(
+        self, file: str, revision: Revision, references: Sequence[tuple[Feeds, Run]], notices: list[str]
+    ) -> Iterator[VerifyResult]:
+        """On each target but those whose scan shows a wrong result already.
+
+        `references` are the proof's runs of it in onnxruntime, at the given sizes and at a second. A copy has none.
+        """
+        first, second, *_ = (*references, None, None)
+        resized = second if first else self._resized_run(file, revision, notices)
+        request = Request(seed=self.seed, reference=first, resized=resized)
         for scan in revision.scans:
             if not scan.places(lambda finding: finding.severity == "error" and not is_about_cost(finding.rule)):
                 yield self._run(file, scan.analysis.target, request)
+
+    def _resized_run(self, file: str, revision: Revision, notices: list[str]) -> tuple[Feeds, Run] | None:
+        if (other := near_size(revision.analysis)) is None:
+            return None
+        try:
+            feeds = seeded_inputs(other.model, self.seed, {})
+            return feeds, self.engine.run_onnx(file, feeds, optimise=False)
+        except MobilediagError:
+            notices.append("onnxruntime refuses seeded inputs of a second size, so MNN ran at one size.")
+            return None
 
     def with_options(
         self, file: str, runs: list[VerifyResult], options: tuple[str, ...], tolerance: float

@@ -104,16 +104,16 @@ class Prover:
         check, start, file = self.check, self.repair.start, str(self.staged)
         check.progress("Writing the model")
         write_result(self.original, revision, self.staged)
-        proved, reference = Proved(revision), None
+        proved, references = Proved(revision), []
         if revision.applied or start.model is not self.original:
             proof = Proof(check.engine, start, revision, file, check.seed, check.progress)
             proved.proof = proof.runs(check.given, None if self.repair.static else other_sizes(start.analysis))
             check.progress("Trying the new arithmetic on large values")
             proved.large_values = list(large_value_checks(check.engine, revision.applied, check.seed, proved.notices))
             proved.notices += proof.notices
-            reference, proved.noise = proof.reference, proof.quantised.noise if proof.quantised else None
+            references, proved.noise = proof.references, proof.quantised.noise if proof.quantised else None
         if proved.is_equal:
-            proved.on_mnn = list(check.runs(file, revision, reference))
+            proved.on_mnn = list(check.runs(file, revision, references, proved.notices))
         return proved
 
     def _repaired(self, first: Proved) -> Proved:

@@ -1,7 +1,8 @@
-"""Run the batched and padded variants on both runtimes."""
+"""Run the model at other sizes on both runtimes: the batched and padded variants, and any that the caller gives."""
 
 from dataclasses import replace
 
+from mobilediag.base.phrases import listed, shape_text
 from mobilediag.ir.sizes import Sizes
 from mobilediag.operations.prepared import PreparedModel, prepare
 from mobilediag.operations.verify.blame import Blamer
@@ -10,7 +11,7 @@ from mobilediag.operations.verify.leaks import compare_contained, leak_problem
 from mobilediag.operations.verify.predicted import fault_findings
 from mobilediag.operations.verify.variants import Variant
 from mobilediag.run_results import Consistency, VerifyResult
-from mobilediag.runtime.runs import Feeds
+from mobilediag.runtime.runs import Feeds, Run
 
 # Two runs on one runtime differ only in the order of their sums, so they are held to more. The search for a leak's
 # start is stricter again, since the difference may grow on its way to an output.
@@ -41,11 +42,26 @@ def check_variants(prepared: PreparedModel, variants: list[Variant], blamer: Bla
                 result.problems.append(leak_problem(prepared, variant, compared, tolerance * _INNER_TENSORS, progress))
 
 
+def check_resized(prepared: PreparedModel, known: tuple[Feeds, Run], blamer: Blamer, result: VerifyResult) -> None:
+    """A converter that freezes a size, or a kernel that suits only some, is right at the first sizes alone."""
+    feeds, before = known[0], len(result.problems)
+    sizes = listed([shape_text(array.shape) for array in feeds.values()], 3)
+    blamer.trial.progress(f"Checking {sizes}")
+    _both_runtimes(prepared, feeds, blamer, result, with_mnn=True, known=known)
+    for problem in result.problems[before:]:
+        problem.message += f", with inputs of {sizes}"
+
+
 def _both_runtimes(
-    prepared: PreparedModel, feeds: Feeds, blamer: Blamer, result: VerifyResult, with_mnn: bool
+    prepared: PreparedModel,
+    feeds: Feeds,
+    blamer: Blamer,
+    result: VerifyResult,
+    with_mnn: bool,
+    known: tuple[Feeds, Run] | None = None,
 ) -> dict[str, Feeds]:
     """The outputs by runtime. Where MNN disagrees with onnxruntime, that is reported in place of its outputs."""
-    expected, trial = reference_run(prepared, feeds).outputs, blamer.trial
+    expected, trial = reference_run(prepared, feeds, known).outputs, blamer.trial
     if with_mnn:
         attempt = trial.attempt(replace(prepared, feeds=dict(feeds)), expected)
         if attempt.run and not attempt.failed:

@@ -16,7 +16,7 @@ from mobilediag.operations.converter_options import converter_words
 from mobilediag.operations.prepared import PreparedModel, prepare, with_inputs_hint
 from mobilediag.operations.verify.agreement import check_outputs
 from mobilediag.operations.verify.blame import Blamer, Elsewhere
-from mobilediag.operations.verify.consistency import check_variants
+from mobilediag.operations.verify.consistency import check_resized, check_variants
 from mobilediag.operations.verify.first_run import first_run, side_process_for
 from mobilediag.operations.verify.host_forms import OF_INT8, ROUNDING, host_forms
 from mobilediag.operations.verify.option_causes import options_shown_by
@@ -95,6 +95,9 @@ def _verify(
             if request.fp16:
                 result.ranges = measure_ranges(prepared, progress)
             check_variants(prepared, variants, blamer, result)
+            has_failed = any(problem.severity == "error" for problem in result.problems)
+            if request.resized and not has_failed and request.resized[0].keys() == prepared.feeds.keys():
+                check_resized(prepared, request.resized, blamer, result)
         except OnnxRunError as error:
             raise with_inputs_hint(error, seeded=len(given) < len(prepared.feeds)) from None
     result.unchecked = list(_unchecked(trial, target, result))

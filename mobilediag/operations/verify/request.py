@@ -32,6 +32,7 @@ class Request:
     pad_value: float | None = None
     ignores: Sequence[Ignore] = ()  # they accept what only a scan knows of, never what a run shows
     reference: tuple[Feeds, Run] | None = None  # a run of onnxruntime on this model, to use if the inputs are these
+    resized: tuple[Feeds, Run] | None = None  # one at other sizes, where MNN must agree too, in floats
 
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < math.inf:

@@ -54,6 +54,13 @@ def other_sizes(analysis: Analysis) -> list[SourceModel]:
     return [other.source for other in found if other and other.source and other is not analysis]
 
 
+def near_size(analysis: Analysis) -> Analysis | None:
+    """The model with every free axis a little longer, or else with the first that can change alone."""
+    axes = [set(axis.places) for axis in analysis.model.free_axes]
+    groups = [Places().union(*axes), *axes] if axes else []
+    return _first(_moved(analysis, places, change) for places in groups for change in _NEAR)
+
+
 def _unknown(analysis: Analysis) -> int:
     return sum(bool(node.unknown) for node in analysis.source.nodes.values()) if analysis.source else 0
 

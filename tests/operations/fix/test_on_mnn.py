@@ -32,6 +32,18 @@ def test_a_stock_export_fails_and_runs_right_after_fix(tmp_path):
     assert mobilediag.fix(tmp_path / "fixed.onnx", dry_run=True).outcome == "unchanged"
 
 
+@pytest.mark.parametrize("rewritten", ["t = Neg (x)", "b = IsNaN (x) n = Neg (x) t = Where (b, x, n)"])
+def test_a_model_that_mnn_gets_wrong_only_at_a_second_size_fails(tmp_path, rewritten):
+    """MNN's Abs rounds integers past 2^24, which no scan can foresee. Only the second row has one."""
+    text = """g (float[n,8] x) => (float[n,8] t, int32[?] y) <int32[3] table = {5, -16777217, 7}, int64[1] at = {0}> {
+        %s  size = Shape (x)  rows = Gather (size, at)  s = Slice (table, at, rows)  y = Abs (s) }"""
+    path = save(tmp_path, text % rewritten)
+    result = mobilediag.fix(path, tmp_path / "fixed.onnx")
+    assert (result.verdict, result.commands) == ("fail", [])
+    assert result.on_mnn[0].problems[0].message.endswith(", with inputs of [2,8]")
+    assert mobilediag.fix(path, tmp_path / "fixed.onnx", static=True).verdict == "pass"
+
+
 def test_steps_that_differ_only_in_names_are_shown_once(tmp_path):
     save(tmp_path, "g (float[8] x) => (bool[8] y, bool[8] z) { t = Tanh (x) [a] y = IsNaN (x) [b] z = IsNaN (t) }")
     assert "# a and 1 like it" in run_cli("fix", "model.onnx", "--dry-run", cwd=tmp_path).stdout
