@@ -16,7 +16,7 @@ from benchmarks.sweep import architectures, more_architectures
 from benchmarks.sweep.architectures import export, noise, padded_text
 from benchmarks.sweep.exporting import exported
 
-MOST_WEIGHTS = 12_000_000
+MOST_WEIGHTS = 6_000_000
 SECONDS = 60
 # Each value, with the names that configurations have for it.
 SMALL = (
@@ -31,6 +31,8 @@ SMALL = (
     (64, "image_size"),
     (1, "pad_token_id"),
     (3, "eos_token_id"),
+    # A layer of 32 then has the gain that 0.02 gives one of 768. With less, a wrong attention moves no output by 1%.
+    (0.1, "initializer_range init_std"),
 )
 INPUTS = {
     "input_ids": (padded_text, ("batch", "sequence")),
@@ -41,7 +43,9 @@ INPUTS = {
 
 def shrunk(name: str) -> dict:
     stock = AutoConfig.for_model(name).to_dict()
-    sizes = {key: value for value, keys in SMALL for key in keys.split() if type(stock.get(key)) is int}
+    sizes = {key: value for value, keys in SMALL for key in keys.split() if type(stock.get(key)) is type(value)}
+    if "hidden_sizes" in stock or "embed_dims" in stock:  # these keep their widths
+        sizes.pop("initializer_range", None)
     if stock.get("layer_types"):
         sizes["layer_types"] = stock["layer_types"][-2:]
     if isinstance(stock.get("depths"), list | tuple):

@@ -109,7 +109,7 @@ def _write(draft: Draft) -> None:
         raise DeclinedError("it pools integers")
     lead, folds = x.shape[:2], len(x.shape) == 5
     if folds:
-        items = lead[0].at_least_one()  # a pool takes an empty batch, but needs a channel
+        items = lead[0].at_least(ONE)  # a pool takes an empty batch, but needs a channel
         x = x.reshaped((lead[0] // items if items != lead[0] else ONE, items * lead[1], *x.shape[2:]))
     result = (
         draft.same_op([x], (*x.shape[:2], ONE, ONE, ONE))

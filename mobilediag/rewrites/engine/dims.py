@@ -53,8 +53,8 @@ class Size:
         both = self._with("Broadcast", lambda a, b: b if a == 1 else a, other)
         return self if both == self else other if both == other else both
 
-    def at_least_one(self) -> "Size":
-        return self._with("AtLeast", max, ONE) if 0 in self.samples else self
+    def at_least(self, least: "Size") -> "Size":
+        return self._with("AtLeast", max, least) if min(self.samples) < least.now else self
 
     def as_start(self, length: "Size") -> "Size":
         """A Slice's start, with 0 in place of one that lies before the axis."""

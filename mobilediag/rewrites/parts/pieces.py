@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mobilediag.rewrites.engine.dims import DeclinedError, Size, fixed
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Size, fixed
 from mobilediag.rewrites.engine.tensors import Tensor, concat
 
 COUNTS = ((4,), (8,), (16,))
@@ -11,7 +11,7 @@ COUNTS = ((4,), (8,), (16,))
 def piece_length(length: Size, count: int) -> Size:
     if length.now < 2 * count:
         raise DeclinedError("it has too few rows to cut")
-    return ((length + Size((count - 1,))) // Size((count,))).at_least_one()
+    return ((length + Size((count - 1,))) // Size((count,))).at_least(ONE)
 
 
 def spare(length: Size, count: int) -> Size:

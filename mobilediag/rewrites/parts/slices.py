@@ -35,14 +35,16 @@ class Cut(NamedTuple):
     length: Size
 
 
-def cuts_of(draft: Draft) -> list[Cut]:
+def cuts_of(draft: Draft, as_written: bool = False) -> list[Cut]:
+    """Unless `as_written`, a start before its axis becomes 0."""
     node, shape, output = draft.node, draft.operand().shape, draft.expected()
     starts, ends, axes, steps = (
         draft.samples.parameter(node, name, index) for index, name in enumerate(("starts", "ends", "axes", "steps"), 1)
     )
     every = zip(settled(axes) or range(len(starts)), starts, ends, settled(steps) or [1] * len(starts), strict=True)
     cuts = [
-        Cut(axis % len(shape), start.as_start(shape[axis]), end, step, output[axis]) for axis, start, end, step in every
+        Cut(axis % len(shape), start if as_written else start.as_start(shape[axis]), end, step, output[axis])
+        for axis, start, end, step in every
     ]
     return [cut for cut in cuts if not _takes_all(cut, shape[cut.axis])]
 

@@ -25,6 +25,8 @@ HARMLESS = {
         s = Shape (x) c = ConstantOfShape (s) e = EyeLike (c) y = Mul (x, e) }""",
     "crop in a convolution": """g (float[1,3,8,8] x, float[4,3,3,3] W) => (y) <int64[8] p = {0,0,-2,0,0,0,0,-1}> {
         c = Pad (x, p) y = Conv (c, W) }""",
+    "repeat_interleave": """g (float[2,1,3] x) => (y) <int64[1] axis = {1}, int64 rank = {3}, int64[2] counts = {1,4},
+        int64[1] flat = {-1}> { h = OneHot (axis, rank, counts) r = Reshape (h, flat) y = Tile (x, r) }""",
     "update without effect": """g (float[4,5] x) => (y) <int64[1] last = {-1}, int64[1] length = {5}> {
         s = Shape (x) t = ScatterElements (s, last, length) y = Expand (x, t) }""",
 }

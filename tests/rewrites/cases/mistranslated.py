@@ -57,6 +57,7 @@ CASES = {
     ],
     "separate-input": [(X, "y = Sigmoid (x)"), (INTEGERS, "y = Add (x, x)")],
     "separate-output": [(X, "y = Abs (x)"), (X, "y = Greater (x, w[5])")],
+    "forward-bounds": [(X, "y = Slice (x, [-4,0], [99,-6], [0,1])")],
     "constant-mask": [(X, "y, y1 = Dropout (x)", 13)],
     "lasting-copy": [
         (X, "r = Constant <value = float {0}> () t = Constant <value = bool {1}> () y = Dropout (x, r, t)", 13),

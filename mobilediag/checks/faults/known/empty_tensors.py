@@ -59,6 +59,29 @@ EMPTY_SLICE = _fault(
 )
 
 
+def _reaches_before_axis(node: AnyNode) -> Detail:
+    """MNN adds the length to an end that is still negative a second time, and divides an early start by it."""
+    for axis, length, start, end, step in slice_bounds(node):
+        if step == 1 and length == 0 and start and start < 0:
+            return f"start {start:,} on axis {axis}, which is empty"
+        if step == 1 and end and end < -length and end + 2 * length > range(length)[start:].start:
+            return f"end {end:,} on axis {axis} of length {length:,} becomes {end + 2 * length:,}"
+    return None
+
+
+BOUND_BEFORE_AXIS = _fault(
+    kind="bound-before-axis",
+    rule="slice-bounds",
+    message="MNN gives a length other than 0 to a Slice that is empty because a bound lies before its axis.",
+    trigger=InFile(("Slice", "StridedSlice"), _reaches_before_axis, needs_shapes=False),
+    remedy=("without-empties", "forward-bounds"),
+    source=SHAPES + "ShapeStridedSlice.cpp",
+    example="""g (float[5,4] x) => (y) <int64[1] start = {0}, int64[1] end = {-7}> {
+        s = Slice (x, start, end) y = Concat <axis = 0> (s, x) }""",
+    near_miss={"-7": "-5"},
+)
+
+
 def _reduces_nothing(node: Node) -> Detail:
     """MNN writes a single 0, or 1 for a product, but has no kernel for that along one axis at run time."""
     if 0 not in input_shape(node):

@@ -8,7 +8,7 @@ from mobilediag.base.phrases import shape_text
 from mobilediag.checks.faults.ranges import range_of
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, IMPORTER, ON_ARM, ONNX_PASS, SHAPES, Fault
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
-from mobilediag.ir.nodes import AnyNode, input_shape, is_float, operand, type_of
+from mobilediag.ir.nodes import AnyNode, input_shape, integers, is_float, operand, output_shape, type_of
 from mobilediag.ir.source import Node
 
 _ignored = partial(Fault, rule="ignored-attribute", ran_on=ON_ARM)
@@ -215,10 +215,25 @@ BLOCK_ORDER = _ignored(
     opset=28,
 )
 
+
+def _reads_only_order(reader: Node) -> bool:
+    """A Reshape to stated sizes, or the Shape of which PyTorch's flatten takes no entry."""
+    if reader.op_type == "Shape":
+        return all(output_shape(user) == (0,) for user in reader.outputs[0].consumers)
+    return reader.op_type == "Reshape" and 0 not in (integers(reader, 1) or (0,))
+
+
+def _lacks_axis(node: Node) -> Detail:
+    """The values of a single index are in one order either way, as in PyTorch's repeat_interleave."""
+    readers = node.outputs[0].consumers
+    is_same = prod(input_shape(node)) == 1 and bool(readers) and all(map(_reads_only_order, readers))
+    return "axis" not in node.attrs and bool(input_shape(node)) and not is_same and "no axis attribute"
+
+
 ONE_HOT_AXIS = _ignored(
     kind="one-hot-axis",
     message="MNN's converter puts the new axis of a OneHot first by default, where ONNX puts it last.",
-    trigger=OnNode("OneHot", lambda node: "axis" not in node.attrs and bool(input_shape(node)) and "no axis attribute"),
+    trigger=OnNode("OneHot", _lacks_axis),
     remedy="explicit-default",
     source=ONNX_PASS + "OnnxOneHot.cpp",
     example="g (int64[8] x) => (y) <int64 depth = {5}, float[2] values = {0,1}> { y = OneHot (x, depth, values) }",
