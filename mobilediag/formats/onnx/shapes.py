@@ -113,7 +113,8 @@ class Inference:
             id(node.attrs),
             len(node.outputs),
             tuple([value and (value.dtype, value.shape) for value in node.inputs]),
-            tuple([(node.inputs.index(value), data.tobytes()) for value, data in contents.items()]),
+            # By position, since one constant can be several of the inputs.
+            tuple([contents[value].tobytes() if value in contents else None for value in node.inputs]),
         )
         answer = self._answers.get(question)
         if answer is None:

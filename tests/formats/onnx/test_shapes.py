@@ -1,5 +1,7 @@
 """Shapes of ONNX models as exporters really write them."""
 
+import itertools
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -260,3 +262,14 @@ def test_external_data_outside_the_folder_is_refused(tmp_path, location):
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(MobilediagError, match="leaves the model's folder"):
         read_onnx(str(folder / "model.onnx"))
+
+
+def test_slices_that_share_their_constants_in_any_pattern_each_get_their_own_shape(tmp_path):
+    """Exporters keep one copy of equal constants, and equal questions are answered once."""
+    patterns = list(itertools.product(range(3), range(3), range(3), (1, 2)))
+    nodes = " ".join(f"y{n} = Slice (x, k{a}, k{b}, k{c}, k{d})" for n, (a, b, c, d) in enumerate(patterns))
+    outputs = ", ".join(f"y{n}" for n in range(len(patterns)))
+    constants = ", ".join(f"int64[1] k{n} = {{{n}}}" for n in range(3))
+    path = save(tmp_path, f"g (float[4,5,6] x) => ({outputs}) <{constants}> {{ {nodes} }}")
+    x = np.zeros((4, 5, 6))
+    assert output_shapes(path) == [x.take(range(a, b, d), c).shape for a, b, c, d in patterns]
