@@ -35,6 +35,12 @@ FORMS = {
             d = Identity (go)  j = Add (i, [2])  p = Slice (x, i, j, [1])  t = SequenceInsert (s, p) }> (n, go, e)
         y = ConcatFromSequence <axis = 1> (a)""",
     ),
+    "masked_scatter": (
+        "counted-scatter",
+        "float[2,3,5] x, bool[2,3,5] m, float[40] v",
+        """f = NonZero (m)  i = Transpose <perm = [1,0]> (f)  s = Shape (i)  n = Gather (s, [0])
+        u = Slice (v, [0], n, [0])  y = ScatterND (x, i, u)""",
+    ),
     "dropout of nothing in training mode": (
         "lasting-copy",
         "float[3,5] x",
