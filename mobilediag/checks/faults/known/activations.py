@@ -3,7 +3,7 @@
 from functools import partial
 
 from mobilediag.checks.faults.known.details import CONVOLUTIONS, is_3d, is_relu6
-from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS, OPENCL
+from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.record import BACKEND, MERGE_PASS, ON_ARM, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnNode
 from mobilediag.ir.plan import Kernel
@@ -54,6 +54,6 @@ DOUBLE_ACTIVATION = _fault(
     trigger=OnKernel(("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise"), _has_both),
     backends=("metal", *ANDROID_GPUS),
     source=BACKEND + "metal/MetalConvolutionCommon.mm",
-    ran_on=(*OPENCL, "vulkan"),
+    ran_on=ANDROID_GPUS,
     example=_EXAMPLE.format(sides="5,5", kernel="3,3"),
 )

@@ -144,7 +144,6 @@ COMPUTED_GRU_BIAS = _fault(
     effect=NO_FILE,
     remedy="unroll-recurrence",
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
-    ran_on=ON_X86,
     example="""g (float[3,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] b) => (y) {
         y, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, W, R, b) }""",
     near_miss={" b)": " B)"},

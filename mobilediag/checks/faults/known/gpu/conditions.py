@@ -34,6 +34,7 @@ NEGATIVE_CONDITION = _fault(
         CASTS, partial(_misread, lambda values: values.low >= 0, "no value is negative"), needs_shapes=False
     ),
     backends=("metal", "vulkan-buffer"),
+    ran_on=("vulkan-buffer",),
     source=BACKEND + "metal/MetalCast.mm",
     example=_MASKED_FILL,
     near_miss={"-10000": "10000"},

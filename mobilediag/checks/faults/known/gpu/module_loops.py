@@ -5,7 +5,7 @@ from functools import partial
 
 from mobilediag.analysis import Analysis
 from mobilediag.checks.faults.known.context import WithAnalysis, any_is_read
-from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS, OPENCL
+from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.record import Fault
 from mobilediag.checks.faults.triggers import Detail, OnOp, Trigger
 from mobilediag.ir.graph import Op, Tensor
@@ -62,7 +62,7 @@ REPEATED_STEP = _fault(
     trigger=_on_counted_loops(_stacks_steps),
     since="2.9.0",
     source="source/core/Pipeline.cpp",
-    ran_on=(*OPENCL, "vulkan"),
+    ran_on=ANDROID_GPUS,
     near_miss={"(last, every)": "(last)", **_UNCOUNTED},
 )
 
@@ -85,7 +85,7 @@ STALE_COUNTER = _fault(
     message="A Module copies the step number of this {op} to {backend} only once, so it stays at 0.",
     trigger=_on_counted_loops(_counts_on_gpu),
     source="express/module/StaticModule.cpp",
-    ran_on=(*OPENCL, "vulkan"),
+    ran_on=ANDROID_GPUS,
     example=REPEATED_STEP.example.replace("(last, every)", "(last)"),
     near_miss=_UNCOUNTED,
 )
