@@ -83,7 +83,9 @@ def _write(draft: Draft) -> None:
         tensor(draft, softmax.outputs[0]).output()
     elif added and len(masks) == 1 and masks[0].shape is not None:
         scores = next(term for term in terms if term is not masks[0])
-        masked_softmax(tensor(draft, scores), tensor(draft, masks[0]), _is_two_valued(masks[0])).output()
+        two_valued = _is_two_valued(masks[0])
+        draft.premises += masks if two_valued else []
+        masked_softmax(tensor(draft, scores), tensor(draft, masks[0]), two_valued).output()
     else:
         masked_softmax(None, tensor(draft, logits)).output()
 

@@ -22,8 +22,10 @@ def _variance(end: Node) -> Node:
 def _write(draft: Draft) -> None:
     draft.node = _variance(draft.node)
     draft.covers.insert(0, draft.node)
-    variance = draft.same_op([draft.read(value) for value in draft.node.inputs if value], draft.expected())
-    draft.set_output(draft.add("Abs", [variance], variance.shape))
+    draft.premises += filter(None, draft.node.inputs[:1])  # they are squares
+    shape = draft.read(draft.node.outputs[0]).shape
+    variance = draft.same_op([draft.read(value) for value in draft.node.inputs if value], shape)
+    draft.set_output(draft.apply("Abs", variance))
 
 
 REWRITE = Rewrite(
@@ -31,4 +33,5 @@ REWRITE = Rewrite(
     "Take the Abs of the variance: that changes no value, and keeps the converter from fusing the ops.",
     frozenset({"Div", "Mul", "Add"}),
     _write,
+    any_shape=True,
 )

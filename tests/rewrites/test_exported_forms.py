@@ -76,3 +76,13 @@ def test_a_scatter_with_an_unknown_reduction_is_reported_and_left(op, indices, t
     result, *_ = fixed(model, tmp_path, backend="cpu", mnn="3.6.1")
     assert result.rewrites == []
     assert [left.rule for left in result.left] == [finding.rule for finding in result.before.findings] != []
+
+
+def test_a_norm_of_the_rows_that_a_mask_picks_is_unfused(tmp_path):
+    nodes = """r = Compress <axis = 0> (x, m)  two = Constant <value = float {2}> ()  p = Pow (r, two)
+        v = ReduceMean <axes = [-1]> (p)  e = Constant <value = float {1e-5}> ()  a = Add (v, e)  s = Sqrt (a)
+        one = Constant <value = float {1}> ()  d = Div (one, s)  n = Mul (r, d)  y = Mul (w[16], n)"""
+    inputs = {"x": np.random.default_rng(0).standard_normal((6, 16), np.float32), "m": np.arange(6) % 3 > 0}
+    model = built("float[6,16] x, bool[6] m", nodes, 17)
+    result, *_ = fixed(model, tmp_path, proof=True, inputs=inputs, backend="opencl-image", mnn="3.6.1")
+    assert (result.verdict, [each.rewrite for each in result.rewrites]) == ("pass", ["unfuse-norm"])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from mobilediag import rewrites
+from mobilediag.operations.fix.large_values import Trial
 from mobilediag.rewrites.engine.draft import qualified_type
 from mobilediag.rewrites.engine.edit import edited
 from mobilediag.rewrites.engine.lookup import find_rewrite
@@ -109,6 +110,13 @@ def test_empty_axes_give_the_same_results(name, inputs, nodes, opset):
                 continue
             for want, got in zip(wanted, running.run(None, feeds), strict=True):
                 assert_same(want, got, exact)
+
+
+@pytest.mark.parametrize(("name", "inputs", "nodes", "opset"), EVERY)
+def test_the_proof_on_large_values_accepts_it(name, inputs, nodes, opset, engine):
+    trials = [Trial(draft) for draft in drafts(built(inputs, nodes, opset), name) if not draft.altered]
+    checks = [check for trial in trials for seed in range(3) for check in trial.checks(engine, seed)]
+    assert [check for check in checks if not check.passed] == []
 
 
 def test_every_rewrite_has_a_case():

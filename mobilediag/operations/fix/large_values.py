@@ -46,15 +46,15 @@ def large_value_checks(engine: Engine, applied: list[Applied], seed: int, notice
         key = (item.origin.op_type, draft.node.outputs[0].dtype, kind)
         if draft.node not in draft.samples.model.graph.nodes and (whole := form(draft)) not in seen:
             seen.add(whole)
-            if not (checks := _Trial(draft).checks(engine, seed, ordinary=True)):
+            if not (checks := Trial(draft).checks(engine, seed, ordinary=True)):
                 notices.append(f"The rewrite of {item.origin.name} is proved only if its branch ran.")
             yield from checks
-        if kind and key not in seen and (checks := _Trial(draft).checks(engine, seed)):
+        if kind and key not in seen and (checks := Trial(draft).checks(engine, seed)):
             seen.add(key)
             yield from checks
 
 
-class _Trial:
+class Trial:
     """One model that holds the old nodes and the new ones, on the same inputs."""
 
     def __init__(self, draft: Draft) -> None:
@@ -63,7 +63,8 @@ class _Trial:
         waiting = [*draft.results.values(), *(r for op in draft.ops for r in op.inputs if isinstance(r, Value))]
         while waiting:
             node = (value := waiting.pop()).producer
-            if node and not value.constant and (node in draft.covers or draft.only_reshapes(node)):
+            is_inside = node in draft.covers or value in draft.premises
+            if node and not value.constant and (is_inside or draft.only_reshapes(node)):
                 waiting += () if node in nodes else filter(None, node.inputs)
                 nodes.add(node)
             elif value not in self.inputs:
@@ -130,6 +131,8 @@ class _Trial:
 
     def _large(self, value: Value, size: int, rng: np.random.Generator) -> Array:
         shape = value.shape or ()
+        if value.dtype == "bool" and prod(shape) > 1:  # a mask; a single one may decide whether anything runs
+            return rng.random(shape) < 0.5
         if value.dtype not in _SCALES:
             return np.ones(shape, value.dtype)
         is_grid = any(node.op_type == "GridSample" and node.input(1) is value for node in self.nodes)

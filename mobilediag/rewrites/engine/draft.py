@@ -78,6 +78,7 @@ class Draft:
         self.ops: list[DraftOp] = []
         self.results: dict[DraftOp, Value] = {}
         self.covers = [node]  # the nodes that it replaces or reads through
+        self.premises: list[Value] = []  # tensors that must hold what their nodes can give, and not any values
         self.summary = ""
         self.exact = True  # it only moves data
         self.altered: set[Value] = set()  # inner tensors that it gives other values, which later nodes make up for

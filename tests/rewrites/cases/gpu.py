@@ -61,7 +61,10 @@ CASES = {
         ("float[n,300,2] x", "y = MatMul (x, w[2,3])"),
     ],
     "multiplied-power": [(X, f"e = Constant <value = float {{{e}}}> () y = Pow (x, e)") for e in (2, 3, 6, -1)],
-    "divided-remainder": [("int64[n,2] x", f"y = Mod <fmod = {fmod}> (x, [3,-7])") for fmod in (0, 1)],
+    "divided-remainder": [
+        *(("int64[n,2] x", f"y = Mod <fmod = {fmod}> (x, [3,-7])") for fmod in (0, 1)),
+        (X, "d = Constant <value = float[5] {3,-7,0.3,1,-2}> () y = Mod (x, d)", 28),
+    ],
     "by-halves": [
         ("int32[n,7] x", "y = ReduceMin <axes = [1]> (x)", 17),
         (IMAGE, "y = ReduceProd <axes = [1,2], keepdims = 0> (x)"),
