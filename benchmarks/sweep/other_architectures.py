@@ -33,6 +33,7 @@ SMALL = (
     (3, "eos_token_id"),
     # A layer of 32 then has the gain that 0.02 gives one of 768. With less, a wrong attention moves no output by 1%.
     (0.1, "initializer_range init_std"),
+    (0.5, "layer_scale_init_value layer_scale_initial_scale layerscale_value"),  # some start at 1e-6, and hide a block
 )
 INPUTS = {
     "input_ids": (padded_text, ("batch", "sequence")),
