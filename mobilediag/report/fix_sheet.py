@@ -43,17 +43,15 @@ def _headline(result: FixResult) -> str:
     remaining = {(f.rule, *f.nodes, f.message) for scan in scans for f in scan.findings if f.severity == "error"}
     errors = counted(len(remaining), "error")
     remain = f" {errors} would remain." if remaining else ""
-    places = counted(len({item.node for item in result.rewrites}), "node")
-    to_do, done = (
-        (f"rewrite {places}", f"Rewrote {places}") if result.rewrites else ("fix the sizes", "Fixed the sizes")
-    )
+    nodes = len({item.node for item in result.rewrites})
+    what = counted(nodes, "node") if nodes else "the model as a whole"  # a notice says how
     if result.outcome == "disproved":
         return "The rewritten model does not give the original's results, so nothing was written."
     if result.outcome == "planned":
-        return f"Would {to_do}.{remain} This was a dry run: nothing was proved or written."
+        return f"Would rewrite {what}.{remain} This was a dry run: nothing was proved or written."
     if result.outcome == "fixed":
         still = f" The result still has {errors}." if remain else ""
-        return f"{done} and wrote {result.output}.{still}{_mnn_sentence(result)}"
+        return f"Rewrote {what} and wrote {result.output}.{still}{_mnn_sentence(result)}"
     if sentence := _mnn_sentence(result):
         return f"Nothing was rewritten, and {result.output} is an unchanged copy.{sentence}"
     state = "No rewrite applies to what was found." if result.left else "The model is healthy: nothing to rewrite."

@@ -2,7 +2,7 @@
 
 from mobilediag.ir.nodes import integers
 from mobilediag.ir.source import Node, Value
-from mobilediag.rewrites.engine.dims import DeclinedError, fixed, product
+from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, concat, constant, given, tensor
 
@@ -43,10 +43,6 @@ def _sum_before(counts: Tensor, axis: int) -> Tensor:
     return counts.op("CumSum", [constant(counts.draft, axis, "int64")], counts.shape) - counts
 
 
-def _shape_of(x: Tensor) -> Tensor:
-    return Tensor(x.draft, x.draft.add("Shape", [x.view], fixed(x.rank)), "int64")
-
-
 def _write(draft: Draft) -> None:
     mask, scatter = given(draft), _scatter_at(draft.node)
     source, base = _source_of(scatter), scatter.input(0)
@@ -54,11 +50,11 @@ def _write(draft: Draft) -> None:
         raise DeclinedError("its mask has another type or shape than PyTorch gives it")
     draft.covers += _way_to(scatter, draft.node)
     draft.node = scatter
-    ones = mask.cast("int64")
-    # Along each row and then over the rows, since MNN takes a step for each term of a running sum.
-    totals = ones.reduce("Sum", -1)
-    flat = totals.op("Reshape", [totals.like([-1])], [product(totals.shape)])
-    places = _sum_before(ones, mask.rank - 1) + _sum_before(flat, 0).op("Reshape", [_shape_of(totals)], totals.shape)
+    counts = mask.cast("int64")
+    places = _sum_before(counts, mask.rank - 1)
+    for axis in reversed(range(mask.rank - 1)):  # axis by axis, since MNN takes a step for each term of a running sum
+        counts = counts.reduce("Sum", axis + 1)
+        places += _sum_before(counts, axis)
     values = tensor(draft, source)
     spare = values.like([0])  # for the places after the last that the mask holds
     concat([values, spare], 0).take(0, places).where(mask, tensor(draft, base)).output()

@@ -5,6 +5,7 @@ import pytest
 
 from testkit.fix_trials import fixed
 from testkit.rewrite_cases import built
+from testkit.support import parse
 
 FORMS = {
     "pool indices within a plane": (
@@ -86,3 +87,9 @@ def test_a_norm_of_the_rows_that_a_mask_picks_is_unfused(tmp_path):
     model = built("float[6,16] x, bool[6] m", nodes, 17)
     result, *_ = fixed(model, tmp_path, proof=True, inputs=inputs, backend="opencl-image", mnn="3.6.1")
     assert (result.verdict, [each.rewrite for each in result.rewrites]) == ("pass", ["unfuse-norm"])
+
+
+def test_a_graph_of_stored_outputs_gets_a_node(tmp_path):
+    model = parse("g (float[2] x) => (float[2] y) <float[2] y = {1,2}> { }")
+    result, *_ = fixed(model, tmp_path, proof=True, backend="cpu", mnn="3.6.1")
+    assert (result.outcome, result.verdict, result.left) == ("fixed", "pass", [])

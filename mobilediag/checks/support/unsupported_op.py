@@ -43,7 +43,7 @@ def _without_nodes(analysis: Analysis) -> Finding:
         "MNN's converter refuses a graph without nodes.",
         cost=NO_FILE,
         releases=analysis.target.judged_releases,
-        suggestion=Suggestion("Its outputs are constants or inputs, so take them from there in the app.", owner="app"),
+        suggestion=Suggestion("Pass its outputs through Identity nodes, as `mobilediag fix` does for stored ones."),
     )
 
 

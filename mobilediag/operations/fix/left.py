@@ -38,9 +38,8 @@ def _merged(found: Iterable[tuple[Left, Target]]) -> list[Left]:
 
 def _left_on(scan: Scan, end: Revision) -> Iterator[Left]:
     for finding in (finding for finding in without_repeats(scan.findings) if finding.severity != "note"):
-        usual = (
-            "it would take more rounds; run fix again" if actionable([finding]) else "fix has no rewrite for this rule"
-        )
+        usual = "it would take more rounds; run fix again" if finding.places else "no single node causes it"
+        usual = usual if actionable([finding]) else "fix has no rewrite for this rule"
         if finding.rule == "frozen-axis" or (finding.rule, finding.severity) == ("image-limit", "error"):
             usual = "it comes from a free axis, so it needs --static"
         by_reason: dict[str, list[str]] = {} if finding.places else {usual: []}

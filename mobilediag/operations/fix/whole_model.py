@@ -26,6 +26,16 @@ def _with_distinct_names(model: "pb.ModelProto") -> "pb.ModelProto":
     return renamed
 
 
+def _with_constant_nodes(model: "pb.ModelProto") -> "pb.ModelProto | None":
+    """An Identity gives each stored output, whose contents may then stay in the file."""
+    copy = deepcopy(model)
+    given = {info.name for info in copy.graph.output} - {info.name for info in copy.graph.input}
+    for tensor in (each for each in copy.graph.initializer if each.name in given):
+        output, tensor.name = tensor.name, f"{tensor.name} (stored)"
+        copy.graph.node.add(op_type="Identity", input=[tensor.name], output=[output])
+    return copy if copy.graph.node else None
+
+
 def _at_least(opset: int, model: "pb.ModelProto") -> "pb.ModelProto | None":
     return upgraded(model, opset) if standard_opset(model) < opset else None
 
@@ -45,5 +55,7 @@ CURES = {
 def changes_for(given: Revision) -> Iterator[Change]:
     kinds = {finding.kind for scan in given.scans for finding in scan.findings}
     yield from (change for kind, change in CURES.items() if kind in kinds)
+    if not given.model.proto.graph.node:
+        yield Change(_with_constant_nodes, "An Identity now gives each stored output, since MNN needs a node.")
     if any(actionable(scan.findings) for scan in given.scans):
         yield _to_opset(OLDEST_OPSET, "the oldest in which rewrites are written")

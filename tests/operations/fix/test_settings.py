@@ -38,7 +38,7 @@ def test_options_override_only_the_sizes_that_they_name(tmp_path, text, options,
 
 def test_static_on_a_healthy_model_is_reported_and_done_once(tmp_path):
     first = run_cli("fix", save(tmp_path, HEALTHY), "-o", tmp_path / "a.onnx", "--static", "--shape", "2x3")
-    assert first.returncode == 0 and "Fixed the sizes" in first.stdout and "--no-proof" not in first.stdout
+    assert first.returncode == 0 and "as a whole" in first.stdout and "--no-proof" not in first.stdout
     assert mobilediag.fix(tmp_path / "a.onnx", dry_run=True, static=True).outcome == "unchanged"
 
 

@@ -230,6 +230,13 @@ CASES = {
             17,
         ),
     ],
+    "counted-scatter": [
+        (
+            f"{X}, float[300] v",
+            """m = Greater (x, w[1]) a = NonZero (m) i = Transpose <perm = [1,0]> (a) s = Shape (i) c = Gather (s, [0])
+            u = Slice (v, [0], c, [0]) y = ScatterND (x, i, u)""",
+        )
+    ],
     "take-branch": [("float[n,1,5] x", SQUEEZE_IF_ONE, 17)],
     "plain-sequence": [
         (X, "a = SplitToSequence <axis = 2> (x, [1,1,3]) i = Constant <value = int64 {-1}> () y = SequenceAt (a, i)"),

@@ -100,7 +100,7 @@ IGNORED_TARGETS = _loss(
     severity="warning",
     remedy="plain-loss",
     example="""g (float[3,4] x) => (y) <int64[3] targets = {0,1,2}> {
-        y = SoftmaxCrossEntropyLoss <ignore_index = 1> (x, targets) }""",
+        s = Tanh (x) y = SoftmaxCrossEntropyLoss <ignore_index = 1> (s, targets) }""",
     near_miss={"index = 1": "index = 3"},
 )
 
@@ -111,6 +111,7 @@ LOG_PROBABILITIES = _loss(
     trigger=OnNode("SoftmaxCrossEntropyLoss", lambda node: len(node.outputs) > 1, needs_shapes=False),
     effect=NO_OUTPUT,
     remedy="plain-loss",
-    example="g (float[3,4] x) => (y, p) <int64[3] targets = {0,1,2}> { y, p = SoftmaxCrossEntropyLoss (x, targets) }",
+    example="""g (float[3,4] x) => (y, p) <int64[3] targets = {0,1,2}> {
+        s = Tanh (x) y, p = SoftmaxCrossEntropyLoss (s, targets) }""",
     near_miss={"y, p": "y"},
 )
