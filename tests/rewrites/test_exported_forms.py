@@ -42,6 +42,12 @@ FORMS = {
         """f = NonZero (m)  i = Transpose <perm = [1,0]> (f)  s = Shape (i)  n = Gather (s, [0])
         u = Slice (v, [0], n, [0])  y = ScatterND (x, i, u)""",
     ),
+    "assignment under a mask": (
+        "masked-where",
+        "float[2,3,5] x, bool[2,3,5] m",
+        """f = NonZero (m)  i = Transpose <perm = [1,0]> (f)  g = GatherND (x, i)  u = Exp (g)
+        y = ScatterND (x, i, u)""",
+    ),
     "dropout of nothing in training mode": (
         "lasting-copy",
         "float[3,5] x",
@@ -77,6 +83,23 @@ def test_a_scatter_with_an_unknown_reduction_is_reported_and_left(op, indices, t
     result, *_ = fixed(model, tmp_path, backend="cpu", mnn="3.6.1")
     assert result.rewrites == []
     assert [left.rule for left in result.left] == [finding.rule for finding in result.before.findings] != []
+
+
+@pytest.mark.parametrize(
+    "updates",
+    [
+        "t = Transpose (m)  e = NonZero (t)  j = Transpose <perm = [1,0]> (e)  u = GatherND (x, j)",
+        "g = GatherND (x, i)  u = Softmax (g)",
+    ],
+    ids=["from other places", "not elementwise"],
+)
+def test_an_assignment_that_is_no_where_is_left(updates, tmp_path):
+    nodes = f"f = NonZero (m)  i = Transpose <perm = [1,0]> (f)  {updates}  y = ScatterND (x, i, u)"
+    inputs = {"x": np.arange(16, dtype=np.float32).reshape(4, 4), "m": np.tri(4, dtype=bool)}
+    model = built("float[4,4] x, bool[4,4] m", nodes, 17)
+    result, *_ = fixed(model, tmp_path, inputs=inputs, backend="cpu", mnn="3.6.1")
+    assert result.rewrites == []
+    assert "needs-module-api" in {left.rule for left in result.left}
 
 
 def test_a_norm_of_the_rows_that_a_mask_picks_is_unfused(tmp_path):

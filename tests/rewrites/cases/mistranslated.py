@@ -230,6 +230,26 @@ CASES = {
             17,
         ),
     ],
+    "masked-where": [
+        (
+            X,
+            """m = Greater (x, w[1]) a = NonZero (m) i = Transpose <perm = [1,0]> (a) s = Shape (i) c = Gather (s, [0])
+            u = Expand (w[1], c) y = ScatterND (x, i, u)""",
+        ),
+        (
+            X,
+            """m = Greater (x, w[1]) a = NonZero (m) i = Transpose <perm = [1,0]> (a) g = GatherND (x, i)
+            h = Mul (g, w[1]) u = Add (h, g) y = ScatterND (x, i, u)""",
+        ),
+        (
+            "float[n,h,5] x",
+            """t = ReduceMax <axes = [2], keepdims = 0> (x) r = Greater (t, w[1]) e = Unsqueeze (r, [-1]) s = Shape (x)
+            m = Expand (e, s) a = NonZero (m) i = Transpose <perm = [1,0]> (a)
+            f = NonZero (r) j = Transpose <perm = [1,0]> (f) g = GatherND (x, j) h = Mul (g, w[5])
+            u = Reshape (h, [-1]) y = ScatterND (x, i, u)""",
+            17,
+        ),
+    ],
     "counted-scatter": [
         (
             f"{X}, float[300] v",
