@@ -7,7 +7,7 @@ from mobilediag.rewrites.engine.dims import ONE, DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import constant, given, stacked
 from mobilediag.rewrites.parts.copies import set_outputs
-from mobilediag.rewrites.parts.replay import replayed
+from mobilediag.rewrites.parts.replay import replayed, uncopied
 
 _MOST_TRIPS = 32
 
@@ -21,19 +21,13 @@ def _stored_number(draft: Draft, value: Value | None) -> int:
     return int(data.item())
 
 
-def _uncopied(value: Value) -> Value:
-    while value.producer and value.producer.op_type in ("Identity", "Cast") and (source := value.producer.input(0)):
-        value = source
-    return value
-
-
 def _write(draft: Draft) -> None:
     node = draft.node
     trips = _stored_number(draft, node.input(0))
     if not node.bodies or not 0 < trips <= _MOST_TRIPS:
         raise DeclinedError(f"it doesn't make from 1 to {_MOST_TRIPS} trips")
     body, state = node.bodies[0], [given(draft, index) for index in range(2, len(node.inputs))]
-    conditions = (node.input(1), _uncopied(body.outputs[0]))
+    conditions = (node.input(1), uncopied(body.outputs[0]))
     if not all(_stored_number(draft, each) for each in conditions if each and each is not body.inputs[1]):
         raise DeclinedError("it stops early")
     # PyTorch declares some counters as vectors, and onnxruntime then feeds those.

@@ -7,6 +7,9 @@ from testkit.fix_trials import fixed
 from testkit.rewrite_cases import built
 from testkit.support import parse
 
+MASKED_SCATTER = """f = NonZero (m)  i = Transpose <perm = [1,0]> (f)  s = Shape (i)  n = Gather (s, [0])
+    u = Slice (v, [0], n, [0])  y = ScatterND (x, i, u)"""
+MEAN_OF_THE_FIRST = "a = Slice (x, [0], e, [1])  y = ReduceMean <axes = [1], keepdims = 0> (a)"
 FORMS = {
     "pool indices within a plane": (
         "unfold-pool",
@@ -39,8 +42,7 @@ FORMS = {
     "masked_scatter": (
         "counted-scatter",
         "float[2,3,5] x, bool[2,3,5] m, float[40] v",
-        """f = NonZero (m)  i = Transpose <perm = [1,0]> (f)  s = Shape (i)  n = Gather (s, [0])
-        u = Slice (v, [0], n, [0])  y = ScatterND (x, i, u)""",
+        MASKED_SCATTER,
     ),
     "assignment under a mask": (
         "masked-where",
@@ -64,12 +66,12 @@ def test_it_is_fixed_and_proved(name, tmp_path):
     assert result.rewrites[0].rewrite == rewrite
 
 
-def test_an_embedding_bag_is_unrolled_though_its_offsets_are_data(tmp_path):
+def test_a_loop_is_unrolled_though_its_shapes_depend_on_data(tmp_path):
     nodes = """n = Constant <value = int64 {2}> ()  go = Constant <value = bool {1}> ()
         y = Loop <body = bag (int64 i, bool c) => (bool d, float[5] sum) {
             d = Identity (go)  at = Unsqueeze (i, [0])  next = Add (at, [1])
             start = Gather (offsets, at)  end = Gather (offsets, next)  rows = Slice (x, start, end, [0])
-            sum = ReduceSum <keepdims = 0> (rows, [0]) }> (n, go)"""
+            sum = ReduceProd <keepdims = 0, axes = [0]> (rows) }> (n, go)"""
     inputs = {"x": np.arange(30, dtype=np.float32).reshape(6, 5), "offsets": np.array([0, 2, 6])}
     model = built("float[6,5] x, int64[3] offsets", nodes, 17)
     result, *_ = fixed(model, tmp_path, proof=True, inputs=inputs, backend="opencl-buffer", mnn="3.6.1")
@@ -98,6 +100,38 @@ def test_an_assignment_that_is_no_where_is_left(updates, tmp_path):
     inputs = {"x": np.arange(16, dtype=np.float32).reshape(4, 4), "m": np.tri(4, dtype=bool)}
     model = built("float[4,4] x, bool[4,4] m", nodes, 17)
     result, *_ = fixed(model, tmp_path, inputs=inputs, backend="cpu", mnn="3.6.1")
+    assert result.rewrites == []
+    assert "needs-module-api" in {left.rule for left in result.left}
+
+
+@pytest.mark.parametrize(
+    ("backend", "inputs", "nodes", "rewrites"),
+    [
+        ("opencl-image", "float[2,9,8] x, int64[1] e", MEAN_OF_THE_FIRST, ["masked-reduction", "fewer-axes"]),
+        (
+            "opencl-buffer",
+            "int64[2,3] x, bool[2,3] m, int64[6] v",
+            MASKED_SCATTER,
+            ["counted-scatter", "arithmetic-where"],
+        ),
+    ],
+    ids=["mean", "scatter"],
+)
+def test_a_warning_is_cured_though_the_cure_needs_one_itself(backend, inputs, nodes, rewrites, tmp_path):
+    given = {"e": np.array([4])} if " e" in inputs else {"m": np.eye(2, 3, dtype=bool)}
+    result, *_ = fixed(built(inputs, nodes, 17), tmp_path, proof=True, inputs=given, backend=backend, mnn="3.6.1")
+    assert (result.verdict, result.left) == ("pass", [])
+    assert list(dict.fromkeys(each.rewrite for each in result.rewrites)) == rewrites
+
+
+@pytest.mark.parametrize(
+    "reader",
+    ["y = ReduceSum (a, [2])", "y = ReduceProd (a)", "y = ReduceSum (a)  y1 = Neg (a)"],
+    ids=["over another axis", "a product", "read as well"],
+)
+def test_a_selection_that_is_needed_whole_is_left(reader, tmp_path):
+    model = built("float[2,9,8] x, int64[1] e", f"a = Slice (x, [0], e, [1])  {reader}", 17)
+    result, *_ = fixed(model, tmp_path, inputs={"e": np.array([4])}, backend="cpu", mnn="3.6.1")
     assert result.rewrites == []
     assert "needs-module-api" in {left.rule for left in result.left}
 

@@ -27,9 +27,12 @@ DIFFERENCES = {
     "a weight of 0 meets an infinity": (
         ["non-finite"],
         "grow-layer spread-kernel fold-columns fourier-matrix gather-pixels sample-cubic sample-offsets "
-        "resize-by-axis resize-in-turns unroll-recurrence",
+        "resize-by-axis resize-in-turns unroll-recurrence all-bags",
     ),
-    "ONNX doesn't say how NaN is ordered": (["non-finite"], "plain-scatter unfold-pool rank-rows dequantise"),
+    "ONNX doesn't say how NaN is ordered": (
+        ["non-finite"],
+        "plain-scatter unfold-pool rank-rows dequantise masked-reduction",
+    ),
     "attention's scores are taken as finite": (["huge", "non-finite"], "guard-softmax plain-attention finite-mask"),
     "a square or a product overflows, in the original or not": (
         ["huge"],

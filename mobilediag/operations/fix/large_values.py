@@ -13,6 +13,7 @@ import numpy as np
 
 from mobilediag.fix_results import Check
 from mobilediag.formats.onnx.core import pb
+from mobilediag.formats.onnx.order import names_read
 from mobilediag.formats.onnx.proto import tensor_proto, value_info
 from mobilediag.formats.onnx.subgraph import subgraph_model
 from mobilediag.formats.onnx.tensors import NUMPY_DTYPES
@@ -76,6 +77,8 @@ class Trial:
         values = [*self.inputs, *(value for node in self.nodes for value in node.outputs if value.name)]
         if any(v.shape is None or prod(v.shape) > _MOST_ELEMENTS or v.dtype not in NUMPY_DTYPES for v in values):
             return []
+        if not {name for node in self.nodes for name in names_read(node.proto)} <= {value.name for value in values}:
+            return []  # a body takes more from around it than the new nodes do
         if not ordinary and not self.draft.exact and self._computes_twice():
             return []
         path, rng = engine.scratch(".onnx"), np.random.default_rng(seed)

@@ -217,12 +217,13 @@ class Chooser:
         return _Trial(faults, passing, [score(trial.on(each)) for each in targets], elsewhere, left, whole)
 
     def _is_progress(self, old: Finding, old_node: Node, new: Finding, node: Node | None) -> bool:
-        """An error about results may give way to a warning, or to another fault that a later round can cure."""
-        if node is None or old.severity != "error" or is_about_cost(old.rule):
+        """A finding about results may give way to a fault that a later round can cure, and an error to a warning."""
+        if node is None or is_about_cost(old.rule):
             return False
         if new.kind == old.kind and node.op_type == old_node.op_type:
             return False
-        return new.severity != "error" or any(each.op_types for each in self.rewrites(node, new))
+        is_milder = old.severity == "error" and new.severity != "error"
+        return is_milder or any(each.op_types for each in self.rewrites(node, new))
 
 
 def _improves(finding: Finding, before: _Trial, after: _Trial) -> bool:

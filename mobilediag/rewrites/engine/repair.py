@@ -210,7 +210,8 @@ class Repair:
 
     def _followed_up(self, before: Revision, after: Revision, batch: list[Applied]) -> Revision | None:
         """`after` if it is better, or what it becomes once the faults of its own new nodes are cured."""
-        origins = {item.origin for item in batch if not is_about_cost(item.finding.rule)}
+        drafts = [item.choice.draft for item in batch if not is_about_cost(item.finding.rule)]
+        origins = {self.origin(before, node) for draft in drafts for node in draft.covers}
         for _ in range(_LOOKAHEAD):
             if after.improves_on(before, self._costed) or not origins:
                 break

@@ -9,12 +9,32 @@ from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, check_size
 from mobilediag.rewrites.engine.tensors import Tensor, constant, tensor
 
+_COPIES = ("Identity", "Cast", "CastLike")
+
 
 def replayed(draft: Draft, graph: SourceGraph, bound: Mapping[Value, Tensor]) -> list[Tensor]:
     """The graph's outputs, given its inputs. The nodes work out their own sizes, so the shapes are mere labels."""
     replay = _Replay(draft, dict(bound))
     replay.run(graph)
     return [replay.read(value) for value in graph.outputs]
+
+
+def from_outside(draft: Draft, value: Value) -> Tensor:
+    """A tensor that the node's body reads and doesn't compute."""
+    if draft.node in value.consumers:  # from the scope around the body
+        if value.items is not None and value.producer:
+            draft.covers.append(value.producer)  # a trial can't take a sequence as an input
+        return tensor(draft, value)
+    check_size(0, prod(value.shape or ()))
+    if value.data is None:
+        raise DeclinedError("its body holds a tensor that can't be read")
+    return constant(draft, value.data, value.dtype)
+
+
+def uncopied(value: Value) -> Value:
+    while value.producer and value.producer.op_type in _COPIES and (source := value.producer.input(0)):
+        value = source
+    return value
 
 
 def _follows_from_ranks(constant: Value | None, steps: int = 8) -> bool:
@@ -32,16 +52,7 @@ class _Replay:
         self.draft, self.known = draft, known
 
     def read(self, value: Value) -> Tensor:
-        if value in self.known:
-            return self.known[value]
-        if self.draft.node in value.consumers:  # from the scope around the body
-            if value.items is not None and value.producer:
-                self.draft.covers.append(value.producer)  # a trial can't take a sequence as an input
-            return tensor(self.draft, value)
-        check_size(0, prod(value.shape or ()))
-        if value.data is None:
-            raise DeclinedError("its body holds a tensor that can't be read")
-        return constant(self.draft, value.data, value.dtype)
+        return self.known[value] if value in self.known else from_outside(self.draft, value)
 
     def run(self, graph: SourceGraph) -> None:
         for node in (node for node in graph.nodes if node.live):

@@ -230,33 +230,6 @@ CASES = {
             17,
         ),
     ],
-    "masked-where": [
-        (
-            X,
-            """m = Greater (x, w[1]) a = NonZero (m) i = Transpose <perm = [1,0]> (a) s = Shape (i) c = Gather (s, [0])
-            u = Expand (w[1], c) y = ScatterND (x, i, u)""",
-        ),
-        (
-            X,
-            """m = Greater (x, w[1]) a = NonZero (m) i = Transpose <perm = [1,0]> (a) g = GatherND (x, i)
-            h = Mul (g, w[1]) u = Add (h, g) y = ScatterND (x, i, u)""",
-        ),
-        (
-            "float[n,h,5] x",
-            """t = ReduceMax <axes = [2], keepdims = 0> (x) r = Greater (t, w[1]) e = Unsqueeze (r, [-1]) s = Shape (x)
-            m = Expand (e, s) a = NonZero (m) i = Transpose <perm = [1,0]> (a)
-            f = NonZero (r) j = Transpose <perm = [1,0]> (f) g = GatherND (x, j) h = Mul (g, w[5])
-            u = Reshape (h, [-1]) y = ScatterND (x, i, u)""",
-            17,
-        ),
-    ],
-    "counted-scatter": [
-        (
-            f"{X}, float[300] v",
-            """m = Greater (x, w[1]) a = NonZero (m) i = Transpose <perm = [1,0]> (a) s = Shape (i) c = Gather (s, [0])
-            u = Slice (v, [0], c, [0]) y = ScatterND (x, i, u)""",
-        )
-    ],
     "take-branch": [("float[n,1,5] x", SQUEEZE_IF_ONE, 17)],
     "plain-sequence": [
         (X, "a = SplitToSequence <axis = 2> (x, [1,1,3]) i = Constant <value = int64 {-1}> () y = SequenceAt (a, i)"),

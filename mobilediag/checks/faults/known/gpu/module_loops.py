@@ -15,7 +15,7 @@ _AS_LOOP = "the converter writes it as a loop, unless given --useOriginRNNImpl"
 _fault = partial(
     Fault,
     rule="gpu-kernel",
-    remedy=("unroll-recurrence", "unroll-loop"),
+    remedy=("unroll-recurrence", "all-bags", "unroll-loop"),
     backends=("metal", *ANDROID_GPUS),
     example="""g (float[2,4] start) => (last, every)
         <int64 steps = {3}, bool go = {1}, int64[1] axis = {0}> {
