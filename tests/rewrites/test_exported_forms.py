@@ -1,8 +1,10 @@
 """Graphs in the forms that PyTorch's exporter writes, through the whole of `fix`: the proof, and the run on MNN."""
 
 import numpy as np
+import onnx
 import pytest
 
+from mobilediag import fix
 from testkit.fix_trials import fixed
 from testkit.rewrite_cases import built
 from testkit.support import parse
@@ -134,6 +136,17 @@ def test_a_selection_that_is_needed_whole_is_left(reader, tmp_path):
     result, *_ = fixed(model, tmp_path, inputs={"e": np.array([4])}, backend="cpu", mnn="3.6.1")
     assert result.rewrites == []
     assert "needs-module-api" in {left.rule for left in result.left}
+
+
+@pytest.mark.parametrize(("last", "outcome"), [("MatMul (g, x)", "fixed"), ("Neg (g)", "disproved")])
+def test_a_guard_may_let_a_nan_through_only_if_the_original_ends_in_it_too(last, outcome, tmp_path):
+    nodes = f"""t = Transpose <perm = [0,2,1]> (x)  s = MatMul (x, t)  p = Softmax (s)  n = IsNaN (p)
+        zero = Constant <value = float {{0}}> ()  g = Where (n, zero, p)  y = {last}"""
+    x = np.random.default_rng(0).standard_normal((2, 4, 4), np.float32)
+    x[1, 2] = np.nan
+    model = built("float[2,4,4] x", nodes, 17)
+    onnx.save(model, source := tmp_path / "model.onnx")
+    assert fix(source, tmp_path / "fixed.onnx", inputs={"x": x}, backend="cpu").outcome == outcome
 
 
 def test_a_norm_of_the_rows_that_a_mask_picks_is_unfused(tmp_path):

@@ -19,7 +19,7 @@ from mobilediag.rewrites.engine.repair import Revision
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.inputs import seeded_inputs
-from mobilediag.runtime.runs import Feeds, Run
+from mobilediag.runtime.runs import Array, Feeds, Run
 
 # Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
 TOLERANCE = 1e-5
@@ -136,10 +136,13 @@ class Proof:
             self.notices.append(f"The rewritten model doesn't run: {error.cause}")
             got = {}
         outputs = {value.name for value in model.graph.outputs}
+        if any(_nans(wanted[name]).any() for name in outputs):
+            # The original too loses these inputs, so it is no harm that the NaN sets in earlier.
+            got = {name: new if name in outputs else _mended(new, wanted[name]) for name, new in got.items()}
         checks = [self._check(name, name in outputs, want, got.get(name)) for name, want in wanted.items()]
         if self.quantised and got:
             checks = [*self.quantised.within_noise(checks, wanted, got, feeds), *self.quantised.checks(feeds)]
-        if not any(map(_has_numbers, wanted.values())):
+        if all(_nans(value).all() for value in wanted.values()):
             raise self._impossible("the original gives only NaN on these inputs; give real ones with --inputs")
         if got and not all(check.passed for check in checks):
             rerun = pair.run_original(feeds).outputs
@@ -165,11 +168,18 @@ def _is_huge(model: SourceModel) -> bool:
     return any(prod(v.shape or ()) > _MOST_SECOND_ELEMENTS for node in model.graph.nodes for v in node.outputs)
 
 
-def _has_numbers(value: Any) -> bool:
-    return not isinstance(value, np.ndarray) or value.dtype.kind != "f" or not value.size or not np.isnan(value).all()
+def _nans(value: Any) -> Array:
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size
+    return np.isnan(value) if is_float else np.array(False)
+
+
+def _mended(got: Any, want: Any) -> Any:
+    lost = _nans(got)
+    return np.where(lost, want, got) if lost.any() and got.shape == want.shape else got
 
 
 def _bits(value: Any) -> object:
     if isinstance(value, list):
         return list(map(_bits, value))
-    return value.tobytes() if isinstance(value, np.ndarray) and value.dtype.kind == "f" else None
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return value[~np.isnan(value)].tobytes() if is_float else None  # a NaN's sign and payload mean nothing
