@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, Size, around_axis, product
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, all_given, given, optional
-from mobilediag.rewrites.parts.reductions import PLAIN_REDUCTIONS, kept_axes, reduced_axes
+from mobilediag.rewrites.parts.reductions import PLAIN_REDUCTIONS, kept_axes, reduced_axes, softmax
 
 _GLOBAL_POOLS = {"GlobalAveragePool": "Mean", "GlobalMaxPool": "Max"}
+_CHANNEL_NORMS = ("BatchNormalization", "InstanceNormalization")
 
 
 def _along(x: Tensor, axes: Sequence[int], last: bool) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
@@ -70,10 +71,12 @@ def _top_k(draft: Draft, last: bool) -> None:
 
 
 def _normalise(draft: Draft, last: bool) -> None:
-    if draft.node.op_type == "LogSoftmax" and draft.node.opset < 13:
-        raise DeclinedError("it covers every axis from its own on")
-    view, restored = _along(given(draft), [draft.axis(-1)], last)
-    restored(view.op(draft.node.op_type, [], view.shape, draft.node.attrs | {"axis": 1})).output()
+    x, node = given(draft), draft.node
+    if node.op_type == "LogSoftmax" and node.opset < 13:  # which covers every axis from its own on
+        draft.set_output(softmax(draft))
+        return
+    view, restored = _along(x, [draft.axis(-1)], last)
+    restored(view.op(node.op_type, [], view.shape, node.attrs | {"axis": 1})).output()
 
 
 def _layer_norm(draft: Draft, last: bool) -> None:
@@ -97,7 +100,7 @@ def _per_channel(draft: Draft, _: bool) -> None:
     tail = len(shape) - 3
 
     def folded(x: Tensor) -> Tensor:
-        if x.rank < 2 and draft.node.op_type == "BatchNormalization":
+        if x.rank < 2 and draft.node.op_type in _CHANNEL_NORMS:
             return x
         if x.shape[-tail:] != shape[-tail:] and product(x.shape[-tail:]) != ONE:
             raise DeclinedError("an operand is broadcast along only some of the last axes")
@@ -131,7 +134,7 @@ def _elementwise(draft: Draft, _: bool) -> None:
 _FORMS: dict[str, Callable[[Draft, bool], None]] = {
     **dict.fromkeys((*PLAIN_REDUCTIONS, *_GLOBAL_POOLS), _reduce),
     **dict.fromkeys(("ArgMax", "ArgMin"), _search),
-    **dict.fromkeys(("BatchNormalization", "PRelu", "Mul", "Add"), _per_channel),
+    **dict.fromkeys((*_CHANNEL_NORMS, "PRelu", "Mul", "Add"), _per_channel),
     **dict.fromkeys(("Reciprocal", "Div", "Pow"), _elementwise),
     "TopK": _top_k,
     **dict.fromkeys(("LpNormalization", "LogSoftmax"), _normalise),

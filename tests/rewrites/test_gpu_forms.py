@@ -35,6 +35,20 @@ def test_a_fallback_in_the_middle_moves_to_the_gpu(tmp_path, backend, node, rewr
     assert not mobilediag.fix(result.output, dry_run=True, backend=backend, mnn="3.6.1").rewrites
 
 
+@pytest.mark.parametrize(
+    ("backend", "inputs", "node"),
+    [
+        ("metal", "float[n,2,4,4,4] x, float[2] Scale, float[2] Bias", "InstanceNormalization (x, Scale, Bias)"),
+        ("metal", "float[n,2,6,6] x", "LpPool <kernel_shape = [3,3], strides = [1,1], pads = [1,1,1,1]> (x)"),
+        ("opencl-buffer", "int32[n,5,5] x", "Trilu (x)"),
+        ("opencl-image", "bool[n,5,5] x", "Trilu <upper = 0> (x)"),
+    ],
+)
+def test_a_faulty_kernel_is_avoided_whichever_op_the_converter_made_it_of(tmp_path, backend, inputs, node):
+    result = repaired(tmp_path, f"g ({inputs}) => (y) {{ y = {node} }}", backend=backend)
+    assert (result.before.verdict, result.after.verdict) == ("fail", "pass")
+
+
 def test_an_island_is_not_cut_in_two(tmp_path):
     nodes = "c = Erf (a) d = Erf (c) e = Erf (d) b = Erf (e)"
     result = repaired(tmp_path, BETWEEN.format(nodes), backend="metal")

@@ -17,6 +17,8 @@ CASES = {
         (X, "y = LayerNormalization (x, w[5], w[5])", 17),
         (VOLUME, "y = LayerNormalization <axis = 3> (x, w[5,5])", 17),
         (VOLUME, "y = BatchNormalization (x, w[2], w[2], w[2], w[2])"),
+        (VOLUME, "y = InstanceNormalization (x, w[2], w[2])"),
+        (VOLUME, "y = LogSoftmax <axis = 3> (x)", 11),
         (VOLUME, "y = PRelu (x, w[2,1,1,1])"),
         (IMAGE, "y = Reciprocal (x)"),
         (X, "i = Constant <value = int64[2,2] {0,4,1,2}> () y = Gather <axis = 2> (x, i)"),

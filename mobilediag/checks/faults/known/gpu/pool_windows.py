@@ -11,7 +11,9 @@ from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import input_shape, output_shape
 from mobilediag.ir.plan import Kernel
 
-_fault = partial(Fault, rule="sliding-window", remedy="plain-pool", source=BACKEND + "metal/MetalPooling.mm")
+_fault = partial(
+    Fault, rule="sliding-window", remedy=("plain-pool", "unfold-pool"), source=BACKEND + "metal/MetalPooling.mm"
+)
 
 
 class _Axis(NamedTuple):

@@ -40,7 +40,7 @@ OVERLAPPING_REDUCTION = _fault(
     kind="overlapping-reduction",
     message="{backend} starts more threads than this reduction has results, and the spare ones overwrite others.",
     trigger=OnKernel("Reduction", _spills_into_next_row),
-    remedy=("fewer-axes", "reduce-with-sum", "chain-operands"),
+    remedy=("fewer-axes", "reduce-with-sum", "chain-operands", "plain-loss"),
     since="3.3.0",
     example="g (float[2,8,7,7] x) => (y) { y = ReduceMean <axes = [1]> (x) }",
     near_miss={"7,7": "8,8"},

@@ -18,7 +18,7 @@ INTEGER_WHERE = _fault(
     kind="integer-where",
     message="OpenCL copies the integers or bools of a Where as if they were half-precision floats.",
     trigger=OnKernel("Select", lambda select: select.outputs[0].dtype == "int32" and select.outputs[0].size > 0),
-    remedy="arithmetic-where",
+    remedy=("arithmetic-where", "mask-triangle"),
     precisions=IN_HALF,
     since="2.8.4",
     source=_FOLDER + "cl/select_buf.cl",
