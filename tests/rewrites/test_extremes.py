@@ -38,6 +38,7 @@ DIFFERENCES = {
         ["huge"],
         "plain-norm scaled-norm affine-apart plain-rotary sample-offsets",
     ),
+    "a recurrence with large gates diverges, to NaN or to Inf": (["large", "huge", "non-finite"], "unroll-attention"),
     "the extremes of an integer overflow when squared": (["large", "huge", "tiny", "non-finite"], "wider-type"),
     "values that half precision can't hold stay unrounded": (["tiny"], "round-bfloat"),
     "the mean of nothing is undefined": (["empty"], "stepped-mean batch-moments"),

@@ -74,6 +74,13 @@ def _group_query(node: Node) -> list[Shape]:
     return [(batch, length, heads * size), *caches]
 
 
+def _linear_attention(node: Node) -> list[Shape]:
+    (batch, length, width), heads, groups = _shape(node), node.attrs["q_num_heads"], node.attrs["kv_num_heads"]
+    size, window = _shape(node, 2)[2] // groups, node.attrs.get("state_window")
+    state = (batch, groups, width // heads, size)
+    return [(batch, length, max(heads, groups) * size), (window, *state) if window else state]
+
+
 _MICROSOFT: Mapping[str, _Rule] = {
     **dict.fromkeys(("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "BiasAdd", "RotaryEmbedding", "GroupNorm"), _same),
     **dict.fromkeys(("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"), _with_statistics),
@@ -87,6 +94,7 @@ _MICROSOFT: Mapping[str, _Rule] = {
     "QAttention": lambda node: _attention(node, past=8),
     "MultiHeadAttention": _multi_head,
     "GroupQueryAttention": _group_query,
+    "LinearAttention": _linear_attention,
 }
 CONTRIB: Mapping[tuple[str, str], _Rule] = {
     **{("com.microsoft", name): rule for name, rule in _MICROSOFT.items()},

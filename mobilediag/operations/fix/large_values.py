@@ -30,6 +30,8 @@ from mobilediag.runtime.runs import Array
 
 # Ordinary, past where an Exp overflows, and then as large as a sum of products can take.
 _SCALES = {"float16": (1.0, 12.0, 20.0), "float32": (1.0, 200.0, 1e15), "float64": (1.0, 2000.0, 1e150)}
+# Inputs that are never large: positions, and the keys and gates of a recurrence, which would diverge.
+_BOUNDED = {"GridSample": (1,), "LinearAttention": (1, 4, 5)}
 _MOST_COPIED, _MOST_ELEMENTS = 1 << 20, 1 << 25
 
 
@@ -138,8 +140,8 @@ class Trial:
             return rng.random(shape) < 0.5
         if value.dtype not in _SCALES:
             return np.ones(shape, value.dtype)
-        is_grid = any(node.op_type == "GridSample" and node.input(1) is value for node in self.nodes)
-        if is_grid or value.constant:  # positions and weights are never large
+        is_bounded = any(node.input(i) is value for node in self.nodes for i in _BOUNDED.get(node.op_type, ()))
+        if is_bounded or value.constant:  # a weight is never large either
             return np.asarray(rng.uniform(-1, 1, shape), value.dtype)
         # None is near 0, so that a product overflows in whichever order it is taken.
         return np.asarray(

@@ -18,7 +18,28 @@ def grouped(past, attrs="", more=""):
     return (GROUPS.replace("n,h", "n,1") if past else GROUPS) + cache, f"{lengths} {node}", 17
 
 
+def linear(rule, heads, inputs, operands, op_type="LinearAttention", opset=27):
+    attrs = f'update_rule = "{rule}", q_num_heads = {heads[0]}, kv_num_heads = {heads[1]}'
+    return inputs, f"y, y1 = {op_type} <{attrs}> (q, k, v{operands})", opset
+
+
+STEPS = "float[n,3,16] q, float[n,3,8] k, float[n,3,6] v"
+STATE = f"{STEPS}, float[n,2,4,3] s"
 CASES = {
+    "unroll-attention": [
+        linear("linear", (4, 2), STEPS, ""),
+        linear("gated", (4, 2), f"{STATE}, float[n,3,8] d", ", s, d"),
+        linear("delta", (4, 2), f"{STEPS}, float[n,3,1] b", ', "", "", b'),
+        linear("gated_delta", (4, 2), f"{STATE}, float[n,3,2] d, float[n,3,2] b", ", s, d, b"),
+        linear(
+            "gated_delta",
+            (2, 4),
+            "float[n,1,8] q, float[n,1,8] k, float[n,1,12] v, float[n,4,4,3] s, float[n,1,4] d, float[n,1,4] b",
+            ", s, d, b",
+            f"{MS}.LinearAttention",
+            17,
+        ),
+    ],
     "plain-activation": [
         (X, "y = Mish (x)", 18),
         (X, "y = Swish <alpha = 2.0> (x)", 24),
