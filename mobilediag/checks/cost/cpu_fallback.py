@@ -96,7 +96,7 @@ def _place(
     island = island_of[worst]
     detail = (
         f"{analysis.costs[worst].refusal}, in an island of {counted(len(island.commands), 'command')}: "
-        f"{counted(len(island.downloads) + len(island.uploads), 'crossing')}, {bytes_text(copied[island])}"
+        f"{counted(len(island.crossings), 'crossing')}, {bytes_text(copied[island])}"
     )
     return analysis.place(worst.op, count=copied[island], detail=detail, mnn_name=worst.name)
 

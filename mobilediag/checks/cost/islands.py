@@ -23,11 +23,12 @@ class Island:
     uploads: set[Tensor] = field(default_factory=set)
 
     @property
-    def crossings(self) -> set[Tensor]:
-        return self.downloads | self.uploads
+    def crossings(self) -> list[Tensor]:
+        """A tensor that a Loop updates in place crosses both ways."""
+        return [*self.downloads, *self.uploads]
 
 
-def copied_bytes(tensors: set[Tensor]) -> int:
+def copied_bytes(tensors: Iterable[Tensor]) -> int:
     return sum(tensor.size * (1 if tensor.dtype.endswith("int8") else 4) for tensor in tensors)
 
 
@@ -58,7 +59,8 @@ def islands(analysis: Analysis) -> dict[Command, Island]:
 
 def traffic_text(commands: list[Command], island_of: dict[Command, Island]) -> str:
     found = {island_of[command] for command in commands}
-    crossings = {tensor for island in found for tensor in island.crossings}
+    downloads = {tensor for island in found for tensor in island.downloads}  # several islands may read one
+    crossings = [*downloads, *(tensor for island in found for tensor in island.uploads)]
     return (
         f"{counted(len(commands), 'command')} on the CPU, in {counted(len(found), 'island')}: "
         f"{counted(len(crossings), 'crossing')} between GPU and CPU and {bytes_text(copied_bytes(crossings))} "

@@ -35,6 +35,13 @@ def test_branches_that_meet_on_the_cpu_are_one_island(tmp_path):
     assert "in 1 island: 2 crossings" in finding.cost
 
 
+def test_a_tensor_that_the_cpu_updates_in_place_crosses_twice(tmp_path):
+    text = "g (float[1,25] x) => (y) <int64 axis = {1}> { a = Sin (x)  b = CumSum (a, axis)  y = Cos (b) }"
+    (finding,) = found(save(tmp_path, text), "cpu-fallback")
+    assert "3 crossings between GPU and CPU and 300 bytes" in finding.cost
+    assert finding.places[0].detail.endswith("3 crossings, 300 bytes")
+
+
 @pytest.mark.parametrize("name", ["vit_base", "swin_t", "llama_gqa"])
 def test_a_transformer_on_vulkan_gets_one_finding_with_one_conclusion(name):
     (finding,) = found(MODELS / f"{name}.onnx", "cpu-fallback", backend="vulkan")
