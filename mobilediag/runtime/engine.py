@@ -189,6 +189,11 @@ class Engine:
         path = os.path.abspath(onnx_path)
         return self.call(OnnxRunError, onnx_path, onnx_calls.run, path, dict(feeds), list(extra_outputs), optimise)
 
+    def run_onnx_seeded(self, onnx_path: PathArg, feeds: Feeds, extra_outputs: Sequence[str], seed: int) -> Run:
+        """As `run_onnx` without optimising, but its random ops draw the same every time."""
+        path = os.path.abspath(onnx_path)
+        return self.call(OnnxRunError, onnx_path, onnx_calls.run_seeded, path, dict(feeds), list(extra_outputs), seed)
+
     def call(self, error: type[EngineError], path: PathArg | None, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function of this package in the child. Whatever goes wrong is raised as `error`, naming `path`."""
         child = self.start()

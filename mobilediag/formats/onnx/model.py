@@ -15,6 +15,7 @@ from mobilediag.formats.onnx.core import DTYPES, pb
 from mobilediag.formats.onnx.fold import SHAPE_READERS, Folder
 from mobilediag.formats.onnx.order import names_read, sort_nodes
 from mobilediag.formats.onnx.proto import (
+    RANDOM_OPS,
     attribute_value,
     channel_hints,
     constant_tensor,
@@ -36,9 +37,6 @@ from mobilediag.formats.onnx.wire import load_without_weights
 from mobilediag.ir.sizes import FreeAxis, ShapesDontFitError, Sizes, bindings
 from mobilediag.ir.source import Node, SourceGraph, SourceModel, Value
 
-RANDOM_OPS = frozenset(
-    {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Multinomial", "Bernoulli"}
-)
 Scope = MutableMapping[str, Value]
 
 

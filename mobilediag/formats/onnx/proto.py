@@ -16,6 +16,9 @@ from mobilediag.formats.onnx.order import subgraphs
 _ATTRIBUTE = pb.AttributeProto
 _SINGLE = {_ATTRIBUTE.FLOAT: "f", _ATTRIBUTE.INT: "i", _ATTRIBUTE.TENSOR: "t"}
 _REPEATED = {_ATTRIBUTE.FLOATS: "floats", _ATTRIBUTE.INTS: "ints"}
+RANDOM_OPS = frozenset(
+    {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Multinomial", "Bernoulli"}
+)
 
 
 def text(field: str | bytes) -> str:

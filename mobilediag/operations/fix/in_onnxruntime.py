@@ -68,7 +68,7 @@ class Proof:
 
     def runs(self, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:
         """At the given sizes, and then at others until every free axis has had a second size. None for --static."""
-        with model_pair(self.engine, self.model.path, self.result, self._inner) as pair:
+        with model_pair(self.engine, self.model, self.result, self._inner, self.seed) as pair:
             return self._runs(pair, given, others)
 
     def _runs(self, pair: ModelPair, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from mobilediag.base.files import data_path
+from mobilediag.formats.onnx.proto import RANDOM_OPS
+from mobilediag.ir.source import SourceModel
 from mobilediag.runtime.child import onnx_calls
 from mobilediag.runtime.engine import Engine
 from mobilediag.runtime.errors import OnnxRunError
@@ -22,6 +24,7 @@ class ModelPair:
     original: str
     result: str
     inner: Sequence[str]  # tensors to give beside the outputs
+    seed: int | None  # for its random ops, if it has any
 
     def run_original(self, feeds: Feeds) -> Run:
         return self._run(self.original, feeds, self.engine)
@@ -32,15 +35,20 @@ class ModelPair:
         return self.side.submit(work).result if self.side else partial(work, self.engine)
 
     def _run(self, path: str, feeds: Feeds, engine: Engine) -> Run:
+        if self.seed is not None:
+            return engine.run_onnx_seeded(path, feeds, self.inner, self.seed)
         return engine.run_onnx(path, feeds, self.inner, optimise=False)
 
 
 @contextmanager
-def model_pair(engine: Engine, original: str, result: str, inner: Sequence[str]) -> Iterator[ModelPair]:
+def model_pair(
+    engine: Engine, original: SourceModel, result: str, inner: Sequence[str], seed: int
+) -> Iterator[ModelPair]:
+    draws_by = seed if any(node.op_type in RANDOM_OPS for node in original.graph.walk()) else None
     if not _WORTH_A_PROCESS <= size_of(result, data_path(result)) < TOO_LARGE_TO_HOLD_TWICE:
-        yield ModelPair(engine, None, original, result, inner)
+        yield ModelPair(engine, None, original.path, result, inner, draws_by)
         return
     engine.start()
     with closing(SideProcess(engine)) as side, engine.keeping_onnx_loaded():
         side.submit(lambda other: other.call(OnnxRunError, None, onnx_calls.keep_last_session, True))
-        yield ModelPair(engine, side, original, result, inner)
+        yield ModelPair(engine, side, original.path, result, inner, draws_by)

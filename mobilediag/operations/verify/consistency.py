@@ -11,6 +11,7 @@ from mobilediag.operations.verify.leaks import compare_contained, leak_problem
 from mobilediag.operations.verify.predicted import fault_findings
 from mobilediag.operations.verify.variants import Variant
 from mobilediag.run_results import Consistency, VerifyResult
+from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.runs import Feeds, Run
 
 # Two runs on one runtime differ only in the order of their sums, so they are held to more. The search for a leak's
@@ -44,7 +45,12 @@ def check_variants(prepared: PreparedModel, variants: list[Variant], blamer: Bla
 
 def check_resized(prepared: PreparedModel, known: tuple[Feeds, Run], blamer: Blamer, result: VerifyResult) -> None:
     """A converter that freezes a size, or a kernel that suits only some, is right at the first sizes alone."""
-    feeds, before = known[0], len(result.problems)
+    feeds = {name: known[0].get(name, array) for name, array in prepared.feeds.items()}  # some stand for random draws
+    try:
+        known, before = (feeds, reference_run(prepared, feeds, known)), len(result.problems)
+    except OnnxRunError:
+        result.notices.append("The random draws suit no second size, so MNN ran at one size.")
+        return
     sizes = listed([shape_text(array.shape) for array in feeds.values()], 3)
     blamer.trial.progress(f"Checking {sizes}")
     _both_runtimes(prepared, feeds, blamer, result, with_mnn=True, known=known)

@@ -17,12 +17,12 @@ from mobilediag.operations.prepared import PreparedModel, prepare, with_inputs_h
 from mobilediag.operations.verify.agreement import check_outputs
 from mobilediag.operations.verify.blame import Blamer, Elsewhere
 from mobilediag.operations.verify.consistency import check_resized, check_variants
+from mobilediag.operations.verify.draws import without_randomness
 from mobilediag.operations.verify.first_run import first_run, side_process_for
 from mobilediag.operations.verify.host_forms import OF_INT8, ROUNDING, host_forms
 from mobilediag.operations.verify.option_causes import options_shown_by
 from mobilediag.operations.verify.ranges import measure_ranges
 from mobilediag.operations.verify.request import Request
-from mobilediag.operations.verify.subgraphs import Cutter
 from mobilediag.operations.verify.trial import Trial
 from mobilediag.operations.verify.variants import batch_variants, padding_variants, plan_padding
 from mobilediag.run_results import VerifyResult
@@ -33,9 +33,6 @@ from mobilediag.runtime.runs import Feeds, this_machine
 from mobilediag.runtime.side_process import SideProcess
 from mobilediag.target import Target
 
-_RANDOM_OPS = frozenset(
-    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
-)
 _PLAIN = Request()
 
 
@@ -82,7 +79,7 @@ def _verify(
     )  # fmt: skip
     with ExitStack() as stack:
         try:
-            prepared = _without_randomness(prepared, request.seed, can_cut=not variants and not given_file)
+            prepared = without_randomness(prepared, request.seed, can_change=not variants and not given_file)
             prepared = prepared.on(runs_on)
             trial = stack.enter_context(_trial(prepared, runs_on, request, progress))
             trial.given_file, trial.options, trial.emulates = given_file, options, emulates
@@ -96,7 +93,7 @@ def _verify(
                 result.ranges = measure_ranges(prepared, progress)
             check_variants(prepared, variants, blamer, result)
             has_failed = any(problem.severity == "error" for problem in result.problems)
-            if request.resized and not has_failed and request.resized[0].keys() == prepared.feeds.keys():
+            if request.resized and not has_failed:
                 check_resized(prepared, request.resized, blamer, result)
         except OnnxRunError as error:
             raise with_inputs_hint(error, seeded=len(given) < len(prepared.feeds)) from None
@@ -128,22 +125,6 @@ def _check_pair(prepared: PreparedModel, mnn_path: str) -> None:
         raise MobilediagError("its data file is missing, so it can't be compared with a .mnn file", prepared.path)
     if strangers := [repr(port.name) for port in prepared.engine.ports(mnn_path) if port.name not in prepared.feeds]:
         raise MobilediagError(f"it takes {listed(strangers)}, which {prepared.path} doesn't: another model?", mnn_path)
-
-
-def _without_randomness(prepared: PreparedModel, seed: int, can_cut: bool) -> PreparedModel:
-    """The model with its random draws as inputs, so that both runtimes get the same."""
-    drawing = [node for node in prepared.source.graph.nodes if node.live and node.op_type in _RANDOM_OPS]
-    if not drawing:
-        return prepared
-    names = listed([node.name for node in drawing])
-    if not can_cut:
-        raise MobilediagError(
-            f"{names} draws random numbers, so no .mnn file, --batch or --pad can be compared", prepared.path
-        )
-    cutter = Cutter(prepared, seed)
-    subgraph = cutter.cut([node for node in cutter.cuttable if node not in drawing])
-    prepared.notices.append(f"{names} draws random numbers; both runtimes get the same draw as an input.")
-    return replace(prepare(prepared.engine, subgraph.file, Sizes(), subgraph.feeds, seed), notices=prepared.notices)
 
 
 def _unchecked(trial: Trial, target: Target, result: VerifyResult) -> Iterator[str]:

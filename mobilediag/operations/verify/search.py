@@ -157,10 +157,12 @@ class Search:
         run = engine.run_onnx(subgraph.file, subgraph.feeds, optimise=False)
         actual = self.trial.engine.run(self.trial.convert(subgraph.file), subgraph.feeds).outputs_like(run.outputs)
         results = {value.name for value in self.cutter.prepared.source.graph.outputs}
-        for name, expected in run.outputs.items():
+        for name in run.outputs.keys() & actual.keys() - results:
+            expected = run.outputs[name]
             # A 1-D convolution keeps a spare axis only where it gives an output, so the cut is what caused that.
-            if name not in results and name in actual and actual[name].shape == (*expected.shape, 1):
-                actual[name] = actual[name][..., 0]
+            # The shape of an empty tensor harms only through its reader, which a longer cut then shows.
+            if actual[name].shape == (*expected.shape, 1) or actual[name].size == expected.size == 0:
+                actual[name] = actual[name].reshape(expected.shape)
         wanted, got = _saturated(run.outputs), _saturated(actual)
         outputs = self.trial.judged(self.cutter.prepared, subgraph.file, subgraph.feeds, wanted, got, nodes)
         for output in outputs:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from mobilediag.runtime.child.serve import enter_stage
 from mobilediag.runtime.child.stopwatch import time_once, time_repeatedly
 from mobilediag.runtime.runs import Feeds, Run
 
+_EXACT_IN_A_FLOAT = 1 << 24
 _kept: dict[object, Any] | None = None
 
 
@@ -60,7 +62,23 @@ def _session(path: str, extra_outputs: Sequence[str], optimise: bool) -> Any:
 
 
 def run(path: str, feeds: Feeds, extra_outputs: Sequence[str], optimise: bool) -> Run:
-    session = _session(path, extra_outputs, optimise)
+    return _run(_session(path, extra_outputs, optimise), feeds)
+
+
+def run_seeded(path: str, feeds: Feeds, extra_outputs: Sequence[str], seed: int) -> Run:
+    """A random op draws by the seed and its result's name, so alike in every run and after a rewrite."""
+    from mobilediag.formats.onnx.proto import RANDOM_OPS, all_nodes, text
+    from mobilediag.formats.onnx.wire import load_without_weights
+
+    model = load_without_weights(path)
+    for node in all_nodes(model.graph.node):
+        if node.op_type in RANDOM_OPS and all(attribute.name != "seed" for attribute in node.attribute):
+            own = crc32(f"{seed} {text(node.output[0])}".encode()) % _EXACT_IN_A_FLOAT
+            node.attribute.add(name="seed", type=pb.AttributeProto.FLOAT, f=own)
+    return _run(open_session(path, extra_outputs, optimise=False, model=model), feeds)  # a kept one would draw on
+
+
+def _run(session: Any, feeds: Feeds) -> Run:
     enter_stage("running the model")
     start = time.perf_counter()
     results = session.run(None, accepted(session, feeds))

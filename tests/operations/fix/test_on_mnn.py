@@ -44,6 +44,17 @@ def test_a_model_that_mnn_gets_wrong_only_at_a_second_size_fails(tmp_path, rewri
     assert mobilediag.fix(path, tmp_path / "fixed.onnx", static=True).verdict == "pass"
 
 
+@pytest.mark.parametrize("opset", [9, 17])
+def test_a_model_that_draws_random_numbers_is_repaired_and_proved(tmp_path, opset):
+    text = """g (float[n,8] x) => (float[n,16] y) {
+        b = IsNaN (x)  t = Tanh (x)  w = Where (b, x, t)  r = RandomNormalLike (w)  y = Concat <axis = 1> (w, r) }"""
+    result = mobilediag.fix(save(tmp_path, text, opset=opset), tmp_path / "fixed.onnx")
+    assert (result.verdict, len(result.rewrites), len(result.proof)) == ("pass", 1, 2)
+    assert b"seed" not in (tmp_path / "fixed.onnx").read_bytes()
+    # Before opset 10 a Slice can't take a computed length.
+    assert any("ran at one size" in notice for notice in result.on_mnn[0].notices) == (opset == 9)
+
+
 def test_steps_that_differ_only_in_names_are_shown_once(tmp_path):
     save(tmp_path, "g (float[8] x) => (bool[8] y, bool[8] z) { t = Tanh (x) [a] y = IsNaN (x) [b] z = IsNaN (t) }")
     assert "# a and 1 like it" in run_cli("fix", "model.onnx", "--dry-run", cwd=tmp_path).stdout

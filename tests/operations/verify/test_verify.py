@@ -111,7 +111,24 @@ def test_picks_among_equal_values_are_a_warning(tmp_path):
 def test_random_draws_are_shared(tmp_path):
     path = save(tmp_path, "g (float[64] x) => (float[64] y) { n = RandomNormalLike (x)  y = Add (x, n) }")
     result = verify(path)
-    assert (result.verdict, result.path) == ("pass", path) and "random" in result.notices[0]
+    assert (result.verdict, result.path) == ("pass", path) and "same draw" in result.notices[0]
+
+
+def test_a_draw_follows_a_size_that_depends_on_the_inputs(tmp_path):
+    text = """g (float[64] x) => (y) <float zero = {0}> {
+        c = Greater (x, zero)  i = NonZero (c)  v = Gather (x, i)  n = RandomNormalLike (v)  y = Add (v, n) }"""
+    steps = []
+    result = verify(save(tmp_path, text), progress=steps.append)
+    assert (result.verdict, len(result.notices)) == ("pass", 1)
+    assert not [step for step in steps if "seeded from" in step]  # ordinary inputs moved the outputs
+
+
+@pytest.mark.parametrize("size", ["64", "n"])
+def test_the_seed_decides_the_draws(tmp_path, size):
+    path = save(tmp_path, f"g (float[{size}] x) => (y) {{ n = RandomNormalLike (x)  a = Add (x, n)  y = Exp (a) }}")
+    given = {"x": np.linspace(0, 1, 64, dtype=np.float32)}
+    first, again, other = (verify(path, inputs=given, seed=seed).outputs[0].max_abs_error for seed in (1, 1, 2))
+    assert first == again != other
 
 
 def test_outputs_that_are_all_nan_are_no_pass(tmp_path):
