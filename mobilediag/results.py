@@ -367,7 +367,8 @@ class ModelResult:
     matrix: list[MatrixCell] = field(default_factory=list)
     measurement: Measurement | None = None
     breakdowns: list[Breakdown] = field(default_factory=list)  # first on the target's release
-    fix_command: str = ""  # quoted for a shell, with this scan's target and shapes; empty for a .mnn file
+    fix_command: str = ""  # quoted for a shell, with this scan's target, shapes and inputs; empty for a .mnn file
+    inputs_file: str = field(default="", repr=False, metadata={"json": False})  # for the commands that reports suggest
     config: str = ""  # the configuration file that applied
     fail_on: FailOn = "error"
     accepted: list[Finding] = field(default_factory=list)  # by a baseline or an ignore, and so not in `findings`

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -55,3 +56,9 @@ def test_a_pasted_command_line_of_the_converter_keeps_only_its_options():
 def test_what_the_converter_would_pass_over_is_refused(words, cause):
     with pytest.raises(MobilediagError, match=cause):
         converter_words(words.split())
+
+
+def test_the_suggested_commands_keep_the_inputs(project, scan):
+    assert "--inputs data/m.npz" in scan("--format", "json").models[0]["fix_command"]
+    scan("--html", "report.html")
+    assert "verify model.onnx --inputs data/m.npz" in re.sub("<.*?>", "", Path("report.html").read_text("utf-8"))

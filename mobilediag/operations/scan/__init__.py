@@ -96,7 +96,7 @@ def scan_target(model: ModelOptions, target: Target, extras: Extras, progress: P
             finish_matrix = stack.enter_context(matrix_under_way(analysis, has_spare_core))
         findings = failures + run_checks(analysis)
         advise(analysis, findings)
-        result = summarise(analysis, findings)
+        result = summarise(analysis, findings, os.fspath(inputs or ""))
         result.notices, result.measurement = notices, measurement
         result.upgrade = _curing_release(analysis, findings)
         result.memory = memory_summary(analysis, findings, with_growth=matrix)

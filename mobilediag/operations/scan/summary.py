@@ -22,16 +22,16 @@ _MOST_SHARES = 8
 _LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 
-def summarise(analysis: Analysis, findings: list[Finding]) -> ModelResult:
+def summarise(analysis: Analysis, findings: list[Finding], inputs_file: str = "") -> ModelResult:
     model, target, origins = analysis.model, analysis.target, _Origins(analysis)
     failed = any(finding.severity == "error" for finding in findings)
     result = ModelResult(model.path, "fail" if failed else "pass", target, findings=findings)
     result.inputs, result.outputs = list(map(_info, model.graph.inputs)), list(map(_info, model.graph.outputs))
-    result.free_axes = model.free_axes
+    result.free_axes, result.inputs_file = model.free_axes, inputs_file
     if isinstance(model, SourceModel):
         result.format = "onnx"
         result.producer = f"{text(model.proto.producer_name)} {text(model.proto.producer_version)}".strip()
-        result.fix_command = _fix_command(analysis, model)
+        result.fix_command = _fix_command(analysis, model, inputs_file)
     else:
         result.format, result.producer = "mnn", model.producer
 
@@ -84,9 +84,10 @@ def _info(tensor: Value | Tensor) -> TensorInfo:
     return TensorInfo(tensor.name, tensor.shape, tensor.dtype, tensor.layout if isinstance(tensor, Tensor) else "")
 
 
-def _fix_command(analysis: Analysis, model: SourceModel) -> str:
+def _fix_command(analysis: Analysis, model: SourceModel, inputs_file: str) -> str:
     path, target = f"./{model.path}" if model.path.startswith("-") else model.path, analysis.target
     words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx", *option_words(target)]
+    words += ["--inputs", inputs_file] if inputs_file else []
     given = {name for axis in model.free_axes if not axis.assumed for name, _ in axis.places}
     given |= {text(info.name) for info in model.proto.graph.input if not info.type.tensor_type.HasField("shape")}
     for name, shape in analysis.input_shapes.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mobilediag.base.grouping import grouped_by
 from mobilediag.base.phrases import command_line, counted, listed
@@ -35,6 +35,9 @@ class Step(NamedTuple):
     anchor: str = ""
 
 
+Line = TypeVar("Line", Effect, Step)
+
+
 @record()
 class Answers:
     """May it ship, what happens in the app, and who does what."""
@@ -57,9 +60,9 @@ class Answers:
         return lines
 
 
-def distinct(effects: Iterable[Effect]) -> list[Effect]:
-    """Several problems often come to the same in the app. The first of them stands for all."""
-    return [first for first, *_ in grouped_by(lambda effect: effect.text, effects).values()]
+def distinct(lines: Iterable[Line]) -> list[Line]:
+    """Several problems often come to the same in the app, or take the same step. The first of them stands for all."""
+    return [first for first, *_ in grouped_by(lambda line: line.text, lines).values()]
 
 
 def led_by(words: str, effect: str) -> str:
@@ -77,9 +80,12 @@ def scope_text(target: Target, other_releases: str = "") -> str:
     return f"For {where}, with MNN {target.mnn}{other_releases}{modes_text(target.changed_modes)}."
 
 
-def command_for(verb: str, path: str, target: Target, inputs: Sequence[TensorInfo], axes: Sequence[FreeAxis]) -> str:
-    """`scan` or `verify`, at the target and the sizes of an earlier run."""
+def command_for(
+    verb: str, path: str, target: Target, inputs: Sequence[TensorInfo], axes: Sequence[FreeAxis], inputs_file: str = ""
+) -> str:
+    """`scan` or `verify`, at the target, the sizes and the inputs of an earlier run."""
     words = ["mobilediag", verb, f"./{path}" if path.startswith("-") else path, *option_words(target)]
+    words += ["--inputs", inputs_file] if inputs_file else []
     words += ["--emulate"] if verb == "verify" and "--backend" in words else []
     given = {name for axis in axes if not axis.assumed for name, _ in axis.places}
     for tensor in inputs:

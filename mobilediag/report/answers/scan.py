@@ -84,11 +84,12 @@ def blocking_answers(result: ModelResult) -> Answers:
 
 def _about(result: ModelResult, problems: Sequence[Anchored]) -> Answers:
     effects = distinct(Effect(effect_text(each, result), each.severity, anchor) for anchor, each in problems)
-    return Answers(*wording.standing(result), _ship(result), _scope(result), effects, list(_steps(result, problems)))
+    steps = distinct(_steps(result, problems))
+    return Answers(*wording.standing(result), _ship(result), _scope(result), effects, steps)
 
 
 def verify_step(result: ModelResult) -> Step:
-    command = command_for("verify", result.path, result.target, result.inputs, result.free_axes)
+    command = command_for("verify", result.path, result.target, result.inputs, result.free_axes, result.inputs_file)
     return Step("model", "Before a release, check its results in a real run of MNN.", command)
 
 
