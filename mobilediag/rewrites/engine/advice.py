@@ -72,7 +72,9 @@ def add_advice(analysis: Analysis, findings: Sequence[Finding]) -> None:
             if changes:  # one more remedy beside the rule's own
                 finding.suggestion = _suggested(finding, list(changes.values())).or_else(own)
         elif changes:
-            finding.suggestion = _suggested(finding, list(changes.values()))
+            advice, own = _suggested(finding, list(changes.values())), finding.suggestion
+            # What `fix` leaves still needs the remedy that the app has.
+            finding.suggestion = advice.or_else(own) if own and own.owner == "app" and any(obstacles) else advice
         elif obstacles and is_about_cost(finding.rule):
             finding.suggestion = _general(analysis, finding, obstacles[0])
         elif obstacles and not finding.suggestion:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mobilediag import fix
+from mobilediag import fix, scan
 from testkit.fix_trials import run, same
 from testkit.support import save
 
@@ -32,6 +32,21 @@ def test_with_inputs_it_passes_and_takes_other_counts(model, tmp_path):
     assert (result.verdict, [each.api for each in result.on_mnn]) == ("pass", ["Module"])
     assert [item.rewrite for item in result.rewrites] == ["compare-non-finite"]
     assert same(run(model, inputs(7)), run(result.output, inputs(7)), 0)
+
+
+def test_a_comparison_of_what_the_data_selects_is_repaired(tmp_path):
+    text = KEPT[: KEPT.index("flaw =")] + "other = Gather (scores, rows)  upright = Unsqueeze (other, second)"
+    text += "  y = Less (upright, other) }"
+    model = save(tmp_path, text.replace("float[4,?] y", "y").replace("{0}>", "{0}, int64[1] second = {1}>"))
+    result = fix(model, tmp_path / "fixed.onnx", inputs=inputs(20))
+    assert (result.verdict, [item.rewrite for item in result.rewrites]) == ("pass", ["expand-comparison"])
+
+
+def test_the_apps_remedy_stays_where_fix_leaves_some_places(tmp_path):
+    text = """g (float[8] x) => (y, z) <float zero = {0}> { c = Greater (x, zero)  i = NonZero (c)  z = NonZero (x)
+        at = Transpose (i)  old = GatherND (x, at)  new = Neg (old)  y = ScatterND (x, at, new) }"""
+    (finding,) = (each for each in scan(save(tmp_path, text)).findings if each.rule == "needs-module-api")
+    assert [each.owner for each in finding.suggestion.choices] == ["model", "app"]
 
 
 def test_a_plan_needs_no_run(tmp_path):
