@@ -29,6 +29,7 @@ DIFFERENCES = {
         "grow-layer spread-kernel fold-columns fourier-matrix gather-pixels sample-cubic sample-offsets "
         "resize-by-axis resize-in-turns unroll-recurrence all-bags",
     ),
+    "onnxruntime's LSTM loses a NaN where it adds a bias": (["non-finite"], "whole-recurrence"),
     "ONNX doesn't say how NaN is ordered": (
         ["non-finite"],
         "plain-scatter unfold-pool rank-rows dequantise masked-reduction",
@@ -44,7 +45,7 @@ DIFFERENCES = {
     "the mean of nothing is undefined": (["empty"], "stepped-mean batch-moments"),
     "onnxruntime aborts on the original": (
         ["empty"],
-        "plain-attention plain-recurrence unroll-recurrence spare-step unroll-scan plain-einsum",
+        "plain-attention plain-recurrence unroll-recurrence whole-recurrence spare-step unroll-scan plain-einsum",
     ),
 }
 EXCUSED = {(name, kind) for kinds, names in DIFFERENCES.values() for name in names.split() for kind in kinds}

@@ -92,7 +92,7 @@ def _finding(analysis: Analysis, fault: Fault, runner: Target, blame: Blame) -> 
         [place],
         cost=fault.effect,
         releases=hit,
-        suggestion=fault.remedy if isinstance(fault.remedy, Suggestion) else None,
+        suggestion=fault.remedy if isinstance(fault.remedy, Suggestion) else fault.workarounds.get(place.op_type),
         upgrade=upgrade,
         kind=fault.kind,
         evidence=fault.evidence_on(runner.backend),

@@ -1,6 +1,7 @@
 """All that is known about one fault of MNN. Findings, `explain`, the tests and docs/faults.md come from this."""
 
 from collections.abc import Mapping
+from dataclasses import field
 
 from mobilediag.base.records import record
 from mobilediag.checks.faults.triggers import Trigger
@@ -48,6 +49,7 @@ class Fault:
     severity: Severity = "error"
     # The names of the rewrites that cure it, which also word the advice; or, only if there is none, what to do.
     remedy: str | tuple[str, ...] | Suggestion
+    workarounds: Mapping[str, Suggestion] = field(default_factory=dict)  # by op type, for where `fix` leaves a node
     why_no_rewrite: str = ""  # only where no ONNX graph can avoid it; not for a rewrite that is merely unwritten
     cured_whole: bool = False  # `fix` makes the suggested change, to the whole model; see operations/fix/whole_model.py
 

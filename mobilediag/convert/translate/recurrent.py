@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from mobilediag.convert.build import binary, concat, dense, reshape, split_evenly, unary, unsqueeze, weights
 from mobilediag.convert.net import Net, NetTensor
 from mobilediag.convert.translate.call import Call, Translation
@@ -87,11 +89,15 @@ def _recurrent(net: Net, call: Call) -> list[NetTensor]:
         return _written_out(net, call, single_step)
     state = [tensor for tensor in call.given[5:7] if tensor]
     if op_type == "GRU":
+        if not (call[1].has_info and call[2].has_info):
+            net.note_fault("unsized-gru-weights", "they follow from an input with an open axis after the first")
         depth = call[1].dims[2] + hidden
         shapes = [(depth, 2 * hidden), (1, 2 * hidden), (depth, hidden), (1, hidden), (1, 3 * hidden)] * directions
         params = {"numUnits": hidden, "isBidirectionalRNN": directions == 2, "keepAllOutputs": True}
         return call.emit(net, "RNNSequenceGRU", [source, *(weights(net, shape) for shape in shapes), *state], params)
-    inputs = [source, call[1], call[2], weights(net, (directions, width)), *state]
+    size = (directions, width)
+    bias = weights(net, size) if call.optional(3) else net.constant(np.broadcast_to(np.float32(0), size), "float32")
+    inputs = [source, call[1], call[2], bias, *state]
     last = source.shape and (directions, source.shape[1], hidden)
     every = source.shape and (source.shape[0], directions, source.shape[1], hidden)
     return net.add(op_type, inputs, [every, last, last][: 3 if op_type == "LSTM" else 2], {"outputCount": hidden})

@@ -186,8 +186,9 @@ class GraphReader:
         if op.unknown:
             self._use_observed(op)
         if not op.outputs[0].constant:
+            gate_biases = op.inputs[3:4] if op.type in ("LSTM", "RNN") else ()  # all zeros if the layer has none
             for tensor in op.inputs:
-                if tensor.constant and tensor.size <= _SMALL:
+                if tensor.constant and (tensor.size <= _SMALL or tensor in gate_biases):
                     self._contents(tensor)
 
     def _contents(self, tensor: Tensor) -> Array | None:

@@ -48,8 +48,12 @@ class Trial:
         return bool(self.forms) and self.file not in (None, self.given_file)
 
     def fresh(self, options: Sequence[str] = ()) -> "Trial":
-        """The same, but of a new conversion with these options."""
-        return replace(self, given_file=None, options=options, file=None, rounded_weights=False)
+        """The same, but of a new conversion with these options.
+
+        The one that keeps recurrent layers whole stays, since as loops they have other faults than the app meets.
+        """
+        kept = [word for word in self.options if word == "--useOriginRNNImpl" and word not in options]
+        return replace(self, given_file=None, options=[*options, *kept], file=None, rounded_weights=False)
 
     def restart(self) -> None:
         self.engine.restart()

@@ -78,7 +78,9 @@ class Chooser:
         named = map(find_rewrite, rewrites_for(finding))
         return [each for each in named if each.takes(node)]
 
-    def at_any_shape(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | None:
+    def at_any_shape(
+        self, node: Node, finding: Finding, also_on: Iterable[Target] = (), last_resort: bool = False
+    ) -> Choice | None:
         """The first rewrite that needs no sizes and holds. Where the shapes are known, it must pass its trial.
 
         A trial is never run, so it can't settle the shapes that a body takes from data.
@@ -86,7 +88,8 @@ class Chooser:
         inside = (inner for body in node.bodies for inner in body.walk())
         follows_data = any(not value.constant for inner in inside for value in shape_inputs(inner))
         is_sized = all(value.shape is not None for value in (*node.inputs, *node.outputs) if value and value.name)
-        for rewrite in (each for each in self.rewrites(node, finding) if each.any_shape):
+        rewrites = (each for each in self.rewrites(node, finding) if each.any_shape)
+        for rewrite in (each for each in rewrites if each.last_resort == last_resort):
             if is_sized and not follows_data:
                 choice = self._choose(node, [node], finding, [rewrite], self._targets(finding, also_on))
                 if isinstance(choice, Choice):
@@ -102,7 +105,7 @@ class Chooser:
 
     def choose(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | str:
         """The best rewrite, or why there is none. `also_on` names more targets to cost it on."""
-        rewrites = self.rewrites(node, finding)
+        rewrites = [each for each in self.rewrites(node, finding) if not each.last_resort]
         group = rewrites[0].group if len(rewrites) == 1 else None
         if group and node in self._by_group:
             return self._by_group[node]

@@ -240,6 +240,7 @@ class Rewrite(NamedTuple):
     variants: Sequence[tuple[Any, ...]] = ((),)
     group: Callable[[Samples, Node], list[Node]] | None = None  # the nodes that it replaces as one, if several
     any_shape: bool = False  # it uses no size, so it holds too where shapes are unknown, empty or depend on data
+    last_resort: bool = False  # only where no other holds; for one that is `any_shape`
     keeps_op: bool = False  # it changes only the shapes that the op sees
 
     def takes(self, node: Node) -> bool:

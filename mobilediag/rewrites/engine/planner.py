@@ -87,8 +87,16 @@ class Planner:
             rewrites = [each for each in rewrites if not each.keeps_op]
         if not rewrites:
             return Proposal(None, no_rewrite(node))
-        if choice_at_any_shape := self._at_these_sizes.at_any_shape(node, finding, also_on):
-            return Proposal(choice_at_any_shape, self._freezes(choice_at_any_shape.draft))
+        choice = self._at_these_sizes.at_any_shape(node, finding, also_on)
+        if choice is None:
+            sized = self._by_sizes(node, finding, also_on)
+            if sized.obstacle:
+                choice = self._at_these_sizes.at_any_shape(node, finding, also_on, last_resort=True)
+            if choice is None:
+                return sized
+        return Proposal(choice, self._freezes(choice.draft))
+
+    def _by_sizes(self, node: Node, finding: Finding, also_on: Iterable[Target]) -> Proposal:
         obstacle = UNSTEADY if node.outputs[0] in self._unsteady else ""
         chooser = self._at_these_sizes if obstacle else self._at_any_size
         choice = chooser.choose(node, finding, also_on)

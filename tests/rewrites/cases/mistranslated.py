@@ -166,6 +166,14 @@ CASES = {
         (X, 'y = Pad (x, [1,2], "", [2])', 18),
         (X, 'y = Clip (x, "", "")'),
     ],
+    "whole-recurrence": [
+        (
+            "float[h,2,4] x, float[2,2,3] s",
+            f'y, y1 = {op_type} <hidden_size = 3, direction = "bidirectional"> '
+            f'(x, w[2,{gates},4], w[2,{gates},3], w[2,{2 * gates}], "", s)',
+        )
+        for op_type, gates in (("LSTM", 12), ("GRU", 9), ("RNN", 3))
+    ],
     "spare-step": [
         (
             "float[h,2,4] x, float[1,2,3] s",

@@ -7,6 +7,7 @@ from mobilediag.analysis import Analysis
 from mobilediag.checks.faults.triggers import Blame, ByType, Detail, OnKernel, OnNode, Site, Trigger, blames, falls_back
 from mobilediag.ir.graph import Tensor
 from mobilediag.ir.plan import Kernel
+from mobilediag.ir.sizes import FreeAxis
 from mobilediag.ir.source import Node, Value
 
 
@@ -80,9 +81,14 @@ def is_in_body(node: Node, analysis: Analysis) -> bool:
 
 
 def hidden_from_converter(value: Value | None, analysis: Analysis) -> bool:
-    """Whether the converter knows neither shape nor type: the tensor follows from an input with a later axis open."""
-    unsized = {name for axis in analysis.model.free_axes for name, place in axis.places if place}
-    return bool(unsized and value and value.producer and _follows_from(value, unsized))
+    """Whether the converter knows neither shape nor type."""
+    return bool(value and value.producer and follows_later_free_axis(value, analysis.model.free_axes))
+
+
+def follows_later_free_axis(value: Value, axes: Iterable[FreeAxis]) -> bool:
+    """Whether it is, or follows from, an input with an open axis after the first."""
+    unsized = {name for axis in axes for name, place in axis.places if place}
+    return bool(unsized) and _follows_from(value, unsized)
 
 
 def folded_by_converter(value: Value | None, analysis: Analysis) -> bool:

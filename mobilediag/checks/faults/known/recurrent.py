@@ -15,7 +15,7 @@ from mobilediag.checks.faults.record import (
     WRONG_OR_FAILS,
     Fault,
 )
-from mobilediag.checks.faults.triggers import Detail, OnNode, OnOp
+from mobilediag.checks.faults.triggers import ByConverter, Detail, OnNode, OnOp
 from mobilediag.ir.graph import Op
 from mobilediag.ir.nodes import input_shape, integers, is_constant
 from mobilediag.ir.source import Node
@@ -147,6 +147,20 @@ COMPUTED_GRU_BIAS = _fault(
     example="""g (float[3,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] b) => (y) {
         y, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, W, R, b) }""",
     near_miss={" b)": " B)"},
+)
+
+UNSIZED_GRU_WEIGHTS = _fault(
+    kind="unsized-gru-weights",
+    rule="unsupported-op",
+    message="MNN's converter can't work out the shape of this GRU's computed weights.",
+    trigger=ByConverter(),
+    effect=NO_FILE,
+    remedy="unroll-recurrence",
+    source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
+    ran_on=ON_X86,
+    example="""g (float[3,n,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] B) => (y) {
+        m = ReduceMean (x) r = Mul (R, m) y, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, W, r, B) }""",
+    near_miss={"3,n,4": "3,2,4"},
 )
 
 

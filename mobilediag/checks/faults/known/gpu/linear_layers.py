@@ -12,10 +12,12 @@ from mobilediag.checks.faults.known.details import operands_text
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
+from mobilediag.ir.graph import Tensor
 from mobilediag.ir.nodes import input_shape
 from mobilediag.ir.plan import Kernel, Loop
 
 _METAL = BACKEND + "metal/"
+_RECURRENT = ("LSTM", "RNN")
 _fault = partial(Fault, rule="gpu-kernel")
 
 
@@ -39,10 +41,16 @@ MATRIX_VECTOR = _fault(
 )
 
 
+def _is_zero(bias: Tensor) -> bool:
+    """The converter gives zeros to a recurrent layer without a bias."""
+    return bias.data is not None and not bias.data.any()
+
+
 def _has_bias(loop: Loop) -> Detail:
     biases = loop.op.inputs[2:] if loop.kind == "matmul" else []
-    whose = "that of the gates" if loop.op.type in ("LSTM", "RNN") else "the converter folds the Add into the MatMul"
-    return any(bias.size > 1 for bias in biases) and whose
+    whose = "that of the gates" if loop.op.type in _RECURRENT else "the converter folds the Add into the MatMul"
+    is_absent = loop.op.type in _RECURRENT and biases and _is_zero(loop.op.inputs[3])
+    return any(bias.size > 1 for bias in biases) and not is_absent and whose
 
 
 BATCHED_BIAS = _fault(
@@ -51,7 +59,7 @@ BATCHED_BIAS = _fault(
     message="{backend} adds the first value of the bias to every column of a batched product whose weights are "
     "shared or computed.",
     trigger=OnLoop(_has_bias),
-    remedy=("fold-matmul", "unfused-constant", "unroll-recurrence"),
+    remedy=("fold-matmul", "unfused-constant", "unroll-recurrence", "whole-recurrence"),
     backends=("metal", "vulkan-buffer"),
     source=_METAL + "MetalLoop.mm",
     ran_on=("vulkan-buffer",),

@@ -9,13 +9,16 @@ from mobilediag.checks.faults.known.gpu.backends import ANDROID_GPUS
 from mobilediag.checks.faults.record import Fault
 from mobilediag.checks.faults.triggers import Detail, OnOp, Trigger
 from mobilediag.ir.graph import Op, Tensor
+from mobilediag.results import Suggestion
 
 _UNCOUNTED = {"at = Unsqueeze (i, axis) f = Cast <to = 1> (at)": "f = Sin (state)"}
 _AS_LOOP = "the converter writes it as a loop, unless given --useOriginRNNImpl"
 _fault = partial(
     Fault,
     rule="gpu-kernel",
-    remedy=("unroll-recurrence", "all-bags", "unroll-loop"),
+    remedy=("unroll-recurrence", "whole-recurrence", "all-bags", "unroll-loop"),
+    # On Metal that option alone would leave an LSTM with a wrong bias.
+    workarounds={"GRU": Suggestion("Convert with --useOriginRNNImpl, and give that to --converter.", owner="app")},
     backends=("metal", *ANDROID_GPUS),
     example="""g (float[2,4] start) => (last, every)
         <int64 steps = {3}, bool go = {1}, int64[1] axis = {0}> {

@@ -4,7 +4,7 @@ from functools import partial
 from math import prod
 
 from mobilediag.analysis import Analysis
-from mobilediag.checks.faults.known.context import WithAnalysis
+from mobilediag.checks.faults.known.context import WithAnalysis, any_is_read
 from mobilediag.checks.faults.known.gpu.backends import OPENCL
 from mobilediag.checks.faults.record import BACKEND, Fault
 from mobilediag.checks.faults.triggers import Detail, OnLoop
@@ -70,6 +70,33 @@ BACKWARD_STEPS = _fault(
     remedy="each-direction",
     example=_RNN.replace("[3,2,", "[3,1,").replace("[1,", "[2,").replace("8>", '8, direction = "bidirectional">'),
     near_miss={"[2,": "[1,", "bidirectional": "forward"},
+)
+
+
+def _is_lstm(loop: Loop) -> bool:
+    return loop.kind == "recurrent" and loop.op.type == "LSTM"
+
+
+def _steps_an_lstm(loop: Loop) -> bool:
+    return _is_lstm(loop) and not loop.parallel and loop.iterations > 0
+
+
+def _gives_last_cell(loop: Loop, analysis: Analysis) -> bool:
+    """The Loop lists the cell as an input, and only its outputs are copied back from buffers into images."""
+    return any_is_read(loop.op.outputs[2:], analysis)
+
+
+FIRST_CELL = _fault(
+    kind="first-cell",
+    message="In image mode, OpenCL gives an LSTM's cell after the first step in place of the last.",
+    trigger=WithAnalysis(OnLoop(_steps_an_lstm, hidden_by_batch=_is_lstm), _gives_last_cell),
+    remedy="unroll-recurrence",
+    backends=("opencl-image",),
+    ran_on=("opencl-image",),
+    source=BACKEND + "opencl/execution/image/LoopExecution.cpp",
+    example="""g (float[3,1,4] x, float[1,32,4] W, float[1,32,8] r, float[1,64] B) => (y, c) {
+        y, h, c = LSTM <hidden_size = 8> (x, W, r, B) }""",
+    near_miss={"(y, c)": "(y, h)"},
 )
 
 INTEGER_SCATTER = _fault(
