@@ -12,6 +12,7 @@ from mobilediag.analysis import Analysis, Thresholds
 from mobilediag.base.phrases import counted
 from mobilediag.base.progress import Progress
 from mobilediag.checks import is_about_cost, measure_of, run_checks
+from mobilediag.checks.support.frozen_axis import RULE as FROZEN
 from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import pb
@@ -24,7 +25,7 @@ from mobilediag.rewrites.engine.choose import Choice, shown_target
 from mobilediag.rewrites.engine.cost import score
 from mobilediag.rewrites.engine.edit import edited
 from mobilediag.rewrites.engine.opsets import OLDEST_OPSET
-from mobilediag.rewrites.engine.planner import Planner
+from mobilediag.rewrites.engine.planner import NEEDS_STATIC, Planner
 from mobilediag.target import Target
 
 _MOST_SETBACKS = 60  # scans that showed no gain, which find a rewrite that backfires
@@ -113,6 +114,11 @@ class Revision:
             fsum(score(self.analysis.on(target)).cost for target in costed),
         )
 
+    def hides_frozen_axis(self, before: "Revision") -> bool:
+        """Rewrites that were fitted to its one size then take any other, and give a wrong result without an error."""
+        now, then = (sum(finding.rule == FROZEN for finding in each.scans[0].findings) for each in (self, before))
+        return now < then
+
     def improves_on(self, before: "Revision", costed: set[Target]) -> bool:
         """One target's gain never pays for another's new error, unless it is a right result in place of a wrong one."""
         now, then = self.standing(costed), before.standing(costed)
@@ -151,7 +157,7 @@ class Repair:
         self.barred = barred or {}  # rewrites that are not to be applied, with the reason
         self._setbacks = 0
         self._costed = set(scanner.targets)  # and those of their releases on which a finding showed
-        self._backfired: set[tuple[Target, str]] = set()
+        self._backfired: dict[tuple[Target, str], str] = {}  # with the reason
 
     def run(self, revision: Revision) -> Revision:
         for _ in range(_MOST_ROUNDS):
@@ -175,7 +181,7 @@ class Repair:
                 if node in taken:
                     continue
                 choice, obstacle = planner.propose(node, finding, costed)
-                obstacle = _BACKFIRES if (target, place.node) in self._backfired else obstacle
+                obstacle = self._backfired.get((target, place.node), obstacle)
                 obstacle = self.barred.get(choice.rewrite, obstacle) if choice else obstacle
                 if choice and choice.draft.opset < OLDEST_OPSET:
                     obstacle = f"rewrites need opset {OLDEST_OPSET} or later, and ONNX can't convert the model to that"
@@ -195,7 +201,8 @@ class Repair:
             batch = batches.pop()
             self.progress(f"Scanning the model with {counted(len(revision.applied) + len(batch), 'rewrite')}")
             after = self.applied(revision, batch)
-            if after and (better := self._followed_up(revision, after, batch)):
+            better = after and self._followed_up(revision, after, batch)
+            if better and (self.static or not better.hides_frozen_axis(revision)):
                 return better
             self._setbacks += 1
             hit = {target for scan in after.scans for target in scan.targets_hit} if after else set()
@@ -203,7 +210,7 @@ class Repair:
                 self._costed |= hit
                 break
             if len(batch) == 1:
-                self._backfired.add((batch[0].target, batch[0].place.node))
+                self._backfired[batch[0].target, batch[0].place.node] = NEEDS_STATIC if better else _BACKFIRES
             else:
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
         return revision

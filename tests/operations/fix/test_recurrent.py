@@ -62,3 +62,12 @@ def test_the_search_for_a_node_keeps_the_layers_whole(tmp_path):
     onnx.save(built("float[3,2,4] x", text, 17), tmp_path / "model.onnx")
     result = mobilediag.verify(tmp_path / "model.onnx", backend="cpu", converter="--useOriginRNNImpl")
     assert "backward-state" in next(each for each in result.problems if each.severity == "error").advice
+
+
+def test_no_rewrite_hides_that_a_free_axis_takes_one_size(tmp_path):
+    """Unrolled, the layer would ignore any further steps, and the Reshape would refuse no length."""
+    text = """s, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3]) y = Reshape (s, [5,3])"""
+    onnx.save(built("float[n,1,4] x", text, 17), path := tmp_path / "model.onnx")
+    left = mobilediag.fix(path, dims={"n": 5}, dry_run=True).left
+    assert {each.rule for each in left if "--static" in each.reason} >= {"frozen-axis", "gpu-kernel"}
+    assert mobilediag.fix(path, tmp_path / "fixed.onnx", dims={"n": 5}, static=True).verdict == "pass"
