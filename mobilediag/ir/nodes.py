@@ -43,6 +43,11 @@ def is_constant(node: AnyNode, index: int) -> bool:
     return value is not None and value.constant
 
 
+def is_zero(value: AnyValue) -> bool:
+    """In every element, and known to be."""
+    return value.data is not None and not value.data.any()
+
+
 def is_float(value: AnyValue | None) -> bool:
     return value is not None and value.dtype in ("float32", "float16", "float64", "bfloat16")
 

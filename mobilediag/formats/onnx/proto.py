@@ -26,6 +26,22 @@ def text(field: str | bytes) -> str:
     return field if isinstance(field, str) else field.decode(errors="backslashreplace")
 
 
+def attribute_proto(name: str, value: Any) -> "pb.AttributeProto":
+    if isinstance(value, str):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.STRING, s=value.encode())
+    if isinstance(value, float):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.FLOAT, f=value)
+    if isinstance(value, int):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.INT, i=value)
+    if isinstance(value, pb.TensorProto):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.TENSOR, t=value)
+    if any(isinstance(item, float) for item in value):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.FLOATS, floats=value)
+    if any(isinstance(item, str) for item in value):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.STRINGS, strings=[item.encode() for item in value])
+    return _ATTRIBUTE(name=name, type=_ATTRIBUTE.INTS, ints=value)
+
+
 def attribute_value(attribute: "pb.AttributeProto") -> Any:
     kind = attribute.type
     if kind in _SINGLE:

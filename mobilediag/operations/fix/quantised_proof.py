@@ -17,13 +17,13 @@ import numpy as np
 
 from mobilediag.fix_results import Check
 from mobilediag.formats.onnx.core import pb
-from mobilediag.formats.onnx.proto import all_graphs
+from mobilediag.formats.onnx.proto import all_graphs, attribute_proto
 from mobilediag.formats.onnx.writer import write_model
 from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference, mean_difference
 from mobilediag.rewrites.dequantise import REWRITE
 from mobilediag.rewrites.engine.draft import Draft
-from mobilediag.rewrites.engine.emit import Emitter, attribute
+from mobilediag.rewrites.engine.emit import Emitter
 from mobilediag.rewrites.engine.repair import Applied
 from mobilediag.rewrites.parts.quantisation import quantiser_of
 from mobilediag.runtime.engine import Engine
@@ -46,7 +46,7 @@ class _Nodes(list["pb.NodeProto"]):
         return f"mobilediag/{next(self._serials)}"
 
     def add(self, op_type: str, *inputs: str, results: int = 1, **attrs: float) -> list[str]:
-        names, attributes = [self.fresh() for _ in range(results)], [attribute(*item) for item in attrs.items()]
+        names, attributes = [self.fresh() for _ in range(results)], [attribute_proto(*item) for item in attrs.items()]
         self.append(pb.NodeProto(op_type=op_type, input=inputs, output=names, attribute=attributes))
         return names
 

@@ -16,7 +16,7 @@ from mobilediag.ir.source import SourceModel, Value
 from mobilediag.operations.scan.startup import startup_summary
 from mobilediag.operations.scan.surroundings import attach_surroundings
 from mobilediag.results import Breakdown, Finding, LoopRow, ModelResult, RasterRow, Share, Stretch, TensorInfo
-from mobilediag.target.words import option_words
+from mobilediag.target.words import input_words, option_words, path_word
 
 _MOST_SHARES = 8
 _LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
@@ -85,14 +85,12 @@ def _info(tensor: Value | Tensor) -> TensorInfo:
 
 
 def _fix_command(analysis: Analysis, model: SourceModel, inputs_file: str) -> str:
-    path, target = f"./{model.path}" if model.path.startswith("-") else model.path, analysis.target
-    words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx", *option_words(target)]
-    words += ["--inputs", inputs_file] if inputs_file else []
+    path = path_word(model.path)
+    words = ["mobilediag", "fix", path, "-o", f"{os.path.splitext(path)[0]}.fixed.onnx", *option_words(analysis.target)]
     given = {name for axis in model.free_axes if not axis.assumed for name, _ in axis.places}
     given |= {text(info.name) for info in model.proto.graph.input if not info.type.tensor_type.HasField("shape")}
-    for name, shape in analysis.input_shapes.items():
-        words += ["--shape", f"{name}:{'x'.join(map(str, shape)) or '[]'}"] if name in given else []
-    return command_line(words)
+    shapes = {name: shape for name, shape in analysis.input_shapes.items() if name in given}
+    return command_line(words + input_words(inputs_file, shapes))
 
 
 class _Origins:

@@ -8,7 +8,7 @@ import numpy as np
 from mobilediag.base.phrases import listed
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import pb
-from mobilediag.formats.onnx.proto import RANDOM_OPS, tensor_proto, value_info
+from mobilediag.formats.onnx.proto import RANDOM_OPS, attribute_proto, tensor_proto, value_info
 from mobilediag.formats.onnx.writer import save_with_weights
 from mobilediag.ir.sizes import Sizes
 from mobilediag.ir.source import Node
@@ -74,7 +74,7 @@ def _pooled(prepared: PreparedModel, drawing: list[Node], drawn: Feeds, seed: in
 def _from_pool(draw: "pb.NodeProto") -> list["pb.NodeProto"]:
     name = draw.output[0]
     pool, start, shape, end, taken = (f"{name} {part}" for part in ("pool", "start", "shape", "end", "taken"))
-    zero = pb.AttributeProto(name="value", type=pb.AttributeProto.TENSOR, t=tensor_proto(np.zeros(1, np.int64)))
+    zero = attribute_proto("value", tensor_proto(np.zeros(1, np.int64)))
     return [
         pb.NodeProto(op_type="Constant", output=[start], attribute=[zero]),
         pb.NodeProto(op_type="Shape", input=draw.input, output=[shape]),

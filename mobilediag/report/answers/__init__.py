@@ -10,7 +10,7 @@ from mobilediag.base.records import record
 from mobilediag.ir.sizes import FreeAxis
 from mobilediag.results import Owner, TensorInfo
 from mobilediag.target import ALL_BACKENDS, Target, modes_text
-from mobilediag.target.words import option_words
+from mobilediag.target.words import input_words, option_words, path_word
 
 OWNERS: dict[Owner, str] = {"app": "App developer", "model": "Model author"}
 MOST_SHOWN = 3  # effects, and steps; a page folds the rest
@@ -84,11 +84,8 @@ def command_for(
     verb: str, path: str, target: Target, inputs: Sequence[TensorInfo], axes: Sequence[FreeAxis], inputs_file: str = ""
 ) -> str:
     """`scan` or `verify`, at the target, the sizes and the inputs of an earlier run."""
-    words = ["mobilediag", verb, f"./{path}" if path.startswith("-") else path, *option_words(target)]
-    words += ["--inputs", inputs_file] if inputs_file else []
+    words = ["mobilediag", verb, path_word(path), *option_words(target)]
     words += ["--emulate"] if verb == "verify" and "--backend" in words else []
     given = {name for axis in axes if not axis.assumed for name, _ in axis.places}
-    for tensor in inputs:
-        if tensor.name in given and tensor.shape:
-            words += ["--shape", f"{tensor.name}:{'x'.join(map(str, tensor.shape))}"]
-    return command_line(words)
+    shapes = {tensor.name: tensor.shape for tensor in inputs if tensor.name in given and tensor.shape}
+    return command_line(words + input_words(inputs_file, shapes))

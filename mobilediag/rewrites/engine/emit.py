@@ -7,29 +7,11 @@ from typing import Any
 import numpy as np
 
 from mobilediag.formats.onnx.core import pb
-from mobilediag.formats.onnx.proto import tensor_proto
+from mobilediag.formats.onnx.proto import attribute_proto, tensor_proto
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import ONE, Dims, Size, current
 from mobilediag.rewrites.engine.draft import Draft, DraftOp, Ref
 from mobilediag.rewrites.engine.opsets import ALLOWZERO, Operand, in_opset
-
-_KIND = pb.AttributeProto
-
-
-def attribute(name: str, value: Any) -> "pb.AttributeProto":
-    if isinstance(value, str):
-        return _KIND(name=name, type=_KIND.STRING, s=value.encode())
-    if isinstance(value, float):
-        return _KIND(name=name, type=_KIND.FLOAT, f=value)
-    if isinstance(value, int):
-        return _KIND(name=name, type=_KIND.INT, i=value)
-    if isinstance(value, pb.TensorProto):
-        return _KIND(name=name, type=_KIND.TENSOR, t=value)
-    if any(isinstance(item, float) for item in value):
-        return _KIND(name=name, type=_KIND.FLOATS, floats=value)
-    if any(isinstance(item, str) for item in value):
-        return _KIND(name=name, type=_KIND.STRINGS, strings=[item.encode() for item in value])
-    return _KIND(name=name, type=_KIND.INTS, ints=value)
 
 
 def _misreads_zero(draft: Draft, op: DraftOp) -> bool:
@@ -83,7 +65,7 @@ class Emitter:
         node = pb.NodeProto(op_type=op_type, name=name, input=inputs, output=[output or self._fresh(f"{name}_output")])
         if domain:
             node.domain = domain
-        node.attribute.extend(attribute(*item) for item in (attrs or {}).items())
+        node.attribute.extend(attribute_proto(*item) for item in (attrs or {}).items())
         if not self._frozen:  # so that a later finding still points at the line of Python
             node.metadata_props.extend(origin.metadata_props)
             if origin.doc_string:

@@ -9,12 +9,11 @@ from mobilediag.analysis import Analysis
 from mobilediag.errors import MobilediagError
 from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
 from mobilediag.formats.onnx.model import read_onnx
-from mobilediag.formats.onnx.proto import tensor_proto
+from mobilediag.formats.onnx.proto import attribute_proto, tensor_proto
 from mobilediag.ir.graph import Op, Tensor
 from mobilediag.ir.ops import OpClass, mnn_ops
 from mobilediag.ir.slices import slice_bounds
 from mobilediag.results import Finding, Place
-from mobilediag.rewrites.engine.emit import attribute
 from mobilediag.rewrites.engine.planner import Planner, Proposal
 
 _ADVICE_ONLY = "only an ONNX model can be rewritten"
@@ -87,7 +86,7 @@ class MnnAdviser:
         known = {op.outputs[0] for op in ops}
         for op, (op_type, operands, attrs) in ops.items():
             node = graph.node.add(op_type=op_type, name=op.origin, output=[op.outputs[0].name])
-            node.attribute.extend(attribute(*item) for item in attrs.items())
+            node.attribute.extend(attribute_proto(*item) for item in attrs.items())
             for index, operand in enumerate(operands):
                 if isinstance(operand, list):
                     node.input.append(f"{node.name}/{index}")

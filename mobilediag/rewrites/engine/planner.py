@@ -87,14 +87,18 @@ class Planner:
             rewrites = [each for each in rewrites if not each.keeps_op]
         if not rewrites:
             return Proposal(None, no_rewrite(node))
-        choice = self._at_these_sizes.at_any_shape(node, finding, also_on)
-        if choice is None:
-            sized = self._by_sizes(node, finding, also_on)
-            if sized.obstacle:
-                choice = self._at_these_sizes.at_any_shape(node, finding, also_on, last_resort=True)
-            if choice is None:
-                return sized
-        return Proposal(choice, self._freezes(choice.draft))
+        if at_any_shape := self._at_any_shape(node, finding, also_on, last_resort=False):
+            return at_any_shape
+        sized = self._by_sizes(node, finding, also_on)
+        if not sized.obstacle:
+            return sized
+        return self._at_any_shape(node, finding, also_on, last_resort=True) or sized
+
+    def _at_any_shape(
+        self, node: Node, finding: Finding, also_on: Iterable[Target], last_resort: bool
+    ) -> Proposal | None:
+        choice = self._at_these_sizes.at_any_shape(node, finding, also_on, last_resort)
+        return Proposal(choice, self._freezes(choice.draft)) if choice else None
 
     def _by_sizes(self, node: Node, finding: Finding, also_on: Iterable[Target]) -> Proposal:
         obstacle = UNSTEADY if node.outputs[0] in self._unsteady else ""

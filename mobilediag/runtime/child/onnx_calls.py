@@ -67,14 +67,14 @@ def run(path: str, feeds: Feeds, extra_outputs: Sequence[str], optimise: bool) -
 
 def run_seeded(path: str, feeds: Feeds, extra_outputs: Sequence[str], seed: int) -> Run:
     """A random op draws by the seed and its result's name, so alike in every run and after a rewrite."""
-    from mobilediag.formats.onnx.proto import RANDOM_OPS, all_nodes, text
+    from mobilediag.formats.onnx.proto import RANDOM_OPS, all_nodes, attribute_proto, text
     from mobilediag.formats.onnx.wire import load_without_weights
 
     model = load_without_weights(path)
     for node in all_nodes(model.graph.node):
-        if node.op_type in RANDOM_OPS and all(attribute.name != "seed" for attribute in node.attribute):
+        if node.op_type in RANDOM_OPS and all(each.name != "seed" for each in node.attribute):
             own = crc32(f"{seed} {text(node.output[0])}".encode()) % _EXACT_IN_A_FLOAT
-            node.attribute.add(name="seed", type=pb.AttributeProto.FLOAT, f=own)
+            node.attribute.append(attribute_proto("seed", float(own)))
     return _run(open_session(path, extra_outputs, optimise=False, model=model), feeds)  # a kept one would draw on
 
 

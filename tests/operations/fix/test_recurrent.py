@@ -69,5 +69,10 @@ def test_no_rewrite_hides_that_a_free_axis_takes_one_size(tmp_path):
     text = """s, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3]) y = Reshape (s, [5,3])"""
     onnx.save(built("float[n,1,4] x", text, 17), path := tmp_path / "model.onnx")
     left = mobilediag.fix(path, dims={"n": 5}, dry_run=True).left
-    assert {each.rule for each in left if "--static" in each.reason} >= {"frozen-axis", "gpu-kernel"}
+    needing_static = {each.rule for each in left if "--static" in each.reason}
+    assert needing_static == {
+        "frozen-axis",
+        "gpu-kernel",
+        "needs-module-api",
+    }
     assert mobilediag.fix(path, tmp_path / "fixed.onnx", dims={"n": 5}, static=True).verdict == "pass"

@@ -22,7 +22,7 @@ from mobilediag.checks.faults.record import (
 )
 from mobilediag.checks.faults.triggers import Detail, InFile, OnNode
 from mobilediag.convert import converter_traits
-from mobilediag.ir.nodes import AnyNode, attributes, input_shape, integers, operand
+from mobilediag.ir.nodes import AnyNode, attributes, input_shape, integers, is_zero, operand
 from mobilediag.ir.plan import REGION_AXES
 from mobilediag.ir.source import Node
 
@@ -78,7 +78,7 @@ def _outer_axes(sides: list[_Side]) -> set[int]:
 
 def _fills_with_zeros(node: AnyNode) -> bool:
     value = operand(node, 2)
-    return _mode(node) == "constant" and (value is None or (value.data is not None and not value.data.any()))
+    return _mode(node) == "constant" and (value is None or is_zero(value))
 
 
 def _in_modes(test: Callable[[AnyNode, list[_Side]], Detail], modes: tuple[str, ...] = ("constant",)) -> InFile:

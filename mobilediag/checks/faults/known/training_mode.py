@@ -6,8 +6,8 @@ from mobilediag.analysis import Analysis
 from mobilediag.checks.faults.known.context import in_model, is_output
 from mobilediag.checks.faults.record import LATE_PASS, NO_FILE, NO_OUTPUT, ON_ARM, ONNX_PASS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnNode
-from mobilediag.ir.nodes import integers
-from mobilediag.ir.source import Node, Value
+from mobilediag.ir.nodes import integers, is_zero
+from mobilediag.ir.source import Node
 from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="ignored-attribute", message="MNN ignores the training_mode of {op}.", ran_on=ON_ARM)
@@ -45,13 +45,9 @@ COMPUTED_STATISTICS = Fault(
 )
 
 
-def _is_zero(value: Value) -> bool:
-    return value.data is not None and not value.data.any()
-
-
 def _drops_values(node: Node) -> bool:
     ratio, training = node.input(1), node.input(2)
-    return training is not None and not _is_zero(training) and not (ratio and _is_zero(ratio))
+    return training is not None and not is_zero(training) and not (ratio and is_zero(ratio))
 
 
 ACTIVE_DROPOUT = _fault(

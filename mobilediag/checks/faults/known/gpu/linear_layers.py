@@ -12,12 +12,10 @@ from mobilediag.checks.faults.known.details import operands_text
 from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, GEOMETRY, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel, OnLoop
-from mobilediag.ir.graph import Tensor
-from mobilediag.ir.nodes import input_shape
+from mobilediag.ir.nodes import input_shape, is_zero
 from mobilediag.ir.plan import Kernel, Loop
 
 _METAL = BACKEND + "metal/"
-_RECURRENT = ("LSTM", "RNN")
 _fault = partial(Fault, rule="gpu-kernel")
 
 
@@ -41,16 +39,12 @@ MATRIX_VECTOR = _fault(
 )
 
 
-def _is_zero(bias: Tensor) -> bool:
-    """The converter gives zeros to a recurrent layer without a bias."""
-    return bias.data is not None and not bias.data.any()
-
-
 def _has_bias(loop: Loop) -> Detail:
-    biases = loop.op.inputs[2:] if loop.kind == "matmul" else []
-    whose = "that of the gates" if loop.op.type in _RECURRENT else "the converter folds the Add into the MatMul"
-    is_absent = loop.op.type in _RECURRENT and biases and _is_zero(loop.op.inputs[3])
-    return any(bias.size > 1 for bias in biases) and not is_absent and whose
+    if loop.kind != "matmul" or all(bias.size <= 1 for bias in loop.op.inputs[2:]):
+        return None
+    if loop.op.type in ("LSTM", "RNN"):  # the converter gives zeros to a layer without a bias
+        return not is_zero(loop.op.inputs[3]) and "that of the gates"
+    return "the converter folds the Add into the MatMul"
 
 
 BATCHED_BIAS = _fault(
