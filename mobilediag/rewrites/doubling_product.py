@@ -1,13 +1,7 @@
 """A CumProd as products of shifted copies, each twice as far as the last."""
 
-from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import given
-from mobilediag.rewrites.parts.scans import doubled, scanned_axis
+from mobilediag.rewrites.engine.draft import Rewrite
+from mobilediag.rewrites.parts.scans import write_doubled
 
-
-def _write(draft: Draft) -> None:
-    doubled(given(draft), scanned_axis(draft), "Mul", 1).output()
-    draft.exact = False
-
-
-REWRITE = Rewrite("doubling-product", "Multiply shifted copies, each twice as far as the last.", {"CumProd"}, _write)
+_SUMMARY = "Multiply shifted copies, each twice as far as the last."
+REWRITE = Rewrite("doubling-product", _SUMMARY, {"CumProd"}, write_doubled)

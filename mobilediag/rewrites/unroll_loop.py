@@ -1,13 +1,11 @@
 """A Loop with a stored number of trips, with its body written out for each. A Session can then run the model."""
 
-from mobilediag.formats.onnx.order import subgraphs
-from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.ir.source import Value
-from mobilediag.rewrites.engine.dims import ONE, DeclinedError
+from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import constant, given, stacked
 from mobilediag.rewrites.parts.copies import set_outputs
-from mobilediag.rewrites.parts.replay import replayed, uncopied
+from mobilediag.rewrites.parts.replay import counter_shape, replayed, uncopied
 
 _MOST_TRIPS = 32
 
@@ -30,10 +28,9 @@ def _write(draft: Draft) -> None:
     conditions = (node.input(1), uncopied(body.outputs[0]))
     if not all(_stored_number(draft, each) for each in conditions if each and each is not body.inputs[1]):
         raise DeclinedError("it stops early")
-    # PyTorch declares some counters as vectors, and onnxruntime then feeds those.
-    counter_shape, gathered = declared_type(next(subgraphs(node.proto)).input[0])[1] or (), []
+    gathered = []
     for trip in range(trips):
-        counter = constant(draft, trip, "int64").reshape(*[ONE] * len(counter_shape))
+        counter = constant(draft, trip, "int64").reshape(*counter_shape(node))
         bound = dict(zip(body.inputs, [counter, constant(draft, True, "bool"), *state], strict=True))
         _, *results = replayed(draft, body, bound)
         state, rows = results[: len(state)], results[len(state) :]

@@ -5,8 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from mobilediag.rewrites.engine.dims import DeclinedError, settled
-from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
+from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, concat, given, optional
+from mobilediag.rewrites.parts.steps import Index, Runner, unrolled
 
 _USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 # The attributes that each activation takes, in turn, from activation_alpha and activation_beta.
@@ -69,31 +70,33 @@ class _Cell(NamedTuple):
         return [self.activations[0](x + hidden @ self.recurrent + self.bias)]
 
 
-def _direction(draft: Draft, index: int, backwards: bool, activations: list[Activation]) -> list[Tensor]:
+def _direction(draft: Draft, run: Runner, index: int, backwards: bool, activations: list[Activation]) -> list[Tensor]:
     """Every step's output, and the last states."""
     x, lengths, op_type = given(draft), optional(draft, 4), draft.node.op_type
     weights, recurrent = (given(draft, position).take(0, index).swap() for position in (1, 2))
     bias, hidden, cell, peepholes = (
         each.take(0, index) if (each := optional(draft, position)) else None for position in (3, 5, 6, 7)
     )
-    steps, size, width = settled([x.shape[0], *recurrent.shape])
-    check_size(steps)
+    size, width = settled(recurrent.shape)
     inputs = x @ weights + (bias.narrow(0, 0, width) if bias else None)
     layer = _Cell(recurrent, bias.narrow(0, width, width) if bias else None, peepholes, activations)
     advance: Callable[..., list[Tensor]] = getattr(layer, op_type.lower())
     states = [each or x.like(0).expand(x.shape[1], size) for each in (hidden, cell)[: 1 + (op_type == "LSTM")]]
-    outputs = []
-    for step in range(steps)[:: -1 if backwards else 1]:
-        new = advance(inputs.take(0, step), *states)
-        running = (lengths > step).unsqueeze(1) if lengths else None
-        states = [now.where(running, old) for now, old in zip(new, states, strict=True)] if running else new
-        outputs.append((new[0].where(running, 0) if running else new[0]).unsqueeze(0))
+
+    def step(at: Index, states: list[Tensor]) -> list[Tensor]:
+        new = advance(inputs.take(0, at), *states)
+        if not lengths:
+            return [*new, new[0]]
+        running = (lengths > (at if isinstance(at, int) else at.cast(lengths.dtype))).unsqueeze(1)
+        return [*(now.where(running, old) for now, old in zip(new, states, strict=True)), new[0].where(running, 0)]
+
+    *states, outputs = run(x.shape[0], states, step, backwards)
     if lengths:  # an empty sequence ends in zeros, not in its initial state
         states = [state.where((lengths > 0).unsqueeze(1), 0) for state in states]
-    return [concat(outputs[:: -1 if backwards else 1], 0).unsqueeze(1), *(state.unsqueeze(0) for state in states)]
+    return [outputs.unsqueeze(1), *(state.unsqueeze(0) for state in states)]
 
 
-def _write(draft: Draft) -> None:
+def write_steps(draft: Draft, run: Runner) -> None:
     attrs, each = draft.node.attrs, len(_USUAL[draft.node.op_type])
     if attrs.get("layout"):
         raise DeclinedError("its batch comes first")
@@ -101,10 +104,10 @@ def _write(draft: Draft) -> None:
     activations = _activations(draft, len(ways))
     if len(activations) < each * len(ways):
         raise DeclinedError("it lists too few activations")
-    results = [_direction(draft, i, way, activations[i * each : (i + 1) * each]) for i, way in enumerate(ways)]
+    results = [_direction(draft, run, i, way, activations[i * each : (i + 1) * each]) for i, way in enumerate(ways)]
     for index, parts in enumerate(zip(*results, strict=True)):
         concat(parts, 0 if index else 1).output(index)
     draft.exact = False
 
 
-REWRITE = Rewrite("unroll-recurrence", "Write its cell out for each step.", _USUAL.keys(), _write)
+REWRITE = Rewrite("unroll-recurrence", "Write its cell out for each step.", _USUAL.keys(), write_steps, [(unrolled,)])

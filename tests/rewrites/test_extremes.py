@@ -27,7 +27,7 @@ DIFFERENCES = {
     "a weight of 0 meets an infinity": (
         ["non-finite"],
         "grow-layer spread-kernel fold-columns fourier-matrix gather-pixels sample-cubic sample-offsets "
-        "resize-by-axis resize-in-turns unroll-recurrence all-bags",
+        "resize-by-axis resize-in-turns unroll-recurrence loop-steps all-bags",
     ),
     "onnxruntime's LSTM loses a NaN where it adds a bias": (["non-finite"], "whole-recurrence"),
     "ONNX doesn't say how NaN is ordered": (
@@ -39,13 +39,14 @@ DIFFERENCES = {
         ["huge"],
         "plain-norm scaled-norm affine-apart plain-rotary sample-offsets",
     ),
-    "a recurrence with large gates diverges, to NaN or to Inf": (["large", "huge", "non-finite"], "unroll-attention"),
+    "a recurrence with large gates diverges, to NaN or to Inf": (["large", "huge", "non-finite"], "unroll-attention loop-steps"),
     "the extremes of an integer overflow when squared": (["large", "huge", "tiny", "non-finite"], "wider-type"),
     "values that half precision can't hold stay unrounded": (["tiny"], "round-bfloat"),
     "the mean of nothing is undefined": (["empty"], "stepped-mean batch-moments"),
     "onnxruntime aborts on the original": (
         ["empty"],
-        "plain-attention plain-recurrence unroll-recurrence whole-recurrence spare-step unroll-scan plain-einsum",
+        "plain-attention plain-recurrence unroll-recurrence whole-recurrence spare-step unroll-scan plain-einsum "
+        "loop-steps carry-steps",
     ),
 }
 EXCUSED = {(name, kind) for kinds, names in DIFFERENCES.values() for name in names.split() for kind in kinds}

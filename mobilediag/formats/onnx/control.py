@@ -49,13 +49,16 @@ def type_loop(node: Node, read: ReadBody) -> None:
     body = read(_body(node, "body"), [Value("", "int64", ()), Value("", "bool", ()), *carried])
     node.bodies = [body]
     results = body.outputs[1:]
-    unconditional = node.input(1) is None or bool(scalar(node.input(1)) and _stays_true(body))
-    trips = scalar(node.input(0)) if unconditional else None
+    trips = scalar(node.input(0)) if runs_all_trips(node) else None
     steady = _carry(node, carried, results)
     for output, result in zip(node.outputs[len(carried) :], results[len(carried) :], strict=False):
         output.dtype = result.dtype
         if steady and trips is not None and result.shape is not None:
             output.shape = (max(trips, 0), *result.shape)
+
+
+def runs_all_trips(loop: Node) -> bool:
+    return loop.input(1) is None or bool(scalar(loop.input(1)) and _stays_true(loop.bodies[0]))
 
 
 def _stays_true(body: SourceGraph) -> bool:

@@ -35,6 +35,8 @@ def attribute_proto(name: str, value: Any) -> "pb.AttributeProto":
         return _ATTRIBUTE(name=name, type=_ATTRIBUTE.INT, i=value)
     if isinstance(value, pb.TensorProto):
         return _ATTRIBUTE(name=name, type=_ATTRIBUTE.TENSOR, t=value)
+    if isinstance(value, pb.GraphProto):
+        return _ATTRIBUTE(name=name, type=_ATTRIBUTE.GRAPH, g=value)
     if any(isinstance(item, float) for item in value):
         return _ATTRIBUTE(name=name, type=_ATTRIBUTE.FLOATS, floats=value)
     if any(isinstance(item, str) for item in value):

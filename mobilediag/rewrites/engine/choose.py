@@ -103,9 +103,11 @@ class Chooser:
         target = self.analysis.target
         return tuple(dict.fromkeys((shown_target(finding, target), target, _oldest(target), *also_on)))
 
-    def choose(self, node: Node, finding: Finding, also_on: Iterable[Target] = ()) -> Choice | str:
+    def choose(
+        self, node: Node, finding: Finding, also_on: Iterable[Target] = (), last_resort: bool = False
+    ) -> Choice | str:
         """The best rewrite, or why there is none. `also_on` names more targets to cost it on."""
-        rewrites = [each for each in self.rewrites(node, finding) if not each.last_resort]
+        rewrites = [each for each in self.rewrites(node, finding) if each.last_resort == last_resort]
         group = rewrites[0].group if len(rewrites) == 1 else None
         if group and node in self._by_group:
             return self._by_group[node]

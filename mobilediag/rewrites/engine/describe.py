@@ -20,7 +20,7 @@ from mobilediag.rewrites.engine.opsets import Operand, in_opset
 _MOST_OPS = 20
 _MOST_NUMBERS = 12
 _LINE = 80
-_PLAIN_NAME = re.compile(r"(?![ty]\d*$|torch$|F$)[A-Za-z]\w{0,15}", re.ASCII)  # stands in code as it is
+_PLAIN_NAME = re.compile(r"(?![ty]\d*$|s\d+$|torch$|F$)[A-Za-z]\w{0,15}", re.ASCII)  # stands in code as it is
 _FAR = 2**31 - 2  # exporters write "to the end" as a bound at least this large
 
 _OPERATORS = {
@@ -76,6 +76,8 @@ class _Text:
         self.names: dict[Value | DraftOp, str] = {value: own.get(value) or next(spare) for value in self.sources}
         inner = [each for op in self.ops for each in (op, *op.later_outputs) if each not in draft.results]
         self.names |= {op: f"t{number}" for number, op in enumerate(inner, 1)}
+        states = (state for op in draft.ops if op.body for state in op.body.inputs)
+        self.names |= {state: f"s{number}" for number, state in enumerate(states, 1)}
         self.names |= {op: f"y{n}" if len(draft.results) > 1 else "y" for n, op in enumerate(draft.results, 1)}
 
     def name(self, ref: Ref | None) -> str:
@@ -91,9 +93,12 @@ class _Text:
             op_type, operands, attrs = in_opset(op, self.draft.opset)
             given = ", ".join(f"{k}={_short(v) if isinstance(v, Sequence) and not isinstance(v, str) else repr(v)}"
                               for k, v in attrs.items())  # fmt: skip
+            if op.body:
+                given = " => ".join(f"({', '.join(self.names[each] for each in ends)})" for ends in op.body)
             head = f"{op_type}<{given}>".replace("'", '"') if given else op_type
             results = ", ".join(self.names[each] for each in (op, *op.later_outputs))
-            lines.append(f"{results} = {head}({', '.join(map(self._operand, operands))})")
+            place = "  # in the Loop" if op.is_looped else ""
+            lines.append(f"{results} = {head}({', '.join(map(self._operand, operands))}){place}")
         sources = [
             f"# {name} is {'' if name == value.name else printable(value.name) + ' '}{shape_text(value.shape)}"
             for value in self.sources
@@ -106,7 +111,8 @@ class _Text:
 
     def pytorch(self) -> str:
         """Empty if some op has no plain PyTorch form, or if it would only name a constant or an operand."""
-        if not self.sources or all(op.op_type == "Identity" for op in self.ops):
+        only_names = all(op.op_type == "Identity" for op in self.ops)
+        if not self.sources or only_names or any(op.body for op in self.draft.ops):
             return ""
         uses = Counter(ref for op in self.ops for ref in op.inputs if isinstance(ref, DraftOp))
         uses.update(ref for op in self.ops for sizes in op.lists.values() for ref in _measured(sizes))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mobilediag.formats.onnx.core import ELEMENT_TYPES
+from mobilediag.formats.onnx.core import ELEMENT_TYPES, pb
 from mobilediag.ir.ops import OpClass, onnx_ops
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import ZERO, DeclinedError, Dims, Size, current, fixed
@@ -31,6 +31,15 @@ class DraftOp:
     lists: Mapping[str, Dims] = field(default_factory=dict)  # inputs or attributes, as the opset wants them
     attrs: Mapping[str, Any] = field(default_factory=dict)
     later_outputs: list[DraftOp] = field(default_factory=list)  # stand for its results after the first
+    is_looped: bool = False  # it follows from a Loop's state, so it stands in the body of the next Loop
+    body: Body | None = None  # of a Loop
+
+
+class Body(NamedTuple):
+    """A Loop's own inputs and outputs. No draft lists the inputs among its ops."""
+
+    inputs: dict[DraftOp, pb.TypeProto]
+    outputs: dict[DraftOp, pb.TypeProto]
 
 
 def _measurable(op: DraftOp) -> DraftOp:
@@ -133,6 +142,7 @@ class Draft:
     ) -> View:
         refs = tuple(view and self._real(view) for view in inputs)
         op = _measurable(DraftOp(op_type, refs, tuple(shape), self.node, lists, attrs or {}))
+        op.is_looped = any(isinstance(ref, DraftOp) and ref.is_looped for ref in refs)
         self.ops.append(op)
         return View(op, op.shape, op.shape)
 
@@ -141,8 +151,9 @@ class Draft:
     ) -> list[View]:
         """An op with a result of each of these shapes."""
         first = self.add(op_type, inputs, shapes[0], attrs)
-        later = [_measurable(DraftOp(op_type, (), shape, self.node)) for shape in shapes[1:]]
-        self.ops[-1].later_outputs = later
+        op = self.ops[-1]
+        later = [_measurable(DraftOp(op_type, (), shape, self.node, is_looped=op.is_looped)) for shape in shapes[1:]]
+        op.later_outputs = later
         return [first, *(View(each, each.shape, each.shape) for each in later)]
 
     def same_op(self, inputs: Sequence[View | None], shape: Sequence[Size]) -> View:
@@ -240,7 +251,7 @@ class Rewrite(NamedTuple):
     variants: Sequence[tuple[Any, ...]] = ((),)
     group: Callable[[Samples, Node], list[Node]] | None = None  # the nodes that it replaces as one, if several
     any_shape: bool = False  # it uses no size, so it holds too where shapes are unknown, empty or depend on data
-    last_resort: bool = False  # only where no other holds; for one that is `any_shape`
+    last_resort: bool = False  # only where no other holds
     keeps_op: bool = False  # it changes only the shapes that the op sees
 
     def takes(self, node: Node) -> bool:

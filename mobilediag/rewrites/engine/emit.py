@@ -10,7 +10,7 @@ from mobilediag.formats.onnx.core import pb
 from mobilediag.formats.onnx.proto import attribute_proto, tensor_proto
 from mobilediag.ir.source import Node, Value
 from mobilediag.rewrites.engine.dims import ONE, Dims, Size, current
-from mobilediag.rewrites.engine.draft import Draft, DraftOp, Ref
+from mobilediag.rewrites.engine.draft import Body, Draft, DraftOp, Ref
 from mobilediag.rewrites.engine.opsets import ALLOWZERO, Operand, in_opset
 
 
@@ -45,23 +45,40 @@ class Emitter:
         self.nodes: dict[Node, list[pb.NodeProto]] = {}  # by the node where they go
         self._name_of, self._fresh, self._frozen = name_of, fresh, frozen
         self._names: dict[object, str] = {}
+        self._body: list[pb.NodeProto] = []  # of the next Loop
+        self._loops = 0
         for op in draft.ops:
-            self._owner = op.owner
+            self._owner, self._is_looped = op.owner, op.is_looped
             op_type, operands, attrs = in_opset(op, draft.opset)
             result = draft.results.get(op)
             inputs = [self._operand(operand) for operand in operands]
             if op_type == "Reshape" and op.lists and not frozen and _misreads_zero(draft, op):
                 inputs[0] = self._empty_like(inputs[0], inputs[1], len(op.shape))
+            attrs |= {"body": self._closed(op.body)} if op.body else {}
             self._names[op] = self._node(op_type, inputs, attrs, name_of(result) if result else "")
             for later in op.later_outputs:
                 self._names[later] = fresh(self._names[op])
-                self.nodes[op.owner][-1].output.append(self._names[later])
+                self._scope()[-1].output.append(self._names[later])
             if result and result.producer and result is result.producer.outputs[0] and not frozen:
-                self.nodes[op.owner][-1].name = result.producer.proto.name
+                self._scope()[-1].name = result.producer.proto.name
+
+    def _scope(self) -> list["pb.NodeProto"]:
+        return self._body if self._is_looped else self.nodes.setdefault(self._owner, [])
+
+    def _closed(self, body: Body) -> "pb.GraphProto":
+        inputs, outputs = (
+            [pb.ValueInfoProto(name=self._tensor(op), type=declared) for op, declared in ends.items()] for ends in body
+        )
+        graph = pb.GraphProto(name=self._stem("body"), node=self._body, input=inputs, output=outputs)
+        self._body, self._loops = [], self._loops + 1
+        return graph
+
+    def _stem(self, what: str) -> str:
+        return self._fresh(f"{self._owner.name}_fix_{what}")
 
     def _node(self, op_type: str, inputs: Sequence[str], attrs: dict[str, Any] | None = None, output: str = "") -> str:
         domain, _, op_type = op_type.rpartition(".")
-        name, origin = self._fresh(f"{self._owner.name}_fix_{op_type}"), self._owner.proto
+        name, origin = self._stem(op_type), self._owner.proto
         node = pb.NodeProto(op_type=op_type, name=name, input=inputs, output=[output or self._fresh(f"{name}_output")])
         if domain:
             node.domain = domain
@@ -70,7 +87,7 @@ class Emitter:
             node.metadata_props.extend(origin.metadata_props)
             if origin.doc_string:
                 node.doc_string = origin.doc_string
-        self.nodes.setdefault(self._owner, []).append(node)
+        self._scope().append(node)
         return node.output[0]
 
     def _empty_like(self, tensor: str, shape: str, rank: int) -> str:
@@ -80,6 +97,8 @@ class Emitter:
         return self._node("Expand", [column, self._node("Where", [self._node("Equal", [shape, zeros]), zeros, ones])])
 
     def _once(self, key: object, make: Callable[[], str]) -> str:
+        """A body makes its own constants and sizes, since MNN would hand it outer ones as inputs."""
+        key = key, self._loops if self._is_looped else None
         if key not in self._names:
             self._names[key] = make()
         return self._names[key]
@@ -94,7 +113,11 @@ class Emitter:
             # A Constant node, since before IR version 4 an initializer would have to be an input too.
             key = (ref.dtype, ref.shape, ref.tobytes())
             return self._once(key, lambda: self._node("Constant", [], {"value": tensor_proto(ref)}))
-        return self._names[ref] if isinstance(ref, DraftOp) else self._name_of(ref)
+        if isinstance(ref, Value):
+            return self._name_of(ref)
+        if ref not in self._names:  # an input of a body
+            self._names[ref] = self._stem("state")
+        return self._names[ref]
 
     def _numbers(self, *numbers: int) -> str:
         return self._tensor(np.array(numbers, np.int64))

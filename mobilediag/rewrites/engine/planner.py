@@ -89,10 +89,15 @@ class Planner:
             return Proposal(None, no_rewrite(node))
         if at_any_shape := self._at_any_shape(node, finding, also_on, last_resort=False):
             return at_any_shape
-        sized = self._by_sizes(node, finding, also_on)
+        sized = self._by_sizes(node, finding, also_on, last_resort=False)
         if not sized.obstacle:
             return sized
-        return self._at_any_shape(node, finding, also_on, last_resort=True) or sized
+        if at_any_shape := self._at_any_shape(node, finding, also_on, last_resort=True):
+            return at_any_shape
+        if any(each.last_resort and not each.any_shape for each in rewrites):
+            last = self._by_sizes(node, finding, also_on, last_resort=True)
+            return sized if last.obstacle else last
+        return sized
 
     def _at_any_shape(
         self, node: Node, finding: Finding, also_on: Iterable[Target], last_resort: bool
@@ -100,13 +105,13 @@ class Planner:
         choice = self._at_these_sizes.at_any_shape(node, finding, also_on, last_resort)
         return Proposal(choice, self._freezes(choice.draft)) if choice else None
 
-    def _by_sizes(self, node: Node, finding: Finding, also_on: Iterable[Target]) -> Proposal:
+    def _by_sizes(self, node: Node, finding: Finding, also_on: Iterable[Target], last_resort: bool) -> Proposal:
         obstacle = UNSTEADY if node.outputs[0] in self._unsteady else ""
         chooser = self._at_these_sizes if obstacle else self._at_any_size
-        choice = chooser.choose(node, finding, also_on)
+        choice = chooser.choose(node, finding, also_on, last_resort)
         if isinstance(choice, Choice):
             return Proposal(choice, obstacle or self._freezes(choice.draft))
         if chooser is not self._at_these_sizes:
-            pinned = self._at_these_sizes.choose(node, finding, also_on)
+            pinned = self._at_these_sizes.choose(node, finding, also_on, last_resort)
             return Proposal(pinned, NEEDS_STATIC) if isinstance(pinned, Choice) else Proposal(None, pinned)
         return Proposal(None, choice)

@@ -1,13 +1,16 @@
 """Copy the nodes of another graph, such as a function's or a Scan's body, into a draft."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 
 from mobilediag.formats.onnx.fold import SHAPE_READERS
+from mobilediag.formats.onnx.order import subgraphs
+from mobilediag.formats.onnx.shapes import declared_type
 from mobilediag.ir.source import Node, SourceGraph, Value
-from mobilediag.rewrites.engine.dims import DeclinedError, fixed
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed
 from mobilediag.rewrites.engine.draft import Draft, check_size
 from mobilediag.rewrites.engine.tensors import Tensor, constant, tensor
+from mobilediag.rewrites.parts.steps import Index, Step
 
 _COPIES = ("Identity", "Cast", "CastLike")
 
@@ -17,6 +20,29 @@ def replayed(draft: Draft, graph: SourceGraph, bound: Mapping[Value, Tensor]) ->
     replay = _Replay(draft, dict(bound))
     replay.run(graph)
     return [replay.read(value) for value in graph.outputs]
+
+
+def counter_shape(loop: Node) -> Dims:
+    """PyTorch declares some counters as vectors, and onnxruntime then feeds those."""
+    return (ONE,) * len(declared_type(next(subgraphs(loop.proto)).input[0])[1] or ())
+
+
+def scan_setting(scan: Node, name: str, index: int) -> int:
+    return int(settings[index]) if (settings := scan.attrs.get(f"scan_{name}")) else 0
+
+
+def scan_step(draft: Draft, scanned: Sequence[Tensor], steps: Tensor) -> Step:
+    """The body of a Scan, on the slices of one step."""
+    node = draft.node
+
+    def step(index: Index, states: list[Tensor]) -> list[Tensor]:
+        slices = []
+        for i, x in enumerate(scanned):
+            at = steps - 1 - index if scan_setting(node, "input_directions", i) else index
+            slices.append(x.take(scan_setting(node, "input_axes", i), at))
+        return replayed(draft, node.bodies[0], dict(zip(node.bodies[0].inputs, states + slices, strict=True)))
+
+    return step
 
 
 def from_outside(draft: Draft, value: Value) -> Tensor:

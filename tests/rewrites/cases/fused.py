@@ -26,6 +26,10 @@ def linear(rule, heads, inputs, operands, op_type="LinearAttention", opset=27):
 STEPS = "float[n,3,16] q, float[n,3,8] k, float[n,3,6] v"
 STATE = f"{STEPS}, float[n,2,4,3] s"
 CASES = {
+    "loop-steps": [
+        linear("gated_delta", (4, 2), f"{STATE}, float[n,3,2] d, float[n,3,2] b".replace("n,3,", "n,h,"), ", s, d, b"),
+        linear("linear", (4, 2), STEPS.replace("n,3,", "n,h,"), ""),
+    ],
     "unroll-attention": [
         linear("linear", (4, 2), STEPS, ""),
         linear("gated", (4, 2), f"{STATE}, float[n,3,8] d", ", s, d"),

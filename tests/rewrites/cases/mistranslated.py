@@ -25,6 +25,14 @@ def layer(op, gates, attrs, outputs="y, y1", more="", directions=1):
 
 
 LENGTHS = "l = Constant <value = int32[3] {4,1,2}> () "
+LISTING = """e = SequenceEmpty () a = Loop <body = step (int64[1] i, bool go, seq(float[?,?,?]) s)
+    => (bool on, seq(float[?,?,?]) t) {
+    on = Identity (go) j = Add (i, [2]) p = Slice (x, i, j, [2]) t = SequenceInsert (s, p) }> ([3], "", e)
+    y = ConcatFromSequence <axis = 2> (a)"""
+COUNTED = """one = Constant <value = int64 {{1}}> () c = Constant <value = bool {{1}}> () l = Shape (x) m = Gather (l, one)
+    y, y1 = Loop (m, {start}, x) <
+    body = trip (int64 i, bool go, float[n,h,5] s) => (bool on, float[n,h,5] t, float[n,5] r) {{
+        on = {goes_on} t = Add (s, x) r = Gather <axis = 1> (t, i) }}>"""
 PLANE_START = "p, j = MaxPool <kernel_shape = [1,1]> (x) f = Slice (j, [0,0], [1,1], [2,3])"
 SQUEEZE_IF_ONE = """s = Shape (x) d = Gather (s, [1]) c = Equal (d, [1]) y = If (c) <
     then_branch = one () => (t) { t = Squeeze (x, [1]) }, else_branch = other () => (e) { e = Neg (x) }>"""
@@ -221,15 +229,19 @@ CASES = {
         ("float[4,n,5] x", layer("RNN", 1, ', activations = ["LeakyRelu"], activation_alpha = [0.2]'), 17),
         ("float[4,3,5] x", LENGTHS + layer("GRU", 3, ', direction = "bidirectional"', more=", l", directions=2), 17),
     ],
+    "loop-steps": [
+        ("float[h,n,5] x", layer("LSTM", 4, ', direction = "bidirectional"', "y, y1, y2", directions=2), 10, 17),
+        ("float[h,n,5] x", layer("GRU", 3, ', direction = "reverse"'), 17),
+        ("float[h,n,5] x", layer("RNN", 1, ", clip = 0.7"), 17),
+        ("float[4,3,5] x", LENGTHS + layer("GRU", 3, ', direction = "bidirectional"', more=", l", directions=2), 17),
+    ],
+    "carry-steps": [
+        (X, COUNTED.format(start='""', goes_on="Identity (go)"), 17),
+        (X, COUNTED.format(start="c", goes_on="Less (i, one)"), 17),
+        (X, LISTING, 17),
+    ],
     "unroll-loop": [
-        (
-            X,
-            """e = SequenceEmpty () a = Loop <body = step (int64[1] i, bool go, seq(float[?,?,?]) s)
-            => (bool on, seq(float[?,?,?]) t) {
-            on = Identity (go) j = Add (i, [2]) p = Slice (x, i, j, [2]) t = SequenceInsert (s, p) }> ([3], "", e)
-            y = ConcatFromSequence <axis = 2> (a)""",
-            17,
-        ),
+        (X, LISTING, 17),
         (
             X,
             """m = Constant <value = int64 {3}> () c = Constant <value = bool {1}> () y, y1 = Loop (m, c, x) <

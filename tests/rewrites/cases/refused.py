@@ -58,6 +58,14 @@ CASES = {
         )
     ],
     "unroll-scan": [(f"{X}, float[n,h] z", SCAN)],
+    "carry-steps": [
+        (f"{X}, float[n,h] z", SCAN),
+        (f"{X}, float[n,5] z", SCAN.replace("axes = [2]", "axes = [1], scan_output_directions = [1]")),
+    ],
+    "loop-steps": [
+        (X, f"i = Constant <value = int64 {{1}}> () y = CumProd {attrs} (x, i)", 26)
+        for attrs in ("", "<reverse = 1, exclusive = 1>")
+    ],
     "map-members": [
         (
             f"{X}, float[n,2,5] z",

@@ -30,7 +30,7 @@ REVERSE_DIRECTION = _fault(
     kind="reverse-direction",
     message="MNN ignores the direction of {op}.",
     trigger=OnNode(_LAYERS, lambda node: node.attrs.get("direction") == "reverse" and "direction is reverse"),
-    remedy=("plain-recurrence", "unroll-recurrence"),
+    remedy=("plain-recurrence", "unroll-recurrence", "loop-steps"),
     example=_LSTM.format("", "y, h, c", ', direction = "reverse"', ""),
     near_miss={"reverse": "forward"},
 )
@@ -62,7 +62,7 @@ PEEPHOLES = _fault(
     message="MNN doesn't support an LSTM with peepholes.",
     trigger=OnNode("LSTM", lambda node: bool(node.input(7)), needs_shapes=False),
     effect=NO_FILE,
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     example=_LSTM.format(", float[1,9] P", "y, h, c", "", ', "", "", "", P'),
     near_miss={", float[1,9] P": "", ', "", "", "", P': ""},
 )
@@ -71,7 +71,7 @@ RESET_ORDER = _fault(
     kind="reset-order",
     message="MNN computes a GRU wrongly unless linear_before_reset is 1.",
     trigger=OnNode("GRU", lambda node: not node.attrs.get("linear_before_reset") and "linear_before_reset is 0"),
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     since="3.0.0",
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
     example="""g (float[5,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] B) => (y) {
@@ -93,7 +93,7 @@ CELL_ATTRIBUTE = _fault(
     kind="cell-attribute",
     message="MNN ignores or refuses an attribute of {op} that changes its cell.",
     trigger=OnNode(_LAYERS, _has_own_cell, needs_shapes=False),
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     example=_LSTM.format("", "y, h, c", ", clip = 0.5", ""),
     near_miss={", clip = 0.5": ""},
 )
@@ -110,7 +110,7 @@ SEQUENCE_LENGTHS = _fault(
     trigger=OnNode(_LAYERS, _has_short_sequences),
     effect="Wrong states and results for each sequence that is shorter than the longest.",
     severity="warning",
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     example=_LSTM.format(", int32[5] lengths", "y, h, c", "", ", lengths"),
     near_miss={", int32[5] lengths": "", ", lengths": ""},
 )
@@ -130,7 +130,7 @@ UNNAMED_SEQUENCE = _fault(
     message="MNN's converter gives the whole sequence in place of the last state of a {op} that has no Y.",
     trigger=in_model(_LAYERS, _loses_state),
     effect=WRONG_OR_FAILS,
-    remedy=("plain-recurrence", "unroll-recurrence"),
+    remedy=("plain-recurrence", "unroll-recurrence", "loop-steps"),
     source=IMPORTER + "onnxConverter.cpp",
     example='g (float[5,2,4] x, float[1,3,4] W, float[1,3,3] R) => (h) { "", h = RNN <hidden_size = 3> (x, W, R) }',
     near_miss={'""': "y"},
@@ -142,7 +142,7 @@ COMPUTED_GRU_BIAS = _fault(
     message="MNN doesn't support a GRU whose bias is computed.",
     trigger=OnNode("GRU", lambda node: bool(node.input(3)) and not is_constant(node, 3), needs_shapes=False),
     effect=NO_FILE,
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
     example="""g (float[3,2,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] b) => (y) {
         y, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, W, R, b) }""",
@@ -155,7 +155,7 @@ UNSIZED_GRU_WEIGHTS = _fault(
     message="MNN's converter can't work out the shape of this GRU's computed weights.",
     trigger=ByConverter(),
     effect=NO_FILE,
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     source=ONNX_PASS + "OnnxSequenceGRUMerge.cpp",
     ran_on=ON_X86,
     example="""g (float[3,n,4] x, float[1,9,4] W, float[1,9,3] R, float[1,18] B) => (y) {
@@ -174,7 +174,7 @@ BACKWARD_STATE = _fault(
     rule="cpu-kernel",
     message="MNN's own kernel for a GRU gives the wrong last state for the backward direction.",
     trigger=WithAnalysis(OnOp("RNNSequenceGRU", bool), _reads_backward_state),
-    remedy=("each-direction", "unroll-recurrence"),
+    remedy=("each-direction", "unroll-recurrence", "loop-steps"),
     since="3.4.0",
     source=BACKEND + "cpu/CPURNNSequenceGRU.cpp",
     example="""g (float[3,2,4] x, float[2,9,4] w, float[2,9,3] R, float[2,18] B) => (h) {

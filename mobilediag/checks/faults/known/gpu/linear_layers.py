@@ -53,7 +53,7 @@ BATCHED_BIAS = _fault(
     message="{backend} adds the first value of the bias to every column of a batched product whose weights are "
     "shared or computed.",
     trigger=OnLoop(_has_bias),
-    remedy=("fold-matmul", "unfused-constant", "unroll-recurrence", "whole-recurrence"),
+    remedy=("fold-matmul", "unfused-constant", "unroll-recurrence", "whole-recurrence", "loop-steps"),
     backends=("metal", "vulkan-buffer"),
     source=_METAL + "MetalLoop.mm",
     ran_on=("vulkan-buffer",),

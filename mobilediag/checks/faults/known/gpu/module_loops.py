@@ -16,7 +16,7 @@ _AS_LOOP = "the converter writes it as a loop, unless given --useOriginRNNImpl"
 _fault = partial(
     Fault,
     rule="gpu-kernel",
-    remedy=("unroll-recurrence", "whole-recurrence", "all-bags", "unroll-loop"),
+    remedy=("unroll-recurrence", "whole-recurrence", "loop-steps", "all-bags", "unroll-loop", "carry-steps"),
     # On Metal that option alone would leave an LSTM with a wrong bias.
     workarounds={"GRU": Suggestion("Convert with --useOriginRNNImpl, and give that to --converter.", owner="app")},
     backends=("metal", *ANDROID_GPUS),

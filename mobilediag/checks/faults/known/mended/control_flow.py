@@ -57,7 +57,7 @@ OMITTED_INNER_INPUT = _fault(
     kind="omitted-inner-input",
     message="In a branch or a loop, MNN's converter takes an input that {op} leaves out for a tensor without a name.",
     trigger=OnNode(_CONTROL_FLOW, _leaves_out_input, needs_shapes=False),
-    remedy=("fill-inputs", "plain-clip", "unroll-recurrence"),
+    remedy=("fill-inputs", "plain-clip", "unroll-recurrence", "loop-steps"),
     example=_BRANCHES.format(
         "<float[4] s = {1,1,1,1}, float[0] roi = {}>", "", 'Resize <mode = "linear"> (x, "", s)', "other"
     ),

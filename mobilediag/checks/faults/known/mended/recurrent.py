@@ -74,7 +74,7 @@ LSTM_ACTIVATIONS = Fault(
     rule="ignored-attribute",
     message="MNN ignores the activations of LSTM.",
     trigger=OnNode("LSTM", _has_own_activations, needs_shapes=False),
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     fixed_in="3.2.2",
     source=ONNX_PASS + "OnnxLSTMMerge.cpp",
     commit="db0f559f9",

@@ -52,7 +52,7 @@ BATCHED_STATE = _fault(
     kind="batched-state",
     message="OpenCL writes the product of a recurrent layer's state transposed, which mixes up the items of a batch.",
     trigger=OnLoop(_has_batched_state, hidden_by_batch=_multiplies_state),
-    remedy=("in-pieces", "unroll-recurrence"),
+    remedy=("in-pieces", "unroll-recurrence", "loop-steps"),
     example=_RNN,
     near_miss={"[3,2,4]": "[3,1,4]"},
 )
@@ -90,7 +90,7 @@ FIRST_CELL = _fault(
     kind="first-cell",
     message="In image mode, OpenCL gives an LSTM's cell after the first step in place of the last.",
     trigger=WithAnalysis(OnLoop(_steps_an_lstm, hidden_by_batch=_is_lstm), _gives_last_cell),
-    remedy="unroll-recurrence",
+    remedy=("unroll-recurrence", "loop-steps"),
     backends=("opencl-image",),
     ran_on=("opencl-image",),
     source=BACKEND + "opencl/execution/image/LoopExecution.cpp",
