@@ -5,7 +5,9 @@ import numpy as np
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, given
+from mobilediag.rewrites.parts.quantisation import wrapped
 
+_BYTES = ("int8", "uint8")
 _MNN_BITS = 31  # beside the sign
 
 
@@ -37,8 +39,32 @@ def _both(a: Tensor, b: Tensor, width: int) -> Tensor:
     return _flipped(low, sign)
 
 
+def _shifted(x: Tensor, by: Tensor) -> Tensor:
+    """Of bytes. A count past the width, or below 0, moves every bit out."""
+    if x.dtype not in _BYTES:
+        raise DeclinedError("")
+    wide, count = x.cast("int32"), wrapped(by.cast("int32"), "uint8")
+    power = wide.like(2 ** np.minimum(np.arange(256), 8)).take(0, count)
+    if x.draft.node.attrs["direction"] == "LEFT":
+        return wrapped(wide * power, x.dtype)
+    sign = (wide < 0).cast("int32")
+    return _flipped(_flipped(wide, sign) / power, sign)
+
+
+def _reinterpreted(x: Tensor, dtype: str) -> Tensor:
+    if dtype not in _BYTES or x.dtype not in (*_BYTES, "bool"):
+        raise DeclinedError(
+            "arithmetic can't reach the bits of a float, and MNN has no other unsigned type than a byte"
+        )
+    return wrapped(x.cast("int32"), dtype)
+
+
 def _write(draft: Draft) -> None:
     dtype, op_type = draft.node.outputs[0].dtype, draft.node.op_type
+    if op_type in ("BitShift", "BitCast"):
+        x, draft.summary = given(draft), "Work it out in int32, and bring the result into the range of a byte."
+        (_shifted(x, given(draft, 1)) if op_type == "BitShift" else _reinterpreted(x, dtype)).output()
+        return
     if "int" not in dtype or dtype == "uint64":
         raise DeclinedError(f"no signed type holds its {dtype} values")
     limits = np.iinfo(dtype)
@@ -59,6 +85,6 @@ def _write(draft: Draft) -> None:
 REWRITE = Rewrite(
     "bit-arithmetic",
     "Take the bits apart by division.",
-    {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"},
+    {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot", "BitShift", "BitCast"},
     _write,
 )

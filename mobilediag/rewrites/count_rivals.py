@@ -1,10 +1,9 @@
 """An ArgMax or ArgMin of whole numbers as sums of comparisons, which every GPU gets right at any precision."""
 
-from math import prod
-
-from mobilediag.rewrites.engine.dims import DeclinedError, around_axis, current
+from mobilediag.rewrites.engine.dims import ONE, DeclinedError, around_axis
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
-from mobilediag.rewrites.engine.tensors import Tensor, arange, given, tensor
+from mobilediag.rewrites.engine.tensors import Tensor, given, tensor
+from mobilediag.rewrites.parts.ranking import best_positions
 
 _MOST_PAIRS = 1 << 22
 
@@ -23,15 +22,11 @@ def _whole_numbers(draft: Draft) -> Tensor:
 def _write(draft: Draft) -> None:
     x, axis, attrs = _whole_numbers(draft), draft.axis(), draft.node.attrs
     outer, length, inner = around_axis(x.shape, axis, x.shape[axis])
-    if prod(current((outer, length, length, inner))) > _MOST_PAIRS:
-        raise DeclinedError("comparing every pair would take too much memory")
-    rows, positions = x.reshape(outer, length, inner).swap(), arange(draft, length).cast("int32")
-    own, rival = rows.reshape(outer * inner, length, 1), rows.reshape(outer * inner, 1, length)
-    better = (rival > own if draft.node.op_type == "ArgMax" else own > rival).cast("int32")
-    earlier = positions.reshape(1, length, 1) > positions.reshape(1, 1, length)
-    wins_tie = (earlier.swap() if attrs.get("select_last_index") else earlier).cast("int32")
-    rivals = (better + rival.apply("Equal", own).cast("int32") * wins_tie).reduce("Sum", 2)
-    found = (rivals.apply("Equal", 0).cast("int32") * positions.reshape(1, length, 1)).reduce("Sum", 1)
+    rows, largest = (
+        x.reshape(outer, length, inner).swap().reshape(outer * inner, length),
+        draft.node.op_type == "ArgMax",
+    )
+    found = best_positions(rows, ONE, largest, attrs.get("select_last_index", 0), _MOST_PAIRS)
     found.reshape(*x.shape[:axis], *((1,) if attrs.get("keepdims", 1) else ()), *x.shape[axis + 1 :]).output()
 
 

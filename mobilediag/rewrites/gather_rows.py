@@ -3,7 +3,7 @@
 from mobilediag.rewrites.engine.dims import product, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, arange, given, number
-from mobilediag.rewrites.parts.flat_indices import element_numbers, row_numbers
+from mobilediag.rewrites.parts.flat_indices import picked_elements, row_numbers
 
 
 def _batched(data: Tensor, indices: Tensor) -> Tensor:
@@ -27,8 +27,7 @@ def _reversed(data: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _elements(data: Tensor, indices: Tensor) -> Tensor:
-    places = element_numbers(indices, data.shape, data.draft.axis())
-    return data.reshape(product(data.shape)).take(0, places.reshape(product(places.shape))).reshape(*indices.shape)
+    return picked_elements(data, indices, data.draft.axis())
 
 
 _FORMS = {"GatherND": _batched, "GatherElements": _elements, "ReverseSequence": _reversed}

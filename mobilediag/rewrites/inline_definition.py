@@ -16,7 +16,7 @@ from mobilediag.rewrites.parts.replay import replayed
 
 _OP_TYPES = frozenset(
     {"BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"}
-    | {"HammingWindow", "HannWindow", "Shrink", "SwiGLU"}
+    | {"HammingWindow", "HannWindow", "Shrink", "SwiGLU", "ai.onnx.preview.FlexAttention"}
 )
 
 
@@ -35,11 +35,11 @@ def _definition(draft: Draft, schema: Any) -> "pb.FunctionProto":
     node = draft.node
     try:
         if schema.has_function:
-            return pb.FunctionProto.FromString(schema.get_function_with_opset_version(draft.opset))
+            return pb.FunctionProto.FromString(schema.get_function_with_opset_version(node.opset))
         types = [_type(draft, value) for value in node.inputs]
         call = node.proto.SerializeToString()
         return pb.FunctionProto.FromString(
-            schema.get_context_dependent_function_with_opset_version(draft.opset, call, types)
+            schema.get_context_dependent_function_with_opset_version(node.opset, call, types)
         )
     except (RuntimeError, ValueError, IndexError):
         return pb.FunctionProto()
@@ -60,9 +60,9 @@ def _bind_attributes(draft: Draft, schema: Any, function: "pb.FunctionProto") ->
 
 def _write(draft: Draft) -> None:
     node = draft.node
-    if not native.defs.has_schema(node.op_type, draft.opset, ""):
+    if not native.defs.has_schema(node.op_type, node.opset, node.domain):
         raise DeclinedError("the installed onnx doesn't define it")
-    schema = native.defs.get_schema(node.op_type, draft.opset, "")
+    schema = native.defs.get_schema(node.op_type, node.opset, node.domain)
     function = _definition(draft, schema)
     if not function.node:
         raise DeclinedError("ONNX doesn't define this form of it in plainer ops")

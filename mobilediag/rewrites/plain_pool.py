@@ -14,6 +14,11 @@ from mobilediag.rewrites.parts.pads import padded_windows
 from mobilediag.rewrites.parts.slices import Cut, sliced
 
 
+def _pooled_type(draft: Draft) -> str:
+    """MNN pools no plain bytes."""
+    return "float32" if draft.node.outputs[0].dtype in ("int8", "uint8") else draft.float_type()
+
+
 def _placed(draft: Draft) -> list[Window]:
     """The windows with their padding explicit, and as many of them as runtimes make."""
     # Under ceil_mode ONNX's shape inference also counts a window that starts in the padding.
@@ -36,7 +41,7 @@ def _padded(draft: Draft, x: View, axes: list[Window], mode: str, *value: View) 
 
 def _dilated_maximum(draft: Draft, x: View, axes: list[Window]) -> View:
     """As in onnxruntime, a NaN counts only as the first value of a window. A plain Max would hand on every one."""
-    lowest, first = literal(-np.inf, draft.node.outputs[0].dtype), x
+    lowest, first = literal(-np.inf, _pooled_type(draft)), x
     numbers = draft.add("Where", [draft.add("Greater", [x, lowest], x.shape), x, lowest], x.shape)
     largest = _by_slices(draft, _padded(draft, numbers, axes, "constant", lowest), axes, "Max")
     for place, axis in enumerate(axes, 2):
@@ -105,8 +110,8 @@ def _write(draft: Draft) -> None:
     x, node = draft.operand(), draft.node
     if any(value.name for value in node.outputs[1:]):
         raise DeclinedError("its indices are used too")
-    if node.outputs[0].dtype not in ("float16", "float32", "float64"):
-        raise DeclinedError("it pools integers")
+    dtype = node.outputs[0].dtype
+    x = x if dtype == _pooled_type(draft) else draft.cast(x, "float32")
     lead, folds = x.shape[:2], len(x.shape) == 5
     if folds:
         items = lead[0].at_least(ONE)  # a pool takes an empty batch, but needs a channel
@@ -116,6 +121,7 @@ def _write(draft: Draft) -> None:
         if node.op_type in ("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
         else _pooled(draft, x)
     )
+    result = result if dtype == _pooled_type(draft) else draft.cast(result, dtype)
     draft.set_output(result.reshaped((*lead, *result.shape[2:])))
     how = "Fold the batch into the channels, and pool" if folds and lead[0] != ONE else "Pool"
     draft.summary = f"{how} with explicit attributes and no padding; other nodes do the rest."

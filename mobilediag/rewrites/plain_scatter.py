@@ -30,11 +30,16 @@ def _by_comparison(data: Tensor, rows: Tensor, updates: Tensor, reduction: str) 
     return data.apply(join, reduced)
 
 
-def _scattered(data: Tensor, rows: Tensor, updates: Tensor, compare: bool) -> Tensor:
+def _scattered(data: Tensor, rows: Tensor, updates: Tensor, compare: bool, reduction: str = "") -> Tensor:
     """`rows` broadcasts to the shape of `updates`."""
-    reduction = data.draft.node.attrs["reduction"]
+    reduction = reduction or data.draft.node.attrs["reduction"]
+    if reduction == "mean":
+        ones = data.like(1).expand(*data.shape), data.like(1).expand(*updates.shape)
+        total, count = (_scattered(old, rows, new, compare, "add") for old, new in ((data, updates), ones))
+        mean = total / count
+        return mean if "float" in data.dtype else mean - (mean * count > total).cast(data.dtype)  # rounded down
     if reduction not in _REDUCTIONS:
-        raise DeclinedError("its reduction is none of add, mul, max and min")
+        raise DeclinedError("ONNX has no such reduction")
     data.draft.exact = reduction not in ("add", "mul")
     if data.dtype == "bool":  # no reduction takes those
         return _scattered(data.cast("int32"), rows, updates.cast("int32"), compare) > 0

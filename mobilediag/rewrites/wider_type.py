@@ -8,7 +8,7 @@ from mobilediag.rewrites.parts.quantisation import wrapped
 
 _BYTES = ("int8", "uint8")
 _NEED_FLOATS = frozenset({"ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "MaxPool"})
-_CAN_OVERFLOW = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Div", "Pow", "BitShift", "ReduceSum", "ReduceProd"})
+_CAN_OVERFLOW = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Div", "Pow", "ReduceSum", "ReduceProd"})
 
 
 def _write(draft: Draft) -> None:

@@ -32,14 +32,17 @@ DIFFERENCES = {
     "onnxruntime's LSTM loses a NaN where it adds a bias": (["non-finite"], "whole-recurrence"),
     "ONNX doesn't say how NaN is ordered": (
         ["non-finite"],
-        "plain-scatter unfold-pool rank-rows dequantise masked-reduction",
+        "plain-scatter unfold-pool rank-rows top-in-pieces dequantise masked-reduction",
     ),
     "attention's scores are taken as finite": (["huge", "non-finite"], "guard-softmax plain-attention finite-mask"),
     "a square or a product overflows, in the original or not": (
         ["huge"],
         "plain-norm scaled-norm affine-apart plain-rotary sample-offsets",
     ),
-    "a recurrence with large gates diverges, to NaN or to Inf": (["large", "huge", "non-finite"], "unroll-attention loop-steps"),
+    "a recurrence with large gates diverges, to NaN or to Inf": (
+        ["large", "huge", "non-finite"],
+        "unroll-attention loop-steps",
+    ),
     "the extremes of an integer overflow when squared": (["large", "huge", "tiny", "non-finite"], "wider-type"),
     "values that half precision can't hold stay unrounded": (["tiny"], "round-bfloat"),
     "the mean of nothing is undefined": (["empty"], "stepped-mean batch-moments"),

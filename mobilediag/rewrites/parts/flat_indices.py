@@ -25,3 +25,9 @@ def element_numbers(indices: Tensor, shape: Dims, axis: int) -> Tensor:
             offsets = arange(draft, length) * number(draft, product(shape[other + 1 :]))
             places += offsets.reshape(*(length if each == other else ONE for each in range(indices.rank)))
     return places
+
+
+def picked_elements(data: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """What a GatherElements gives."""
+    places = element_numbers(indices, data.shape, axis)
+    return data.reshape(product(data.shape)).take(0, places.reshape(product(places.shape))).reshape(*indices.shape)

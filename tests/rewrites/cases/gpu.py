@@ -62,7 +62,18 @@ CASES = {
         ("float[2,6,h,3] x, float[2,2,2,2] grid", "y = GridSample (x, grid)", 16),
         ("float[n,300,2] x", "y = MatMul (x, w[2,3])"),
     ],
-    "multiplied-power": [(X, f"e = Constant <value = float {{{e}}}> () y = Pow (x, e)") for e in (2, 3, 6, -1)],
+    "multiplied-power": [
+        *((X, f"e = Constant <value = float {{{e}}}> () y = Pow (x, e)") for e in (2, 3, 6, -1)),
+        ("int64[n,5] x", "b = Mod <fmod = 1> (x, [3]) y = Pow (b, [0,1,2,13,30])", 13),
+        ("int64[n,5] x", "b = Sign (x) y = Pow (b, [31,32,33,100,1001])", 13),
+        ("int64[n,4] x", "e = Mod <fmod = 1> (x, [4]) y = Pow ([1,-1,2,-5], e)", 13),
+    ],
+    "top-in-pieces": [
+        ("float[n,2500] x", "y, y1 = TopK (x, [300])"),
+        ("float[5200,2] x", "y, y1 = TopK <axis = 0, largest = 0> (x, [512])"),
+        ("float[2,1300] x", "y, y1 = TopK <k = 130> (x)", 9),
+        (X, "k = Shape <start = 1, end = 2> (x) y, y1 = TopK <axis = 1> (x, k)", 17),
+    ],
     "divided-remainder": [
         *(("int64[n,2] x", f"y = Mod <fmod = {fmod}> (x, [3,-7])") for fmod in (0, 1)),
         (X, "d = Constant <value = float[5] {3,-7,0.3,1,-2}> () y = Mod (x, d)", 28),

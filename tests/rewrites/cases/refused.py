@@ -38,10 +38,25 @@ CASES = {
             for kind, dtype in (("And", "int32"), ("Or", "int64"), ("Xor", "int64"), ("Xor", "int8"))
         ),
         ("int32[n,h] x", "y = BitwiseNot (x)", 18),
+        *(
+            (
+                f"{dtype}[n,h,5] x",
+                f'k = Constant <value = {dtype}[5] {{0,1,4,7,8}}> () y = BitShift <direction = "{way}"> (x, k)',
+                opset,
+            )
+            for dtype, opset in (("uint8", 11), ("int8", 28))
+            for way in ("LEFT", "RIGHT")
+        ),
+        ("int8[n,h] x", "y = BitCast <to = 2> (x)", 26),
+        ("uint8[n,h] x", "y = BitCast <to = 3> (x)", 26),
     ],
     "fourier-matrix": [
         ("float[n,6,1] x", "y = DFT <onesided = 1> (x)", 17, 20),
         ("float[n,5,h,2] x", "k = Squeeze ([8]) y = DFT <inverse = 1> (x, k)", 17),
+        ("float[n,h,1] x", "y = DFT <onesided = 1> (x)", 17),
+        ("float[n,h,3,2] x", "y = DFT <inverse = 1> (x)", 17),
+        ("float[n,h,2] x", "k = Squeeze ([6]) y = DFT (x, k)", 20),
+        ("float[n,h,2] x", "p = Concat <axis = 1> (x, x) y = DFT <inverse = 1, onesided = 1> (p)", 20),
     ],
     "doubling-product": [
         (X, f"k = Squeeze ([2]) y = CumProd {how} (x, k)", 26) for how in ("", "<exclusive = 1, reverse = 1>")

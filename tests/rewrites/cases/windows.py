@@ -7,6 +7,7 @@ CASES = {
         (IMAGE, "y = ConvTranspose <strides = [2,2], output_shape = [14,12]> (x, w[2,1,3,3])"),
     ],
     "plain-pool": [
+        ("uint8[n,2,7,6] x", "y = MaxPool <kernel_shape = [3,3], pads = [1,1,1,1]> (x)", 12),
         (IMAGE, "y = MaxPool <kernel_shape = [2,2], dilations = [2,2], pads = [1,1,1,1]> (x)"),
         (IMAGE, "y = MaxPool <kernel_shape = [2,3], strides = [2,2], pads = [1,0,0,1], ceil_mode = 1> (x)"),
         (IMAGE, "y = AveragePool <kernel_shape = [2,2], dilations = [2,2], pads = [1,1,1,1]> (x)", 19),

@@ -180,7 +180,7 @@ BYTE_ARITHMETIC = _fault(
     message="MNN takes 8-bit integers for quantised values, and has no {op} of plain ones.",
     trigger=OnNode(_ON_FOUR_BYTES, _computes_on_bytes),
     effect="The session fails or crashes, or the values are wrong.",
-    remedy="wider-type",
+    remedy=("wider-type", "bit-arithmetic"),
     source=BACKEND + "cpu/CPUBinary.cpp",
     example="g (uint8[4,8] a, uint8[4,8] b) => (y) { y = Greater (a, b) }",
     near_miss={"uint8": "int32"},

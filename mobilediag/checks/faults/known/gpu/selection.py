@@ -10,7 +10,6 @@ from mobilediag.checks.faults.known.gpu.dataflow import dataflow
 from mobilediag.checks.faults.record import BACKEND, CORRUPTS, Fault
 from mobilediag.checks.faults.triggers import Detail, OnKernel
 from mobilediag.ir.plan import Kernel
-from mobilediag.results import Suggestion
 
 _fault = partial(Fault, rule="gpu-kernel", backends=ANDROID_GPUS, ran_on=ANDROID_GPUS)
 
@@ -37,7 +36,7 @@ LOSSY_TOP_K = _top_k(
     trigger=OnKernel("TopKV2", _may_lose_entries),
     effect="On some inputs, entries are missing and smaller ones take their place.",
     severity="warning",
-    remedy=Suggestion("Take the top k of each piece of at most 1,024 values, and repeat on the pieces' results."),
+    remedy="top-in-pieces",
     backends=("metal", *ANDROID_GPUS),
     since={"metal": "3.5.0", "opencl-buffer": "3.5.0", **dict.fromkeys(ANDROID_GPUS[1:], "3.6.0")},
     fixed_in={"metal": "3.6.1"},
@@ -49,8 +48,7 @@ OVERLONG_TOP_K = _top_k(
     kind="overlong-top-k",
     message="{backend} takes a TopK with k above 1,024, for which it has no room.",
     trigger=OnKernel("TopKV2", lambda top_k: (k := _lengths(top_k)[1]) > _CANDIDATES and f"k = {k:,}"),
-    remedy=Suggestion("Keep k at or below 1,024, or make the row an output and sort it in the app."),
-    why_no_rewrite="TopK is the only op that sorts, and ranking by comparisons would take the square of the row.",
+    remedy="top-in-pieces",
     since={"opencl-buffer": "3.5.0", **dict.fromkeys(ANDROID_GPUS[1:], "3.6.0")},
     example="g (float[1,2000] x) => (y, i) <int64[1] k = {1100}> { y, i = TopK (x, k) }",
     near_miss={"1100": "100"},
