@@ -6,6 +6,9 @@ import numpy as np
 
 from mobilediag.runtime.runs import Array
 
+# Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
+TOLERANCE = 1e-5
+LATER_TOLERANCE = 2e-4  # further on, where a GridSample, say, has multiplied the rounding by the image's width
 HALF_TOLERANCE = 4e-3  # a few steps of half precision
 _TINY = float(np.finfo(np.float32).tiny)
 

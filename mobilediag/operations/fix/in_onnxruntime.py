@@ -11,7 +11,8 @@ from mobilediag.base.progress import Progress
 from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import Check, ProofRun
 from mobilediag.ir.source import SourceModel
-from mobilediag.operations.fix.difference import HALF_TOLERANCE, difference
+from mobilediag.operations.fix.amplified_proof import AmplifiedProof
+from mobilediag.operations.fix.difference import HALF_TOLERANCE, LATER_TOLERANCE, TOLERANCE, difference
 from mobilediag.operations.fix.model_pair import ModelPair, model_pair
 from mobilediag.operations.fix.quantised_proof import QuantisedProof
 from mobilediag.rewrites.engine.draft import RESHAPES
@@ -21,9 +22,6 @@ from mobilediag.runtime.errors import OnnxRunError
 from mobilediag.runtime.inputs import seeded_inputs
 from mobilediag.runtime.runs import Array, Feeds, Run
 
-# Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
-TOLERANCE = 1e-5
-LATER_TOLERANCE = 2e-4  # further on, where a GridSample, say, has multiplied the rounding by the image's width
 _HALVES = ("float16", "bfloat16")
 _MOST_INNER = 64  # results of rewrites that are compared beside the outputs, which may hide them behind an ArgMax
 _MOST_INNER_ELEMENTS = 1 << 25
@@ -50,7 +48,9 @@ class Proof:
                     for reader in value.consumers:
                         later = here if reader.op_type in RESHAPES else LATER_TOLERANCE
                         self._tolerances |= {result.name: later for result in reader.outputs}
-        self.quantised = QuantisedProof(engine, self.model, end.applied)
+        self.quantised = QuantisedProof(self.model, end.applied)
+        self.amplified = AmplifiedProof(self.model, end)
+        self._is_amplified = False
         self._inner = list(self._rewritten_tensors(end))
         sizing = (item.choice.draft for item in end.applied if not item.choice.draft.any_shape)
         self._sized = {value.name for draft in sizing for value in draft.results.values()}.intersection(self._inner)
@@ -69,7 +69,14 @@ class Proof:
     def runs(self, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:
         """At the given sizes, and then at others until every free axis has had a second size. None for --static."""
         with model_pair(self.engine, self.model, self.result, self._inner, self.seed) as pair:
-            return self._runs(pair, given, others)
+            runs = self._runs(pair, given, others)
+        if self._is_amplified:
+            self.notices.append(
+                "The model amplifies rounding: noise as small as the rewrites' own moves its outputs by up to "
+                f"{self.amplified.noise.largest:.2%} of their largest value. The result's are held to twice that, and "
+                "each rewrite to its old nodes."
+            )
+        return runs
 
     def _runs(self, pair: ModelPair, given: Feeds, others: Sequence[SourceModel] | None) -> list[ProofRun]:
         try:
@@ -141,13 +148,18 @@ class Proof:
             got = {name: new if name in outputs else _mended(new, wanted[name]) for name, new in got.items()}
         checks = [self._check(name, name in outputs, want, got.get(name)) for name, want in wanted.items()]
         if self.quantised and got:
-            checks = [*self.quantised.within_noise(checks, wanted, got, feeds), *self.quantised.checks(feeds)]
+            checks = [
+                *self.quantised.within_noise(pair, checks, wanted, got, feeds),
+                *self.quantised.checks(pair, feeds),
+            ]
         if all(_nans(value).all() for value in wanted.values()):
             raise self._impossible("the original gives only NaN on these inputs; give real ones with --inputs")
         if got and not all(check.passed for check in checks):
             rerun = pair.run_original(feeds).outputs
             if any(difference(want, rerun[name]) != 0 for name, want in wanted.items()):
                 raise self._impossible("the original gives other outputs on each run")
+            if not self.quantised and (excused := self.amplified.excused(pair, checks, wanted, got, feeds)):
+                checks, self._is_amplified = excused, True
         return ProofRun(shapes, not given, checks)
 
     def _check(self, name: str, is_output: bool, want: Any, got: Any) -> Check:

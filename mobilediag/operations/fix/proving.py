@@ -16,8 +16,8 @@ from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.half_repair import half_problems, repaired
 from mobilediag.operations.fix.in_onnxruntime import Proof
 from mobilediag.operations.fix.large_values import large_value_checks
+from mobilediag.operations.fix.noisy_proof import Noise
 from mobilediag.operations.fix.on_mnn import MnnCheck
-from mobilediag.operations.fix.quantised_proof import Noise
 from mobilediag.operations.fix.rewriting import INLINED
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.repair import Repair, Revision

@@ -1,5 +1,6 @@
 """Recurrent layers of free length, which a GPU gets wrong as the loop that MNN's converter makes of them."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -46,13 +47,31 @@ def test_the_converted_file_passes_too_however_long_its_bias(tmp_path):
         assert errors(engine.convert(fixed), shapes=shapes) == set()
 
 
-def test_a_gru_that_no_rewrite_keeps_whole_gets_the_converters_option_once(tmp_path):
-    path = layer(tmp_path, "GRU")
-    assert not mobilediag.fix(path, dims=LENGTH, dry_run=True).rewrites
-    steps = scan_answers(mobilediag.scan(path, dims=LENGTH)).steps
-    assert [(step.owner, "--useOriginRNNImpl" in step.text) for step in steps[:2]] == [("model", False), ("app", True)]
-    assert len({step.text for step in steps}) == len(steps)
-    assert errors(path, dims=LENGTH, converter="--useOriginRNNImpl") == set()
+@pytest.mark.parametrize(
+    ("text", "backend"),
+    [
+        ("y, h = GRU <hidden_size = 3, linear_before_reset = 1> (x, w[1,9,4], w[1,9,3], w[1,18])", "metal"),
+        ("y, h, y1 = LSTM <hidden_size = 3, clip = 0.5> (x, w[1,12,4], w[1,12,3])", "cpu"),
+        ("y, h = RNN <hidden_size = 3, clip = 0.5> (x, w[1,3,4], w[1,3,3])", "opencl-image"),
+    ],
+)
+def test_what_cannot_stay_one_op_becomes_a_loop_that_a_gpu_gets_right(tmp_path, text, backend):
+    onnx.save(built("float[n,b,4] x", text, 17), path := tmp_path / "model.onnx")
+    options = {"dims": {"n": 7, "b": 2}, "backend": backend}
+    result = mobilediag.fix(path, tmp_path / "fixed.onnx", **options)
+    assert (result.verdict, result.rewrites[-1].rewrite) == ("pass", "loop-steps")
+    assert not mobilediag.fix(tmp_path / "fixed.onnx", dry_run=True, **options).rewrites
+
+
+def test_a_gru_whose_length_depends_on_data_gets_the_converters_option_once(tmp_path):
+    text = """t = Compress <axis = 0> (x, keep)
+        y, h = GRU <hidden_size = 3, linear_before_reset = 1> (t, w[1,9,4], w[1,9,3], w[1,18])"""
+    onnx.save(built("float[7,b,4] x, bool[7] keep", text, 17), path := tmp_path / "model.onnx")
+    np.savez(inputs := tmp_path / "inputs.npz", x=np.ones((7, 1, 4), np.float32), keep=np.arange(7) > 1)
+    assert not mobilediag.fix(path, inputs=inputs, dry_run=True).rewrites
+    steps = scan_answers(mobilediag.scan(path, inputs=inputs)).steps
+    assert [step.owner for step in steps if step.text.startswith("Convert with --useOriginRNNImpl")] == ["app"]
+    assert errors(path, inputs=inputs, converter="--useOriginRNNImpl") == set()
 
 
 def test_the_search_for_a_node_keeps_the_layers_whole(tmp_path):
