@@ -5,7 +5,7 @@ from mobilediag.rewrites.engine.dims import ZERO, DeclinedError, fixed, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, check_size
 from mobilediag.rewrites.engine.tensors import Tensor, concat, tensor
 
-_MAKERS = frozenset({"SplitToSequence", "SequenceConstruct", "SequenceEmpty", "SequenceInsert"})
+_MAKERS = frozenset({"SplitToSequence", "SequenceConstruct", "SequenceEmpty", "SequenceInsert", "SequenceErase"})
 _READERS = frozenset({"SequenceAt", "ConcatFromSequence"})
 
 
@@ -35,6 +35,12 @@ def _members(draft: Draft, sequence: Value | None) -> list[Tensor]:
     if node.op_type == "SequenceInsert" and (added := node.input(1)):
         members = _members(draft, node.input(0))
         members.insert(_position(draft, node.input(2), len(members)), tensor(draft, added))
+        return members
+    if node.op_type == "SequenceErase":
+        members = _members(draft, node.input(0))
+        if not -len(members) <= (position := _position(draft, node.input(1), -1)) < len(members):
+            raise DeclinedError("it erases past the end of the sequence")
+        del members[position]
         return members
     if node.op_type == "SplitToSequence" and (whole := node.input(0)):
         return _parts(draft, node, tensor(draft, whole))

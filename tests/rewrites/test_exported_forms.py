@@ -83,7 +83,7 @@ def test_a_loop_is_unrolled_though_its_shapes_depend_on_data(tmp_path):
 
 @pytest.mark.parametrize(("op", "indices"), [("ScatterElements", "int64[1,2] i"), ("ScatterND", "int64[1,1] i")])
 def test_a_scatter_with_an_unknown_reduction_is_reported_and_left(op, indices, tmp_path):
-    model = built(f"float[3,2] x, {indices}, float[1,2] u", f'y = {op} <reduction = "mean"> (x, i, u)', 18)
+    model = built(f"float[3,2] x, {indices}, float[1,2] u", f'y = {op} <reduction = "median"> (x, i, u)', 18)
     result, *_ = fixed(model, tmp_path, backend="cpu", mnn="3.6.1")
     assert result.rewrites == []
     assert [left.rule for left in result.left] == [finding.rule for finding in result.before.findings] != []

@@ -50,7 +50,11 @@ def options_shown_by(path: str) -> list[str]:
 def option_advice(prepared: PreparedModel, trial: Trial, expected: Feeds) -> tuple[str, str]:
     """An option as it is typed, or "this file", and the advice. The plain conversion agrees, and `trial` doesn't."""
     options = _together(split_options(trial.options))
-    start = "A fresh conversion without options agrees with onnxruntime"
+    kept = trial.fresh().options
+    options = [option for option in options if option[0] not in kept]
+    start = (
+        f"A fresh conversion {f'with only {command_line(kept)}' if kept else 'without options'} agrees with onnxruntime"
+    )
     if len(options) == 1 and not trial.given_file:
         return _cause(options[0], f"{start}, so the cause is")
     for option in options or [_LEAVES_NO_SIGN]:

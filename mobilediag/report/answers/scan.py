@@ -69,7 +69,8 @@ def scan_answers(result: ModelResult, prefix: str = "") -> Answers:
         answers.steps.append(
             Step("app", f"The scan assumed {sizes}. If the app uses other sizes, give them with --dim.")
         )
-    if level == "pass" and result.format == "onnx":
+    fixes_doubts = doubts(result) and any(step.command for step in answers.steps)  # and `fix` runs MNN itself
+    if level == "pass" and result.format == "onnx" and not fixes_doubts:
         answers.steps.insert(0 if doubts(result) else len(answers.steps), verify_step(result))
     if level == "pass" and doubts(result):
         answers.level = "warning"

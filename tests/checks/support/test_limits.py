@@ -22,6 +22,10 @@ OUTCOMES = {
         f"g (float[4] x) => (float[4] y) <bool c = {{1}}> {{ y = If (c) {BRANCHES} }}",
         "g (float[4] x) => (int64[1,N] y) { y = NonZero (x) }",
         "g (int32[4] x) => (int32[N] y) { y = Unique (x) }",
+        """g (float[4] x) => (y) {
+          e = SequenceConstruct (x) s = SequenceInsert (e, x) y = ConcatFromSequence <axis = 0> (s) }""",
+        """g (float[4] x) => (y) {
+          e = SequenceConstruct (x, x) s = SequenceErase (e) y = ConcatFromSequence <axis = 0> (s) }""",
         "g (float[4] x, int64[2] s) => (float[A,B] y) { y = Reshape (x, s) }",
         "g (float[4] x) => (float[A] y) <int64[1] z = {0}> { e = ArgMax (x) y = Slice (x, z, e) }",
         """g (float[3,1,1] x) => (float[3,1,1,1] y) <float[1,3,1] w = {1,1,1}, float[1,6] b = {1,1,1,1,1,1}> {
@@ -30,6 +34,8 @@ OUTCOMES = {
     "": [
         "g (float[4] x) => (float[4] y) { y = Relu (x) unread = Hardmax (x) }",
         "g (float[4] x) => (float[4] y) { s = Shape (x) y = Reshape (x, s) }",
+        """g (float[4] x) => (y) {
+          e = SequenceEmpty () s = SequenceInsert (e, x) y = ConcatFromSequence <axis = 0> (s) }""",
     ],
 }
 

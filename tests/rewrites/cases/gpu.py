@@ -71,6 +71,7 @@ CASES = {
     "top-in-pieces": [
         ("float[n,2500] x", "y, y1 = TopK (x, [300])"),
         ("float[5200,2] x", "y, y1 = TopK <axis = 0, largest = 0> (x, [512])"),
+        ("float[1,2500] x", "y, y1 = TopK (x, [520])", 17),
         ("float[2,1300] x", "y, y1 = TopK <k = 130> (x)", 9),
         (X, "k = Shape <start = 1, end = 2> (x) y, y1 = TopK <axis = 1> (x, k)", 17),
     ],

@@ -29,7 +29,8 @@ LISTING = """e = SequenceEmpty () a = Loop <body = step (int64[1] i, bool go, se
     => (bool on, seq(float[?,?,?]) t) {
     on = Identity (go) j = Add (i, [2]) p = Slice (x, i, j, [2]) t = SequenceInsert (s, p) }> ([3], "", e)
     y = ConcatFromSequence <axis = 2> (a)"""
-COUNTED = """one = Constant <value = int64 {{1}}> () c = Constant <value = bool {{1}}> () l = Shape (x) m = Gather (l, one)
+COUNTED = """one = Constant <value = int64 {{1}}> () c = Constant <value = bool {{1}}> ()
+    l = Shape (x) m = Gather (l, one)
     y, y1 = Loop (m, {start}, x) <
     body = trip (int64 i, bool go, float[n,h,5] s) => (bool on, float[n,h,5] t, float[n,5] r) {{
         on = {goes_on} t = Add (s, x) r = Gather <axis = 1> (t, i) }}>"""
@@ -252,6 +253,7 @@ CASES = {
     ],
     "take-branch": [("float[n,1,5] x", SQUEEZE_IF_ONE, 17)],
     "plain-sequence": [
+        (X, "m = Neg (x) s = SequenceConstruct (x, m, x) a = SequenceErase (s) y = ConcatFromSequence <axis = 2> (a)"),
         (X, "a = SplitToSequence <axis = 2> (x, [1,1,3]) i = Constant <value = int64 {-1}> () y = SequenceAt (a, i)"),
         (X, "a = SequenceConstruct (x, x) m = Neg (x) s = SequenceInsert (a, m) y = ConcatFromSequence <axis = 1> (s)"),
     ],
