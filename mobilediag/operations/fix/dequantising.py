@@ -6,9 +6,10 @@ from mobilediag.checks import is_about_cost
 from mobilediag.results import Finding
 from mobilediag.rewrites import actionable
 from mobilediag.rewrites.dequantise import REWRITE, STAGES
-from mobilediag.rewrites.engine.choose import Choice, Chooser
+from mobilediag.rewrites.engine.choose import Choice
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import qualified_type
+from mobilediag.rewrites.engine.lookup import rewrites_taking
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.repair import Applied, Repair, Revision
 from mobilediag.rewrites.engine.samples import Samples
@@ -19,7 +20,7 @@ def _causes(revision: Revision) -> Iterator[tuple[str, Finding, Target]]:
     for scan in revision.scans:
         for finding in (each for each in actionable(scan.findings) if not is_about_cost(each.rule)):
             for node in filter(None, map(revision.model.nodes.get, finding.nodes)):
-                if REWRITE in Chooser.rewrites(node, finding):
+                if REWRITE in rewrites_taking(node, finding):
                     yield node.name, finding, scan.analysis.target
 
 

@@ -12,6 +12,7 @@ from mobilediag.ir.source import Node, SourceModel, Value
 from mobilediag.results import Finding
 from mobilediag.rewrites.engine.choose import Choice, Chooser, no_rewrite
 from mobilediag.rewrites.engine.draft import Draft
+from mobilediag.rewrites.engine.lookup import rewrites_taking
 from mobilediag.rewrites.engine.overridable import Overridable
 from mobilediag.rewrites.engine.samples import other_sizes
 from mobilediag.target import Target
@@ -82,7 +83,7 @@ class Planner:
     def propose(self, node: Node | None, finding: Finding, also_on: Iterable[Target] = ()) -> Proposal:
         if node is None:
             return Proposal(None, "no single node causes it")
-        rewrites = Chooser.rewrites(node, finding)
+        rewrites = rewrites_taking(node, finding)
         if finding.rule == FALLBACK and node.name in self._without_kernel:
             rewrites = [each for each in rewrites if not each.keeps_op]
         if not rewrites:
