@@ -33,9 +33,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
             unit="pixels",
             cost=traffic_text(commands, islands(analysis)),
             releases=hit,
-            suggestion=Suggestion(
-                f"{buffers}, or reshape so that batch x height and width x channels / 4 both stay within {limit}.",
-                owner="app",
+            suggestion=Suggestion(f"{buffers}.", owner="app").or_else(
+                Suggestion(f"Reshape so that batch x height and width x channels / 4 both stay within {limit}.")
             ),
             upgrade=upgrade,
         )
