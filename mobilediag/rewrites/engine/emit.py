@@ -140,7 +140,9 @@ class Emitter:
             shape = self._once(("Shape", first), lambda: self._node("Shape", [self._tensor(first)]))
             return self._node("Gather", [shape, self._numbers(second)])
         if how == "item":
-            item = self._node("Gather", [self._tensor(first), self._numbers(second)])
+            items = self._tensor(first)
+            items = items if len(first.shape) == 1 else self._node("Reshape", [items, self._numbers(-1)])
+            item = self._node("Gather", [items, self._numbers(second)])
             return item if first.dtype == "int64" else self._node("Cast", [item], {"to": pb.TensorProto.INT64})
         left, right = self._size(first), self._size(second)
         if how == "Broadcast":

@@ -54,6 +54,7 @@ CASES = {
         ("float[n,6,1] x", "y = DFT <onesided = 1> (x)", 17, 20),
         ("float[n,5,h,2] x", "k = Squeeze ([8]) y = DFT <inverse = 1> (x, k)", 17),
         ("float[n,h,1] x", "y = DFT <onesided = 1> (x)", 17),
+        ("float[n,h,1] x", "s = Shape <start = 1, end = 2> (x) k = Squeeze (s) y = DFT <onesided = 1> (x, k)", 17),
         ("float[n,h,3,2] x", "y = DFT <inverse = 1> (x)", 17),
         ("float[n,h,2] x", "k = Squeeze ([6]) y = DFT (x, k)", 20),
         ("float[n,h,2] x", "p = Concat <axis = 1> (x, x) y = DFT <inverse = 1, onesided = 1> (p)", 20),
