@@ -3,6 +3,7 @@
 from itertools import chain, repeat
 
 from mobilediag.base.rule_pages import all_rules
+from mobilediag.checks import is_about_cost
 from mobilediag.checks.support.unanalysed_ops import RULE as UNANALYSED
 from mobilediag.fix_results import FixResult
 from mobilediag.report.answers import DONT_SHIP, Answers, Effect, Step, distinct, led_by, scope_text
@@ -34,16 +35,19 @@ def fix_answers(result: FixResult) -> Answers:
     if result.verdict == "error" or (result.output and not result.on_mnn):
         unknown = Effect("Unknown: this file has not run on MNN.", "warning")
         return Answers("warning", "unproved", DONT_SHIP, scope, [unknown, *after], [verify_step(result.after)])
+    doubts = (each for scan in scans for each in scan.findings if each.severity == "warning")
+    remedies = distinct(step_for(each) for each in doubts if not is_about_cost(each.rule))
+    in_app = [step for step in remedies if step.owner == "app"]  # such as the Module that a new Loop needs
     if result.outcome == "unchanged":
         steps_to_ship = _converting(result, "Convert it, and ship the result.") or [verify_step(result.after)]
-        return Answers("pass", "pass", "It can ship as it is.", scope, after, steps_to_ship)
+        return Answers("pass", "pass", "It can ship as it is.", scope, after, steps_to_ship + in_app)
     proved = " It gave the same results as the old file." if result.proof else ""
     not_cured = {all_rules()[UNANALYSED].effect, *(effect.text for effect in after)}
     gone = [each.text for each in before if each.text not in not_cured]
     leads = chain(["Cured: with the old file"], repeat("Also cured:"))
     cured = [Effect(led_by(lead, text), "pass") for lead, text in zip(leads, gone, strict=False)]
     converting = _converting(result, f"Convert and ship {result.output} in place of {result.path}.")
-    return Answers("pass", "pass", "Ship this repaired copy.", scope + proved, [*after, *cured], converting)
+    return Answers("pass", "pass", "Ship this repaired copy.", scope + proved, [*after, *cured], converting + in_app)
 
 
 def _converting(result: FixResult, text: str) -> list[Step]:

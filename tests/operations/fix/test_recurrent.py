@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import mobilediag
+from mobilediag.report.answers.fix import fix_answers
 from mobilediag.report.answers.scan import scan_answers
 from mobilediag.runtime.engine import Engine
 from testkit.rewrite_cases import built
@@ -60,6 +61,7 @@ def test_what_cannot_stay_one_op_becomes_a_loop_that_a_gpu_gets_right(tmp_path, 
     options = {"dims": {"n": 7, "b": 2}, "backend": backend}
     result = mobilediag.fix(path, tmp_path / "fixed.onnx", **options)
     assert (result.verdict, result.rewrites[-1].rewrite) == ("pass", "loop-steps")
+    assert "Module" in fix_answers(result).steps[-1].text
     assert not mobilediag.fix(tmp_path / "fixed.onnx", dry_run=True, **options).rewrites
 
 
