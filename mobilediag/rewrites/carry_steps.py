@@ -39,10 +39,8 @@ def _loop(draft: Draft) -> None:
     results = step(index, loop.condition, states)
     stacks = []
     for place in used:
-        row, stack = (
-            results[1 + place],
-            loop.carry(_filled(firsts[place], full) if full else stacked([firsts[place]], 0)),
-        )
+        first, row = firsts[place], results[1 + place]
+        stack = loop.carry(_filled(first, full) if full else stacked([first], 0))
         stacks.append(pushed(stack, row) if full else concat([stack, stacked([row], 0)], 0))
     goes_on = (first_condition, results[0]) if first_condition else ()
     _, *ends = loop.close(trips, goes_on, [index + 1, *results[1:kept], *stacks])
