@@ -17,7 +17,7 @@ from mobilediag.target import BACKENDS, modes_text
 
 _MOST_SHOWN = 6  # distinct rewrites whose steps are spelled out
 _SCANNED = ("known-fault", "needs-module")  # as warnings, these are among the findings that are left
-_NOISY = 0.01  # only a quantised original gets a wider limit
+_NOISY = 0.01  # only an original that is quantised, or amplifies rounding, gets a wider limit
 
 
 def sheet(result: FixResult) -> Sheet:
@@ -113,7 +113,7 @@ def _proof_text(run: ProofRun) -> str:
         return f"equal{'' if any(check.tolerance for check in run.checks) else ' bit for bit'} {where}"
     worst = max(rounded, key=lambda check: check.error or 0)
     if worst.tolerance > _NOISY:
-        return f"equal but for the quantised original's own rounding {where}"
+        return f"equal but for the original's own rounding noise {where}"
     return f"equal to within {worst.error:.1e} of the largest value (the limit is {worst.tolerance:.0e}) {where}"
 
 

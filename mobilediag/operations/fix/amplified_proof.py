@@ -7,7 +7,7 @@ from typing import Any
 from mobilediag.fix_results import Check
 from mobilediag.formats.onnx.core import pb
 from mobilediag.ir.source import SourceModel, Value
-from mobilediag.operations.fix.difference import LATER_TOLERANCE, TOLERANCE
+from mobilediag.operations.fix.difference import tolerance_at
 from mobilediag.operations.fix.model_pair import ModelPair
 from mobilediag.operations.fix.noisy_proof import Nodes, NoisyProof
 from mobilediag.rewrites.engine.draft import Draft
@@ -58,6 +58,4 @@ class AmplifiedProof(NoisyProof):
         return proto
 
     def tolerance(self, draft: Draft, value: Value, largest: float) -> float:
-        if draft.exact or "float" not in value.dtype:
-            return 0
-        return LATER_TOLERANCE if draft.node.op_type == "GridSample" or draft.node.bodies else TOLERANCE
+        return 0 if draft.exact or "float" not in value.dtype else tolerance_at(draft.node)

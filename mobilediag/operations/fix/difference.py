@@ -4,13 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from mobilediag.ir.source import Node
 from mobilediag.runtime.runs import Array
 
 # Where a sum was reordered: the largest difference allowed, as a share of the tensor's largest magnitude.
-TOLERANCE = 1e-5
+_TOLERANCE = 1e-5
 LATER_TOLERANCE = 2e-4  # further on, where a GridSample, say, has multiplied the rounding by the image's width
 HALF_TOLERANCE = 4e-3  # a few steps of half precision
 _TINY = float(np.finfo(np.float32).tiny)
+_COMPOUNDING = frozenset({"GridSample", "LSTM", "GRU", "RNN", "LinearAttention"})
+
+
+def tolerance_at(node: Node) -> float:
+    """For the results of a node whose arithmetic changed. Some ops multiply their own rounding, or step on from it."""
+    return LATER_TOLERANCE if node.bodies or node.op_type in _COMPOUNDING else _TOLERANCE
 
 
 def difference(want: Any, got: Any) -> float | None:

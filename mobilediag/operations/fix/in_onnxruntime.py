@@ -12,7 +12,7 @@ from mobilediag.errors import MobilediagError
 from mobilediag.fix_results import Check, ProofRun
 from mobilediag.ir.source import SourceModel
 from mobilediag.operations.fix.amplified_proof import AmplifiedProof
-from mobilediag.operations.fix.difference import HALF_TOLERANCE, LATER_TOLERANCE, TOLERANCE, difference
+from mobilediag.operations.fix.difference import HALF_TOLERANCE, LATER_TOLERANCE, difference, tolerance_at
 from mobilediag.operations.fix.model_pair import ModelPair, model_pair
 from mobilediag.operations.fix.quantised_proof import QuantisedProof
 from mobilediag.rewrites.engine.draft import RESHAPES
@@ -43,8 +43,7 @@ class Proof:
             inside = [inner for body in node.bodies for inner in body.walk()]
             for value in node.outputs:
                 if node in rounded or not rounded.isdisjoint(inside) or value.name in self._tolerances:
-                    is_late = inside or node.op_type == "GridSample"
-                    here = self._tolerances.setdefault(value.name, LATER_TOLERANCE if is_late else TOLERANCE)
+                    here = self._tolerances.setdefault(value.name, tolerance_at(node))
                     for reader in value.consumers:
                         later = here if reader.op_type in RESHAPES else LATER_TOLERANCE
                         self._tolerances |= {result.name: later for result in reader.outputs}
