@@ -12,7 +12,7 @@ import pytest
 import mobilediag
 from mobilediag.operations.fix.difference import difference
 from mobilediag.rewrites import reduce_with_sum, split_repeat
-from mobilediag.rewrites.engine import choose
+from mobilediag.rewrites.engine import lookup
 from testkit.fix_trials import feeds_for, fixed, keeps_outputs
 from testkit.support import MODELS, SAMPLES, parse, run_cli
 
@@ -83,7 +83,7 @@ def test_a_wrong_rewrite_is_caught_and_nothing_is_written(tmp_path, monkeypatch)
         result = split_repeat.repeated(draft)
         draft.set_output(draft.add("Neg", [result], result.shape))
 
-    monkeypatch.setattr(choose, "find_rewrite", lambda _: split_repeat.REWRITE._replace(write=negated, variants=[()]))
+    monkeypatch.setattr(lookup, "find_rewrite", lambda _: split_repeat.REWRITE._replace(write=negated, variants=[()]))
     (tmp_path / "fixed.onnx").write_text("earlier")
     # The output hides the fault, so only the comparison of the rewritten tensor finds it.
     model = parse(
