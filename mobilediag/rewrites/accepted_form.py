@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.rewrites.chain_operands import chained
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
@@ -30,7 +31,7 @@ def _cast(x: Tensor) -> None:
         x.draft.summary = "Cast to float first."
         x.cast("float32").output()
         return
-    if x.draft.node.outputs[0].dtype not in ("int8", "uint8"):
+    if x.draft.node.outputs[0].dtype not in BYTES:
         raise DeclinedError("MNN has no tensors of that type")
     x.draft.summary = "Pass the values through int32, and through an op that the converter keeps."
     whole = x.cast("int32")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.rewrites.engine.dims import DeclinedError
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, given
 from mobilediag.rewrites.parts.quantisation import wrapped
 
-_BYTES = ("int8", "uint8")
 _MNN_BITS = 31  # beside the sign
 
 
@@ -41,7 +41,7 @@ def _both(a: Tensor, b: Tensor, width: int) -> Tensor:
 
 def _shifted(x: Tensor, by: Tensor) -> Tensor:
     """Of bytes. A count past the width, or below 0, moves every bit out."""
-    if x.dtype not in _BYTES:
+    if x.dtype not in BYTES:
         raise DeclinedError("")
     wide, count = x.cast("int32"), wrapped(by.cast("int32"), "uint8")
     power = wide.like(2 ** np.minimum(np.arange(256), 8)).take(0, count)
@@ -52,7 +52,7 @@ def _shifted(x: Tensor, by: Tensor) -> Tensor:
 
 
 def _reinterpreted(x: Tensor, dtype: str) -> Tensor:
-    if dtype not in _BYTES or x.dtype not in (*_BYTES, "bool"):
+    if dtype not in BYTES or x.dtype not in (*BYTES, "bool"):
         raise DeclinedError(
             "arithmetic can't reach the bits of a float, and MNN has no other unsigned type than a byte"
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.ir.onnx_window import Window
 from mobilediag.rewrites.engine.dims import ONE, DeclinedError, Dims, fixed, sampled, settled
 from mobilediag.rewrites.engine.draft import Draft, Rewrite, View, check_size, literal
@@ -16,7 +17,7 @@ from mobilediag.rewrites.parts.slices import Cut, sliced
 
 def _pooled_type(draft: Draft) -> str:
     """MNN pools no plain bytes."""
-    return "float32" if draft.node.outputs[0].dtype in ("int8", "uint8") else draft.float_type()
+    return "float32" if draft.node.outputs[0].dtype in BYTES else draft.float_type()
 
 
 def _placed(draft: Draft) -> list[Window]:

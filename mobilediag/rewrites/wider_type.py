@@ -1,12 +1,12 @@
 """An op on a type that MNN has no kernel for, between Casts to one that it has."""
 
+from mobilediag.checks.faults.known.details import BYTES
 from mobilediag.rewrites.engine.dims import DeclinedError, fixed
 from mobilediag.rewrites.engine.draft import Draft, Rewrite
 from mobilediag.rewrites.engine.tensors import Tensor, views
 from mobilediag.rewrites.parts.copies import operands_of
 from mobilediag.rewrites.parts.quantisation import wrapped
 
-_BYTES = ("int8", "uint8")
 _NEED_FLOATS = frozenset({"ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "MaxPool"})
 _CAN_OVERFLOW = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Div", "Pow", "ReduceSum", "ReduceProd"})
 
@@ -22,7 +22,7 @@ def _write(draft: Draft) -> None:
     widened = views([x.cast(wide) if x and x.dtype == narrow and i < count else x for i, x in enumerate(inputs)])
     dtype = node.outputs[0].dtype
     y = Tensor(draft, draft.same_op(widened, fixed(*node.outputs[0].shape or ())), wide if dtype == narrow else dtype)
-    (wrapped(y, dtype) if dtype in _BYTES and node.op_type in _CAN_OVERFLOW else y).output()
+    (wrapped(y, dtype) if dtype in BYTES and node.op_type in _CAN_OVERFLOW else y).output()
     draft.exact = False
 
 
